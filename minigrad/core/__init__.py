@@ -1,0 +1,1 @@
+"""Op, tape entries and recording state. Nothing here knows any particular op."""

@@ -1,0 +1,79 @@
+"""Tape entries. The tape behind a value is the entries that it can reach, newest first."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+from minigrad.core.grad_slot import GradSlot
+from minigrad.core.op import Op
+from minigrad.core.rule import Rule
+from minigrad.kernels.types import DType, Shape
+
+# A tracked input: the entry that made it, the rule for it, and the values that the rule asked for.
+Edge: TypeAlias = tuple["Entry", Rule, Sequence[Any]]
+Schedule: TypeAlias = list[tuple["Entry", list[Edge]]]
+
+next_number = count().__next__
+_by_number = attrgetter("number")
+
+
+class Entry:
+    """The record of one tracked value. It points at older entries only, so there are no cycles."""
+
+    __slots__ = ("dtype", "edges", "number", "op", "shape", "slot")
+
+    def __init__(self, op: Op | None, edges: list[Edge], shape: Shape, dtype: DType) -> None:
+        self.op = op  # None for a leaf
+        self.edges: list[Edge] | None = edges  # None once a backward pass has freed them
+        self.shape = shape
+        self.dtype = dtype  # of the gradient on its way, so at least float32
+        self.number = next_number()
+        self.slot: GradSlot | None = None  # where `.grad` goes, if anyone wants it
+
+    @property
+    def name(self) -> str:
+        """The op's name, or "leaf"."""
+        return self.op.name if self.op else "leaf"
+
+
+def tape_behind(
+    roots: Collection[Entry], since: int = 0, kept: Mapping[Entry, list[Edge]] | None = None
+) -> Schedule:
+    """The entries that `roots` depend on, newest first, each with its edges.
+
+    Entries numbered below `since` end the walk. `kept` supplies edges that have been freed.
+    """
+    found: dict[Entry, list[Edge]] = {}
+    waiting = list(roots)
+    while waiting:
+        entry = waiting.pop()
+        if entry in found:
+            continue
+        edges = entry.edges if entry.number >= since else []
+        if edges is None:
+            if kept is None or entry not in kept:
+                raise RuntimeError(
+                    f"the tape behind this {entry.name} was freed by an earlier backward(). "
+                    "Pass retain_graph=True to that call, compute the value again, "
+                    "or detach() it if it is carried over from an earlier step"
+                )
+            edges = kept[entry]
+        found[entry] = edges
+        for edge in edges:
+            waiting.append(edge[0])
+    return [(entry, found[entry]) for entry in sorted(found, key=_by_number, reverse=True)]
+
+
+def leading_to(targets: Collection[Entry], schedule: Schedule) -> Schedule:
+    """The part of `schedule` through which gradient reaches `targets`."""
+    useful = set(targets)
+    pruned = []
+    for entry, edges in reversed(schedule):
+        edges = [edge for edge in edges if edge[0] in useful]
+        if edges or entry in useful:
+            useful.add(entry)
+            pruned.append((entry, edges))
+    return pruned[::-1]

@@ -1,0 +1,59 @@
+"""Errors that name the op at fault."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+class RuleError(RuntimeError):
+    """A backward rule is missing, raised, or returned no gradient. `.op` is the op's name."""
+
+    def __init__(self, message: str, op: str = "") -> None:
+        super().__init__(message)
+        self.op = op
+
+
+class RuleShapeError(RuleError, ValueError):
+    """A backward rule returned a shape that cannot be its input's gradient."""
+
+
+class ComplexGradientError(RuleError, TypeError):
+    """A gradient would have to pass through a complex value."""
+
+    def __init__(self, op: str) -> None:
+        super().__init__(
+            f"{op}: there are no gradients through complex values. Work on the real and imaginary "
+            "parts as two float Variables, or detach() the input",
+            op,
+        )
+
+
+_CATEGORIES: dict[type[Exception], type[Exception]] = {
+    np.exceptions.AxisError: ValueError,
+    OverflowError: ValueError,
+    IndexError: IndexError,
+    ValueError: ValueError,
+    TypeError: TypeError,
+}
+
+
+def blame(name: str, error: Exception, arguments: Mapping[str, Any]) -> Exception:
+    """Restate `error` as coming from the op `name`, and list the arrays that it was given."""
+    category = next((to for cls, to in _CATEGORIES.items() if isinstance(error, cls)), None)
+    if category is None:
+        error.add_note(f"raised in {name}")
+        return error
+    # When one op is made of others, the name that the user typed replaces the inner one.
+    reason = getattr(error, "bare_message", str(error).strip())
+    given = ", ".join(
+        f"{label}: {value.dtype} {value.shape}"
+        for label, value in arguments.items()
+        if hasattr(value, "shape") and isinstance(getattr(value, "dtype", None), np.dtype)
+    )
+    message = f"{name}: {reason}" + (f" [{given}]" if given else "")
+    if type(error).__str__ is not BaseException.__str__ or not isinstance(error, category):
+        error = category().with_traceback(error.__traceback__)
+    error.args = (message,)
+    vars(error)["bare_message"] = reason
+    return error

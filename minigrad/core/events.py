@@ -1,0 +1,82 @@
+"""What the engine tells those who watch it: a Call per forward op, a Step per backward one."""
+
+import inspect
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from minigrad.core.entry import Edge, Entry
+from minigrad.core.op import Op
+from minigrad.core.rule import Rule
+from minigrad.kernels.types import Array
+
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class SourceLine(NamedTuple):
+    """A place in the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        import linecache  # slow to import, and needed for messages only
+
+        text = linecache.getline(self.file, self.line).strip()
+        return f"{self.file}:{self.line}" + (f": {text}" if text else "")
+
+
+def user_line() -> SourceLine:
+    """The innermost line on the call stack that is not minigrad's own."""
+    frame = inspect.currentframe()
+    assert frame is not None
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame = frame.f_back
+    return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One op run on Variables, tracked or not. Its arrays never change afterwards."""
+
+    op: Op
+    args: tuple[Any, ...]  # as passed, Variables included, in the order of `op.label`
+    values: tuple[Any, ...]  # the same, with each Variable replaced by its array
+    result: Any  # the Variable that was returned
+    out: Array
+    entry: Entry | None  # None if the result is untracked
+    edges: list[Edge]  # the entry's edges, which a backward pass takes from the entry itself
+    source: SourceLine
+    seconds: float
+
+
+class Share(NamedTuple):
+    """What one input of an op receives in a backward step."""
+
+    rule: Rule
+    parent: Entry
+    gradient: Array
+    total: Array  # of all that `parent` has received so far
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One turn of the backward loop. A leaf takes a turn too, with no shares."""
+
+    entry: Entry
+    gradient: Array
+    shares: list[Share]
+    seconds: float
+
+
+class Observer:
+    """Override what you need, and attach it with `state.observing`."""
+
+    def on_call(self, call: Call) -> None:
+        """An op has run."""
+
+    def on_backward(self, root: Entry) -> None:
+        """A backward pass from `root` is about to start."""
+
+    def on_step(self, step: Step) -> None:
+        """The backward loop has taken a turn."""

@@ -1,0 +1,1 @@
+"""Tuned array code: arrays in, arrays out. Nothing here knows about gradients."""

@@ -1,0 +1,135 @@
+"""Sliding windows over the last two axes of (batch, channel, height, width) images.
+
+Results keep the batch axis innermost in memory. Every window offset is then a copy of long
+contiguous runs, and a convolution's matrix product needs no transposing.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.kernels.types import Array, DType, Shape
+
+Pair = tuple[int, int]
+
+
+class Window(NamedTuple):
+    """Where a window goes on an image. Each field is for (height, width)."""
+
+    size: Pair
+    stride: Pair
+    dilation: Pair
+    before: Pair  # padding at the top and left
+    after: Pair
+    image: Pair
+    out: Pair
+
+    def overlaps(self) -> Iterator[tuple[int, tuple[Any, ...], tuple[Any, ...]]]:
+        """For each cell of the window: its number, the outputs for which it is inside the image,
+        and the pixels that it then covers. Padding is never made; it is just left out."""
+        for row in range(self.size[0]):
+            out_rows, image_rows = self._overlap(0, row)
+            for column in range(self.size[1]):
+                out_columns, image_columns = self._overlap(1, column)
+                cell = row * self.size[1] + column
+                yield cell, (..., out_rows, out_columns), (..., image_rows, image_columns)
+
+    def _overlap(self, axis: int, offset: int) -> tuple[slice, slice]:
+        stride, origin = self.stride[axis], offset * self.dilation[axis] - self.before[axis]
+        first = max(0, -(origin // stride))
+        stop = min(self.out[axis], (self.image[axis] - 1 - origin) // stride + 1)
+        if stop <= first:
+            return slice(0), slice(0)
+        return slice(first, stop), slice(origin + first * stride, origin + stop * stride, stride)
+
+
+def batch_innermost(shape: Shape, dtype: DType, fill: Any = None) -> Array:
+    """A new array whose first axis is innermost in memory."""
+    array = np.empty((*shape[1:], shape[0]), dtype)
+    if fill is not None:
+        array.fill(fill)
+    return array.transpose(len(shape) - 1, *range(len(shape) - 1))
+
+
+def as_batch_innermost(x: Array) -> Array:
+    """`x` with its first axis innermost in memory, uncopied if it is so already."""
+    inner_last = np.ascontiguousarray(x.transpose(*range(1, x.ndim), 0))
+    return inner_last.transpose(x.ndim - 1, *range(x.ndim - 1))
+
+
+def unfold(x: Array, window: Window) -> Array:
+    """What each window sees, in the shape (batch, channel, cell, out height, out width)."""
+    x = as_batch_innermost(x)
+    padded = any(window.before) or any(window.after)
+    shape = (*x.shape[:2], window.size[0] * window.size[1], *window.out)
+    patches = batch_innermost(shape, x.dtype)
+    for cell, (_, rows, columns), pixels in window.overlaps():
+        plane = patches[:, :, cell]
+        plane[..., rows, columns] = x[pixels]
+        if padded:
+            plane[..., : rows.start or 0, :] = plane[..., rows.stop :, :] = 0
+            plane[..., : columns.start or 0] = plane[..., columns.stop :] = 0
+    return patches
+
+
+def fold(patches: Array, window: Window) -> Array:
+    """The transpose of `unfold`: each pixel is the sum of the cells that saw it."""
+    image = batch_innermost((*patches.shape[:2], *window.image), patches.dtype, 0)
+    for cell, outputs, pixels in window.overlaps():
+        image[pixels] += patches[:, :, cell][outputs]
+    return image
+
+
+def _like(x: Array, size: Pair, fill: Any, dtype: Any = None) -> Array:
+    return np.full_like(x, fill, dtype, shape=(*x.shape[:2], *size))
+
+
+def window_max(x: Array, window: Window) -> Array:
+    """The maximum of each window."""
+    out = _like(x, window.out, -np.inf if x.dtype.kind == "f" else x.min(initial=0))
+    for _, outputs, pixels in window.overlaps():
+        np.maximum(out[outputs], x[pixels], out=out[outputs])
+    return out
+
+
+def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
+    """The first cell of each window that holds its maximum, or a NaN."""
+    cells = window.size[0] * window.size[1]
+    winners = _like(maxima, window.out, cells, np.min_scalar_type(cells))
+    for cell, outputs, pixels in reversed(list(window.overlaps())):
+        wins = (x[pixels] == maxima[outputs]) | (x[pixels] != x[pixels])
+        np.copyto(winners[outputs], cell, where=wins)
+    return winners
+
+
+def from_cells(x: Array, cells: Array, window: Window) -> Array:
+    """For each window, the pixel under its one chosen cell."""
+    out = _like(x, window.out, 0)
+    for cell, outputs, pixels in window.overlaps():
+        np.copyto(out[outputs], x[pixels], where=cells[outputs] == cell)
+    return out
+
+
+def to_cells(values: Array, cells: Array, window: Window) -> Array:
+    """The transpose of `from_cells`: each window's value is added to the pixel under its cell."""
+    image = _like(cells, window.image, 0, values.dtype)
+    for cell, outputs, pixels in window.overlaps():
+        image[pixels] += np.where(cells[outputs] == cell, values[outputs], 0)
+    return image
+
+
+def window_sum(x: Array, window: Window) -> Array:
+    """The sum of each window."""
+    out = _like(x, window.out, 0)
+    for _, outputs, pixels in window.overlaps():
+        out[outputs] += x[pixels]
+    return out
+
+
+def window_spread(values: Array, window: Window) -> Array:
+    """The transpose of `window_sum`: each window's value is added to all its pixels."""
+    image = _like(values, window.image, 0)
+    for _, outputs, pixels in window.overlaps():
+        image[pixels] += values[outputs]
+    return image
