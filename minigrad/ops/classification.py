@@ -1,0 +1,229 @@
+"""Losses over classes. As in PyTorch, the class axis is axis 1, or axis 0 if there is no other."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.core import dtypes
+from minigrad.core.op import Op, Tensor, as_tensor, composite
+from minigrad.kernels import softmax as kernels
+from minigrad.kernels.addressing import as_index, check_labels, element_addresses
+from minigrad.kernels.types import Array, DType, Shape
+from minigrad.ops.elements import scatter_add
+from minigrad.ops.logic import where
+from minigrad.ops.losses import check_reduction, reduced
+from minigrad.ops.softmax import log_softmax, softmax
+from minigrad.ops.zeros import zeros
+
+_on_scores = Op.declare(accepts=dtypes.AS_REAL_FLOAT)
+
+
+def _class_axis(shape: Shape) -> int:
+    if not shape:
+        raise ValueError("the input must have a class axis")
+    return min(1, len(shape) - 1)
+
+
+def _keeping_class_axis(shape: Shape) -> Shape:
+    axis = _class_axis(shape)
+    return (*shape[:axis], 1, *shape[axis + 1 :])
+
+
+def _class_weights(weight: Any, shape: Shape, dtype: DType) -> Tensor:
+    """`weight` lined up with the class axis, or 1."""
+    if weight is None:
+        return 1
+    axis, weight = _class_axis(shape), as_tensor(weight)
+    if weight.shape != (shape[axis],):
+        raise ValueError(f"weight of shape {weight.shape} must have one value per class")
+    return weight.astype(dtype).reshape((-1, *[1] * (len(shape) - axis - 1)))
+
+
+class _Samples(NamedTuple):
+    """What the labels say about each sample, with the class axis kept at size 1."""
+
+    labels: Array  # 0 where ignored
+    counted: Array | None  # False where ignored; None if none is
+    weights: Any  # that of the sample's class, 0 where ignored; or just 1
+    divisor: float  # what the reduction divides by
+
+
+def _samples(
+    target: Any, shape: Shape, dtype: DType, weight: Any, ignore_index: int, reduction: str
+) -> _Samples:
+    check_reduction(reduction)
+    axis, labels = _class_axis(shape), as_index(target)
+    if labels.shape != shape[:axis] + shape[axis + 1 :]:
+        raise ValueError(
+            f"for an input of shape {shape}, with the classes on axis {axis}, the target must be "
+            f"integer labels of shape {shape[:axis] + shape[axis + 1 :]}, not {labels.shape}"
+        )
+    labels = labels.reshape(_keeping_class_axis(shape))
+    counted = labels != ignore_index
+    total: float = int(np.count_nonzero(counted))
+    all_count = total == labels.size
+    labels = check_labels(labels if all_count else labels * counted, shape[axis])
+    weights = 1 if all_count else counted.astype(dtype)
+    if weight is not None:
+        weights = _class_weights(np.asarray(weight), shape, dtype).reshape(-1)[labels] * weights
+        total = weights.sum()
+    divisor = float(total) if reduction == "mean" else 1.0
+    return _Samples(labels, None if all_count else counted, weights, divisor)
+
+
+def _at_labels(scores: Array, samples: _Samples) -> Array:
+    addresses = element_addresses(scores.shape, _class_axis(scores.shape), samples.labels)
+    return scores.take(addresses).reshape(samples.labels.shape)
+
+
+def _weighted(weights: Any, losses: Array) -> Array:
+    """weights · losses, where no weight means no loss, even an infinite one."""
+    return losses if type(weights) is int else weights * np.where(weights == 0, 0, losses)
+
+
+def _total(losses: Array, samples: _Samples, reduction: str) -> Array:
+    if samples.counted is not None:
+        losses = np.where(samples.counted, losses, 0)
+    if reduction == "none":
+        return losses.squeeze(_class_axis(losses.shape))
+    return np.add.reduce(losses, None) / (samples.divisor or np.nan)  # a mean of nothing is NaN
+
+
+def _per_sample(g: Tensor, samples: _Samples) -> Tensor:
+    """The gradient of each sample's loss."""
+    return (g.reshape(samples.labels.shape) if g.ndim else g) / (samples.divisor or np.inf)
+
+
+@_on_scores
+def _cross_entropy(
+    input: Array, target: Any, weight: Any, ignore_index: int, reduction: str, smoothing: float
+) -> Array:
+    """`cross_entropy` for labels."""
+    axis = _class_axis(input.shape)
+    samples = _samples(target, input.shape, input.dtype, weight, ignore_index, reduction)
+    log_p = kernels.log_softmax(input, (axis,))
+    losses = -_weighted(samples.weights, _at_labels(log_p, samples))
+    if smoothing:
+        every_class = _weighted(_class_weights(weight, input.shape, input.dtype), log_p)
+        uniform = -every_class.mean(axis, keepdims=True)
+        losses = uniform if smoothing == 1 else (1 - smoothing) * losses + smoothing * uniform
+    return _total(losses, samples, reduction)
+
+
+def _cross_entropy_rule(
+    g: Tensor,
+    input: Tensor,
+    target: Any,
+    weight: Any,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> Tensor:
+    """What the model predicts, less what the labels ask for."""
+    shape, dtype, axis = input.shape, input.dtype, _class_axis(input.shape)
+    samples = _samples(target, shape, dtype, weight, ignore_index, reduction)
+    asked = np.zeros(shape, dtype)
+    mass = samples.weights * (1 - smoothing)
+    asked.put(element_addresses(shape, axis, samples.labels), mass)
+    if smoothing:
+        asked += _class_weights(weight, shape, dtype) * (smoothing / shape[axis])
+        mass = asked.sum(axis, keepdims=True)
+    gradient = (softmax(input, axis) * mass - asked) * _per_sample(g, samples)
+    return gradient if samples.counted is None else where(samples.counted, gradient, 0)
+
+
+_cross_entropy.backward(input=_cross_entropy_rule)
+
+
+def _smoothed(target: Tensor, weight: Any, smoothing: float) -> Tensor:
+    """The weight that the probabilities `target` put on each class."""
+    uniform = smoothing / max(target.shape[_class_axis(target.shape)], 1)
+    return (target * (1 - smoothing) + uniform) * _class_weights(weight, target.shape, target.dtype)
+
+
+@_on_scores
+def soft_cross_entropy(
+    input: Array, target: Array, weight: Any, reduction: str, smoothing: float
+) -> Array:
+    """`cross_entropy` for probabilities. A class of probability 0 may have a logit of -inf."""
+    axis = _class_axis(input.shape)
+    log_p = kernels.log_softmax(input, (axis,))
+    return reduced(-_weighted(_smoothed(target, weight, smoothing), log_p).sum(axis), reduction)
+
+
+def _per_row(g: Tensor, shape: Shape, reduction: str) -> Tensor:
+    kept = _keeping_class_axis(shape)
+    return g.reshape(kept) if g.ndim else g / int(np.prod(kept)) if reduction == "mean" else g
+
+
+def _soft_input_rule(
+    g: Tensor, input: Tensor, target: Tensor, weight: Any, reduction: str, smoothing: float
+) -> Tensor:
+    axis, asked = _class_axis(input.shape), _smoothed(target, weight, smoothing)
+    predicted = softmax(input, axis) * asked.sum(axis, keepdims=True)
+    return (predicted - asked) * _per_row(g, input.shape, reduction)
+
+
+soft_cross_entropy.backward(
+    input=_soft_input_rule,
+    target=lambda g, input, weight, reduction, smoothing: (
+        _per_row(g, input.shape, reduction)
+        * log_softmax(input, _class_axis(input.shape))
+        * (_class_weights(weight, input.shape, input.dtype) * (smoothing - 1))
+    ),
+)
+
+
+@composite
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """-log softmax(input) at the `target`, as one stable op.
+
+    `target` holds integer labels, or probabilities in the shape of `input`. `weight` has a value
+    for each class, and samples labelled `ignore_index` do not count.
+
+    >>> print(mg.cross_entropy(np.zeros((1, 4)), [2]).round(4))
+    1.3863
+    """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    smoothing, given = float(label_smoothing), as_tensor(target)
+    if given.dtype.kind in "biu" or given.shape != as_tensor(input).shape:
+        return _cross_entropy(input, target, weight, ignore_index, reduction, smoothing)
+    if ignore_index >= 0:
+        raise ValueError("ignore_index needs integer labels, and the target holds probabilities")
+    return soft_cross_entropy(input, target, weight, reduction, smoothing)
+
+
+@Op.declare(routes=True, accepts=dtypes.AS_REAL_FLOAT)
+def nll_loss(
+    input: Array,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Array:
+    """Minus the log-probability that `input` gives to each integer label of `target`."""
+    samples = _samples(target, input.shape, input.dtype, weight, ignore_index, reduction)
+    return _total(-_weighted(samples.weights, _at_labels(input, samples)), samples, reduction)
+
+
+def _nll_rule(
+    g: Tensor, input_shape: Shape, target: Any, weight: Any, ignore_index: int, reduction: str
+) -> Tensor:
+    samples = _samples(target, input_shape, g.dtype, weight, ignore_index, reduction)
+    shares = -_per_sample(g, samples) * samples.weights
+    return scatter_add(
+        zeros(input_shape, g.dtype), _class_axis(input_shape), samples.labels, shares
+    )
+
+
+nll_loss.backward(input=_nll_rule)

@@ -1,0 +1,70 @@
+"""Ops that keep the values and change how they are held."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from minigrad.core import dtypes
+from minigrad.core.op import Op, P, Tensor
+from minigrad.kernels.types import Array
+
+_same_values = Op.declare(elementwise=True, exact=True)
+
+
+@_same_values
+def astype(x: Array, dtype: Any) -> Array:
+    """`x` converted to `dtype`. An integer or bool result is untracked."""
+    dtype = np.dtype(dtype)
+    if not dtypes.kind_of(dtype):
+        raise TypeError(f"dtype {dtype} is not supported")
+    if x.dtype.kind == "c" and dtype.kind not in "bc":
+        raise TypeError(f"converting {x.dtype} to {dtype} would drop the imaginary part")
+    return x.copy(order="K") if x.dtype == dtype else dtypes.cast(x, dtype.newbyteorder("="))
+
+
+astype.backward(x=lambda g: g)  # the engine casts a gradient to its input's dtype
+
+
+@_same_values
+def copy(x: Array) -> Array:
+    """A copy of `x` that is on the tape, and can be assigned to without changing `x`."""
+    return x.copy(order="K")
+
+
+copy.backward(x=lambda g: g)
+
+
+@_same_values
+def stop_gradient(x: Array) -> Array:
+    """The values of `x`, untracked."""
+    return x.copy(order="K")
+
+
+stop_gradient.not_differentiable("x")
+
+
+def rounds_once(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Have a function that is made of several ops treat low precision as one op does.
+
+    Floats under 32 bits go in as float32, and the result is rounded back at the end.
+    """
+
+    @wraps(function)
+    def in_float32(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+        found = [getattr(value, "dtype", None) for value in (*args, *kwargs.values())]
+        floats = {d for d in found if isinstance(d, np.dtype) and dtypes.is_float(d)}
+        if all(dtype.itemsize >= 4 for dtype in floats):
+            return function(*args, **kwargs)
+        widened = {name: _widened(value) for name, value in kwargs.items()}
+        out = function(*map(_widened, args), **widened)
+        return astype(out, floats.pop()) if len(floats) == 1 else out
+
+    return in_float32
+
+
+def _widened(value: Any) -> Any:
+    dtype = getattr(value, "dtype", None)
+    narrow = isinstance(dtype, np.dtype) and dtypes.working_dtype(dtype) != dtype
+    return astype(value, np.float32) if narrow else value

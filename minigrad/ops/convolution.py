@@ -1,0 +1,113 @@
+"""Convolution, as one matrix product with the patches that the windows see."""
+
+import math
+
+from minigrad.core import dtypes
+from minigrad.core.op import Op, Tensor, as_tensor, composite
+from minigrad.kernels import windows
+from minigrad.kernels.types import Array, Shape
+from minigrad.kernels.windows import Window
+from minigrad.ops.traits import accumulate, move
+from minigrad.ops.windows import Sizes, batched, make_window, per_axis
+
+
+@move
+def unfold(x: Array, window: Window) -> Array:
+    """What each window sees, in the shape (batch, channel, cell, out height, out width)."""
+    return windows.unfold(x, window)
+
+
+unfold.backward(x=lambda g, window: fold(g, window))
+
+
+@accumulate
+def fold(patches: Array, window: Window) -> Array:
+    """The image in which each pixel is the sum of the cells of `patches` that saw it."""
+    return windows.fold(patches, window)
+
+
+fold.backward(patches=lambda g, window: unfold(g, window))
+
+
+def _as_matrices(x: Tensor, groups: int) -> Tensor:
+    """(batch, features..., height, width) as a (features, positions) matrix for each group."""
+    batch, *features, height, width = x.shape
+    shape = (groups, math.prod(features) // groups, height * width * batch)
+    return x.transpose((*range(1, x.ndim), 0)).reshape(shape)
+
+
+def _from_matrices(matrices: Tensor, shape: Shape) -> Tensor:
+    last = len(shape) - 1
+    return matrices.reshape((*shape[1:], shape[0])).transpose((last, *range(last)))
+
+
+def _filters(weight: Tensor, groups: int) -> Tensor:
+    return weight.reshape((groups, weight.shape[0] // groups, math.prod(weight.shape[1:])))
+
+
+@Op.declare(accepts=dtypes.NUMBERS)
+def convolve(patches: Array, weight: Array, bias: Array | None, groups: int) -> Array:
+    """Each filter of `weight` times each of the `patches` from `unfold`, plus `bias`."""
+    out = _filters(weight, groups) @ _as_matrices(patches, groups)
+    if bias is not None:
+        out += bias.reshape(*out.shape[:2], 1)
+    return _from_matrices(out, (len(patches), len(weight), *patches.shape[-2:]))
+
+
+convolve.backward(
+    patches=lambda g, patches_shape, weight, groups: _from_matrices(
+        _filters(weight, groups).mT @ _as_matrices(g, groups), patches_shape
+    ),
+    weight=lambda g, patches, weight_shape, groups: (
+        _as_matrices(g, groups) @ _as_matrices(patches, groups).mT
+    ).reshape(weight_shape),
+    bias=lambda g: _as_matrices(g, 1).sum((0, 2)),
+)
+
+
+@composite
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slide `weight` (out, in / groups, height, width) over `input` (batch, in, height, width)."""
+    x, has_batch = batched(input, 4)
+    weight = as_tensor(weight)
+    if weight.ndim != 4:
+        raise ValueError("weight must have the shape (out channels, in channels / groups, size...)")
+    if groups < 1 or len(weight) % groups or x.shape[1] != weight.shape[1] * groups:
+        raise ValueError(
+            f"with groups={groups}, a weight for {weight.shape[1]} input and {len(weight)} output "
+            f"channels does not fit an input of {x.shape[1]} channels"
+        )
+    if bias is not None and as_tensor(bias).shape != (len(weight),):
+        raise ValueError(f"bias must have the shape ({len(weight)},)")
+    window = make_window(x.shape[2:], weight.shape[2:], stride, padding, dilation)
+    out = convolve(unfold(x, window), weight, bias, groups)
+    return out if has_batch else out[0]
+
+
+@composite
+def conv1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Slide `weight` (out, in / groups, size) over `input` (batch, in, length)."""
+    x, has_batch = batched(input, 3)
+    if not isinstance(padding, str):
+        padding = (0, *per_axis("padding", padding, 1, 0))
+    stride = (1, *per_axis("stride", stride, 1, 1))
+    dilation = (1, *per_axis("dilation", dilation, 1, 1))
+    filters = as_tensor(weight)[..., None, :]
+    out = conv2d(x[:, :, None], filters, bias, stride, padding, dilation, groups)
+    return out[:, :, 0] if has_batch else out[0, :, 0]

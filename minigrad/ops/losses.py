@@ -1,0 +1,94 @@
+"""Losses that compare a prediction with a target of the very same shape."""
+
+import numpy as np
+
+from minigrad.core import dtypes
+from minigrad.core.op import Tensor, as_tensor, composite
+from minigrad.kernels.types import Shape
+from minigrad.ops.activations import softplus
+from minigrad.ops.arithmetic import clamp, mul, sub
+from minigrad.ops.convert import astype, rounds_once
+from minigrad.ops.reductions import mean, sum
+from minigrad.ops.unary import abs, square
+
+
+def check_reduction(reduction: str) -> None:
+    """Refuse anything but "mean", "sum" and "none"."""
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+
+
+def reduced(losses: Tensor, reduction: str) -> Tensor:
+    """The mean or the sum of `losses`, or all of them."""
+    check_reduction(reduction)
+    return losses if reduction == "none" else mean(losses) if reduction == "mean" else sum(losses)
+
+
+def _paired(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    x, y = as_tensor(input), as_tensor(target)
+    if x.shape != y.shape:
+        raise ValueError(
+            f"input of shape {x.shape} and target of shape {y.shape} differ, and broadcasting "
+            "would compare the wrong pairs; reshape or squeeze one of them"
+        )
+    if not dtypes.is_float(x.dtype):
+        if dtypes.kind_of(x.dtype) not in ("b", "i", "u"):
+            raise TypeError(f"dtype {x.dtype} is not supported; use astype to get a float")
+        x = astype(x, np.float64)
+    if y.dtype.kind == "c":
+        raise TypeError(f"dtype {y.dtype} is not supported; use astype to get a float")
+    return x, y if y is target and dtypes.is_float(y.dtype) else astype(y, x.dtype)
+
+
+@composite
+@rounds_once
+def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """The squared error."""
+    return reduced(square(sub(*_paired(input, target))), reduction)
+
+
+@composite
+@rounds_once
+def l1_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
+    """The absolute error."""
+    return reduced(abs(sub(*_paired(input, target))), reduction)
+
+
+@composite
+@rounds_once
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    """Half the squared error up to `delta`, and a straight line beyond."""
+    if not delta > 0:
+        raise ValueError(f"delta must be positive, not {delta}")
+    error = sub(*_paired(input, target))
+    slope = clamp(error, -delta, delta)
+    return reduced(slope * (error - 0.5 * slope), reduction)
+
+
+def _spread_over(name: str, weight: Tensor, shape: Shape) -> Tensor:
+    if np.broadcast_shapes(as_tensor(weight).shape, shape) != shape:
+        raise ValueError(f"{name} of shape {as_tensor(weight).shape} must broadcast to {shape}")
+    return weight
+
+
+@composite
+@rounds_once
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """The cross-entropy between the probabilities `target` and sigmoid(input), without overflow."""
+    logits, positive = _paired(input, target)
+    negative = 1 - positive
+    if pos_weight is not None:
+        positive = mul(positive, _spread_over("pos_weight", pos_weight, logits.shape))
+    losses = positive * softplus(-logits) + negative * softplus(logits)
+    if weight is not None:
+        losses = mul(losses, _spread_over("weight", weight, logits.shape))
+    return reduced(losses, reduction)

@@ -1,0 +1,145 @@
+"""Layer, RMS and batch normalisation: one op, over different axes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from minigrad.core import dtypes
+from minigrad.core.op import Op, Tensor, as_tensor, composite
+from minigrad.core.state import no_grad
+from minigrad.kernels.types import Array, Shape
+from minigrad.ops.convert import rounds_once
+from minigrad.ops.reductions import mean, var
+from minigrad.ops.unary import rsqrt
+
+
+def _inverse_spread(deviations: Tensor, axes: tuple[int, ...], eps: float) -> Tensor:
+    return rsqrt(mean(deviations * deviations, axes, True) + eps)
+
+
+def _deviations(x: Tensor, axes: tuple[int, ...], centered: bool) -> Tensor:
+    return x - mean(x, axes, True) if centered else x
+
+
+@Op.declare(accepts=dtypes.AS_REAL_FLOAT)
+def standardize(x: Array, axes: tuple[int, ...], eps: float, centered: bool) -> Array:
+    """`x`, less its mean if `centered`, over sqrt(mean square + eps)."""
+    deviations = _deviations(x, axes, centered)
+    return deviations * _inverse_spread(deviations, axes, eps)
+
+
+standardize.backward(
+    x=lambda g, x, axes, eps, centered, out: (
+        (_deviations(g, axes, centered) - out * mean(g * out, axes, True))
+        * _inverse_spread(_deviations(x, axes, centered), axes, eps)
+    )
+)
+
+
+def _shaped(name: str, value: Tensor | None, shape: Shape) -> Tensor | None:
+    if value is not None and as_tensor(value).shape != shape:
+        raise ValueError(f"{name} of shape {as_tensor(value).shape} must have the shape {shape}")
+    return None if value is None else as_tensor(value)
+
+
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+
+
+@rounds_once
+def _normalize_last(
+    x: Tensor,
+    shape: int | Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    centered: bool,
+) -> Tensor:
+    x, shape = as_tensor(x), tuple(shape) if isinstance(shape, Sequence) else (shape,)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"an input of shape {x.shape} must end in normalized_shape {shape}")
+    weight, bias = _shaped("weight", weight, shape), _shaped("bias", bias, shape)
+    return _affine(standardize(x, tuple(range(-len(shape), 0)), float(eps), centered), weight, bias)
+
+
+@composite
+def layer_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give the last axes of `input` mean 0 and variance 1, then scale and shift them."""
+    return _normalize_last(input, normalized_shape, weight, bias, eps, True)
+
+
+@composite
+def rms_norm(
+    input: Tensor,
+    normalized_shape: int | Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """Give the last axes of `input` mean square 1. `eps` defaults to the working precision's."""
+    if eps is None:
+        working = dtypes.working_dtype(as_tensor(input).dtype)
+        eps = float(np.finfo(working if working.kind == "f" else np.float64).eps)
+    return _normalize_last(input, normalized_shape, weight, None, eps, False)
+
+
+@rounds_once
+def _normalize_channels(
+    x: Tensor,
+    axes: tuple[int, ...],
+    eps: float,
+    *per_channel: Tensor | None,
+) -> Tensor:
+    shape = (x.shape[1], *[1] * (x.ndim - 2))
+    center, variance, weight, bias = (v if v is None else v.reshape(shape) for v in per_channel)
+    if center is None or variance is None:
+        return _affine(standardize(x, axes, eps, True), weight, bias)
+    return _affine((x - center) * rsqrt(variance + eps), weight, bias)
+
+
+@composite
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel (axis 1) by the running statistics, or if `training` by the batch's.
+
+    Training also moves the running statistics toward the batch's, in place.
+    """
+    x = as_tensor(input)
+    if x.ndim < 2:
+        raise ValueError("the input must have a batch axis and a channel axis")
+    axes, channels = (0, *range(2, x.ndim)), x.shape[1:2]
+    weight, bias = _shaped("weight", weight, channels), _shaped("bias", bias, channels)
+    running_mean = _shaped("running_mean", running_mean, channels)
+    running_var = _shaped("running_var", running_var, channels)
+    if not training:
+        if running_mean is None or running_var is None:
+            raise ValueError("running_mean and running_var are needed unless training")
+        return _normalize_channels(x, axes, float(eps), running_mean, running_var, weight, bias)
+    if math.prod(x.shape[a] for a in axes) < 2:
+        raise ValueError(
+            "training needs more than one value per channel; use a larger batch or eval"
+        )
+    if any(r is not None and not dtypes.is_float(r.dtype) for r in (running_mean, running_var)):
+        raise TypeError("the running statistics must be floats")
+    out = _normalize_channels(x, axes, float(eps), None, None, weight, bias)
+    with no_grad():
+        if running_mean is not None:
+            running_mean[...] = (1 - momentum) * running_mean + momentum * mean(x, axes)
+        if running_var is not None:
+            running_var[...] = (1 - momentum) * running_var + momentum * var(x, axes, ddof=1)
+    return out

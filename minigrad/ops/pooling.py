@@ -1,0 +1,119 @@
+"""Max and average pooling."""
+
+import numpy as np
+
+from minigrad.core import dtypes
+from minigrad.core.op import Op, Tensor, composite
+from minigrad.kernels import windows
+from minigrad.kernels.types import Array
+from minigrad.kernels.windows import Window
+from minigrad.ops.traits import accumulate, contest, move
+from minigrad.ops.windows import Sizes, batched, make_window
+
+_averaging = Op.declare(routes=True, accepts=dtypes.AS_FLOAT)
+
+
+def _pooling_window(
+    x: Tensor, size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
+) -> Window:
+    stride = size if stride is None else stride
+    window = make_window(x.shape[2:], size, stride, padding, dilation, ceil_mode)
+    if any(2 * pad > size for pad, size in zip(window.after, window.size, strict=True)):
+        raise ValueError(f"padding {padding} must be at most half of kernel_size {size}")
+    return window
+
+
+@contest
+def _max_pool2d(x: Array, window: Window) -> Array:
+    """The maximum of each window."""
+    return windows.window_max(x, window)
+
+
+_max_pool2d.backward(x=lambda g, x, window, out: to_cells(g, first_maxima(x, out, window), window))
+
+
+@Op.declare(accepts=dtypes.REALS)
+def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
+    """The first cell of each window that holds its maximum."""
+    return windows.first_maxima(x, maxima, window)
+
+
+first_maxima.not_differentiable("x", "maxima")
+
+
+@accumulate
+def to_cells(values: Array, cells: Array, window: Window) -> Array:
+    """An image with each window's value added to the pixel under its one chosen cell."""
+    return windows.to_cells(values, cells, window)
+
+
+to_cells.backward(values=lambda g, cells, window: from_cells(g, cells, window))
+
+
+@move
+def from_cells(x: Array, cells: Array, window: Window) -> Array:
+    """For each window, the pixel under its one chosen cell."""
+    return windows.from_cells(x, cells, window)
+
+
+from_cells.backward(x=lambda g, cells, window: to_cells(g, cells, window))
+
+
+@composite
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The maximum of each window. Of tied pixels, the first gets all the gradient."""
+    x, has_batch = batched(input, 4)
+    out = _max_pool2d(x, _pooling_window(x, kernel_size, stride, padding, dilation, ceil_mode))
+    return out if has_batch else out[0]
+
+
+@_averaging
+def _avg_pool2d(x: Array, window: Window, divisors: Array) -> Array:
+    """The sum of each window over its divisor."""
+    return windows.window_sum(x, window) / divisors.astype(x.dtype)
+
+
+_avg_pool2d.backward(x=lambda g, window, divisors: avg_unpool(g, window, divisors))
+
+
+@_averaging
+def avg_unpool(values: Array, window: Window, divisors: Array) -> Array:
+    """An image with each window's value, over its divisor, added to all its pixels."""
+    return windows.window_spread(values / divisors.astype(values.dtype), window)
+
+
+avg_unpool.backward(values=lambda g, window, divisors: _avg_pool2d(g, window, divisors))
+
+
+def _cells_counted(window: Window, axis: int, count_padding: bool) -> Array:
+    starts = np.arange(window.out[axis]) * window.stride[axis] - window.before[axis]
+    margin = window.before[axis] if count_padding else 0
+    ends = np.minimum(starts + window.size[axis], window.image[axis] + margin)
+    return ends - np.maximum(starts, -margin)
+
+
+@composite
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The average of each window."""
+    x, has_batch = batched(input, 4)
+    window = _pooling_window(x, kernel_size, stride, padding, 1, ceil_mode)
+    if divisor_override == 0:
+        raise ValueError("divisor_override must not be 0")
+    counts = np.outer(*[_cells_counted(window, axis, count_include_pad) for axis in (0, 1)])
+    out = _avg_pool2d(x, window, counts if divisor_override is None else np.array(divisor_override))
+    return out if has_batch else out[0]
