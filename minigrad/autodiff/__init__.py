@@ -1,0 +1,1 @@
+"""Variable, the backward loop, the derivative transforms and the NumPy protocols."""

@@ -1,0 +1,57 @@
+"""How a Variable prints, in a terminal and in a notebook."""
+
+import numpy as np
+
+from minigrad.core import dtypes
+from minigrad.core.entry import Entry
+from minigrad.kernels.patches import Patches
+from minigrad.kernels.types import Array
+
+_LARGEST_GRID = (12, 10)  # rows and columns; anything larger is shown as abridged text
+
+
+def _details(array: Array, entry: Entry | None, name: str | None) -> list[str]:
+    details = [] if array.dtype.name in ("float64", "int64", "bool") else [f"dtype={array.dtype}"]
+    if entry is None and dtypes.is_float(array.dtype):
+        details.append("requires_grad=False")
+    if name is not None:
+        details.append(f"name={name!r}")
+    if entry is not None and entry.op is not None:
+        details.append(f"op={entry.name}")
+    return details
+
+
+def as_text(kind: str, array: Array, entry: Entry | None, name: str | None) -> str:
+    """The repr of a Variable."""
+    values = np.array2string(array, separator=", ", prefix=f"{kind}(")
+    shape = [f"shape={array.shape}"] if array.size == 0 or "..." in values else []
+    return f"{kind}({', '.join([values, *shape, *_details(array, entry, name)])})"
+
+
+def _grid(array: Array) -> str:
+    rows = np.atleast_2d(array)
+    if rows.ndim > 2 or any(np.greater(rows.shape, _LARGEST_GRID)) or rows.size == 0:
+        return f"<pre>{np.array2string(array, precision=4, threshold=100)}</pre>"
+    spec = ".4g" if dtypes.kind_of(array.dtype) in "fc" else ""
+    cells = ("".join(f"<td>{value:{spec}}</td>" for value in row) for row in rows.tolist())
+    return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
+
+
+def as_html(
+    kind: str, array: Array, entry: Entry | None, name: str | None, grad: Array | Patches | None
+) -> str:
+    """A Variable as a heading, with its values and gradient side by side."""
+    import html  # needed in notebooks only
+
+    heading = ", ".join([f"shape={array.shape}", *_details(array, entry, name)])
+    panels = {"data": _grid(array)}
+    if isinstance(grad, Patches) and array.size > np.prod(_LARGEST_GRID):
+        index, rows = grad.rows()
+        panels[f"grad, in rows {np.array2string(index, threshold=12)}"] = _grid(rows)
+    elif grad is not None:
+        panels["grad"] = _grid(np.asarray(grad))
+    body = "".join(f"<div><em>{title}</em>{grid}</div>" for title, grid in panels.items())
+    return (
+        f"<div><code>{html.escape(f'{kind}({heading})')}</code>"
+        f'<div style="display:flex;gap:2em">{body}</div></div>'
+    )

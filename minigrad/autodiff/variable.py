@@ -1,0 +1,347 @@
+"""Variable: an array whose ops are recorded on a tape."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from time import perf_counter
+from typing import Any, Self
+
+import numpy as np
+
+from minigrad.autodiff import display, numpy_protocols, recording
+from minigrad.autodiff.backward import BackwardPass
+from minigrad.autodiff.methods import ArrayMethods
+from minigrad.autodiff.storage import Storage
+from minigrad.core import dtypes
+from minigrad.core.dtypes import FLOAT32, FLOAT64
+from minigrad.core.entry import Edge, Entry, tape_behind
+from minigrad.core.errors import ComplexGradientError
+from minigrad.core.events import Call, user_line
+from minigrad.core.grad_slot import GradSlot
+from minigrad.core.op import Op
+from minigrad.core.ownership import IMMUTABLE, snapshot
+from minigrad.core.state import Mode, current_mode, enable_grad, using
+from minigrad.kernels.types import Array
+from minigrad.ops import arithmetic, convert, products, subscript
+
+
+class Variable(ArrayMethods):
+    """An array that records the ops done on it, so that `backward` can find gradients.
+
+    `data` is copied. Floats are tracked unless `requires_grad` says otherwise.
+
+    >>> x = mg.Variable([1.0, 2.0, 3.0])
+    >>> (x * x).sum().backward()
+    >>> x.grad
+    array([2., 4., 6.])
+    """
+
+    __slots__ = ("__weakref__", "_grad_entry", "_is_view", "name")
+    _grad_entry: Entry | None  # the entry whose slot holds `.grad`: a leaf's own, or a retained one
+    _is_view: bool  # whether NumPy would have made this a window onto another array
+    name: str | None
+
+    def __init__(
+        self,
+        data: Any,
+        requires_grad: bool | None = None,
+        dtype: Any = None,
+        name: str | None = None,
+    ) -> None:
+        array = np.array(data, dtype, order="C")
+        if not dtypes.kind_of(array.dtype):
+            raise TypeError(
+                f"Variable: dtype {array.dtype} is not supported; pass numbers or bools"
+            )
+        self._data = array.astype(array.dtype.newbyteorder("="), copy=False)
+        self._entry = self._grad_entry = None
+        self._lent = self._is_view = False
+        self.name = name
+        self.requires_grad = dtypes.is_float(self.dtype) if requires_grad is None else requires_grad
+
+    def _intercept(self, op: Op, args: tuple[Any, ...]) -> Any:
+        """Run `op` on the arrays inside `args`, and record it if any of them is tracked."""
+        mode = current_mode()
+        if mode.observers:
+            return self._observed(op, args, mode)
+
+        values = list(args)
+        parents = []
+        writable = []  # the arguments that the user could change before backward
+        position = 0
+        for arg in args:
+            if isinstance(arg, Storage):
+                if arg._lent and arg._still_lent():
+                    writable.append(position)
+                values[position] = arg._data
+                if arg._entry is not None:
+                    parents.append((position, arg._entry))
+            elif type(arg) not in IMMUTABLE:
+                writable.append(position)
+            position += 1  # noqa: SIM113 - enumerate costs 3% of a small op
+
+        out = op.run(values)
+
+        result = _allocate(Variable)
+        result._lent = result._is_view = False
+        result._entry = result._grad_entry = result.name = None
+        if op.exact or out.base is not None:
+            out, result._is_view = recording.part_from_inputs(out, values, writable)
+        result._data = out
+        if parents and mode.recording and op.differentiable:
+            if writable:
+                recording.protect_saved(op, values, writable, parents)
+            edges = []
+            for position, parent in parents:
+                rule = op.rules[position]
+                edges.append((parent, rule, rule.pick(values)))
+            dtype = out.dtype
+            if dtype is FLOAT32 or dtype is FLOAT64:
+                result._entry = Entry(op, edges, out.shape, dtype)
+            else:
+                result._entry = recording.entry_of_other_dtype(op, edges, out)
+        return result
+
+    def _observed(self, op: Op, args: tuple[Any, ...], mode: Mode) -> Variable:
+        values = tuple(a._frozen() if isinstance(a, Storage) else snapshot(a) for a in args)
+        with using(Mode(mode.recording, (), mode.exit_listeners)):
+            started = perf_counter()
+            result: Variable = self._intercept(op, args)
+            seconds = perf_counter() - started
+        entry = result._entry
+        edges = (entry.edges if entry else None) or []
+        call = Call(op, args, values, result, result._data, entry, edges, user_line(), seconds)
+        for observer in mode.observers:
+            observer.on_call(call)
+        return result
+
+    # Gradients
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether this Variable is tracked. It can be set on a leaf."""
+        return self._entry is not None
+
+    @requires_grad.setter
+    def requires_grad(self, tracked: bool) -> None:
+        if bool(tracked) == self.requires_grad:
+            return
+        if not self.is_leaf:
+            raise RuntimeError("requires_grad can be set only on a leaf; use detach()")
+        if tracked and not dtypes.is_float(self.dtype):
+            raise TypeError(f"only floats can be tracked, not {self.dtype}; convert with astype")
+        self._entry = self._leaf_entry() if tracked else None
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether this Variable is not the result of a recorded op."""
+        return self._entry is None or self._entry.op is None
+
+    @property
+    def grad(self) -> Array | None:
+        """The gradient that `backward` has accumulated, or None. Set it to None to start afresh."""
+        slot = self._slot
+        return slot.dense() if slot else None
+
+    @grad.setter
+    def grad(self, values: Any) -> None:
+        slot = self._slot
+        if values is None:
+            if slot:
+                slot.set(None)
+        elif slot is None or values is not slot.value:
+            if not dtypes.is_float(self.dtype):
+                raise TypeError(f"only floats have gradients, not {self.dtype}")
+            gradient = self._conformed("grad", values)
+            self._keep_grad_of(self._grad_entry or self._entry or self._leaf_entry()).set(gradient)
+
+    @property
+    def _slot(self) -> GradSlot | None:
+        return self._grad_entry.slot if self._grad_entry else None
+
+    def _leaf_entry(self) -> Entry:
+        entry = self._grad_entry or new_leaf(self._data)
+        self._keep_grad_of(entry)
+        return entry
+
+    def _keep_grad_of(self, entry: Entry) -> GradSlot:
+        entry.slot = entry.slot or GradSlot(self.dtype)
+        self._grad_entry = entry
+        return entry.slot
+
+    def retain_grad(self) -> Self:
+        """Have `backward` fill in `.grad` for this Variable too, although it is not a leaf."""
+        if self._entry is None:
+            raise RuntimeError("retain_grad: this Variable is not tracked, so it gets no gradient")
+        self._keep_grad_of(self._entry)
+        return self
+
+    def detach(self) -> Variable:
+        """The same values, untracked."""
+        self._leave_tape(".detach()")
+        return lift(self._frozen(), None)
+
+    def backward(self, grad: Any = None, retain_graph: bool = False) -> None:
+        """Add the gradient of this value to `.grad` of every leaf behind it, and free the tape.
+
+        `grad` is the gradient of this value itself; it is needed unless there is only one element.
+        """
+        backward_pass = self._backward_pass(grad)
+        backward_pass.run()
+        backward_pass.commit(retain_graph)
+
+    def _backward_pass(
+        self, grad: Any = None, kept: Mapping[Entry, list[Edge]] | None = None
+    ) -> BackwardPass:
+        root = self._root("backward")
+        return BackwardPass(tape_behind([root], kept=kept), {root: self._seed("backward", grad)})
+
+    def _root(self, caller: str) -> Entry:
+        if self.dtype.kind == "c":
+            raise ComplexGradientError(caller)
+        if self._entry is None:
+            raise RuntimeError(
+                f"{caller}: this Variable is not tracked. It was made under no_grad, or only from "
+                "untracked values (integers, complex numbers, detach(), .data, requires_grad=False)"
+            )
+        return self._entry
+
+    def _seed(self, caller: str, grad: Any) -> Array:
+        dtype = dtypes.working_dtype(self.dtype)
+        if grad is None:
+            if self.size != 1:
+                raise ValueError(
+                    f"{caller}: the value has shape {self.shape}, not one element. "
+                    "Reduce it with sum() or mean(), or pass backward a grad of that shape"
+                )
+            return np.array(1, dtype, ndmin=self.ndim)
+        return lift(np.empty(self.shape, dtype), None)._conformed(f"{caller}: grad", grad)
+
+    # Changing values
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        if self._is_view:
+            raise RuntimeError(
+                "this Variable is a slice or a reshaping of another, and assigning to it would not "
+                "change that one. Write x[i, j] = v in place of x[i][j] = v, or assign to a copy()"
+            )
+        if isinstance(values, Storage):
+            self._check_assignable("a value", values.dtype)
+        else:
+            self._check_assignable("a value", np.asarray(values).dtype)
+        if current_mode().recording or self.is_leaf:
+            self._become(subscript.assign(self, key, values))
+        else:  # the gradient must not flow into what was overwritten, even under no_grad
+            constant = convert.stop_gradient(values)
+            with enable_grad():
+                self._become(subscript.assign(self, key, constant))
+
+    def _become(self, result: Variable) -> None:
+        """Take on the value of `result` and, if that is tracked, its place on the tape."""
+        if result._entry is not None:
+            self._check_recorded_change()
+            if self._entry is not None and self._entry.op is not None and self._entry.slot:
+                result._entry.slot, self._entry.slot = self._entry.slot, None  # retain_grad moves
+                self._grad_entry = result._entry
+            self._entry = result._entry
+        if self._still_lent():
+            self._data[...] = result._data
+        else:
+            self._data = result._data
+
+    def _check_recorded_change(self) -> None:
+        """A hook for leaves that must stay leaves."""
+
+    def _update(self, op: Op, other: Any) -> Any:
+        """`self op= other`: in place where that is safe, else as `self = self op other`."""
+        is_recording = current_mode().recording
+        if is_recording and self._entry is not None and self._entry.op is None:
+            self._check_recorded_change()
+            if self._slot and self._slot.value is not None:
+                raise RuntimeError(
+                    "updating a leaf in place while recording would put the update on the tape. "
+                    "Do it under `with mg.no_grad():`, or on .data"
+                )
+            return op(self, other)
+        result = op(self, other)
+        if self._is_view or (not is_recording and not self.is_leaf):
+            return result
+        if result.shape != self.shape:
+            raise ValueError(
+                f"{op.name}: a result of shape {result.shape} does not fit in place in shape "
+                f"{self.shape}; write x = x + y in place of x += y"
+            )
+        self._check_assignable(f"{op.name}: an in-place result", result.dtype)
+        self._become(result if result.dtype == self.dtype else result.astype(self.dtype))
+        return self
+
+    def __iadd__(self, other: Any) -> Self:
+        return self._update(arithmetic.add, other)
+
+    def __isub__(self, other: Any) -> Self:
+        return self._update(arithmetic.sub, other)
+
+    def __imul__(self, other: Any) -> Self:
+        return self._update(arithmetic.mul, other)
+
+    def __itruediv__(self, other: Any) -> Self:
+        return self._update(arithmetic.div, other)
+
+    def __ipow__(self, other: Any) -> Self:
+        return self._update(arithmetic.pow, other)
+
+    # Python's and NumPy's protocols
+
+    def dot(self, other: Any) -> Self:
+        """The product that `np.dot` gives."""
+        return products.dot(self, other)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return numpy_protocols.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(
+        self, function: Any, types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        return numpy_protocols.call_function(function, args, kwargs)
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not self.is_leaf:
+            raise RuntimeError(
+                "only a leaf can be pickled or deep-copied, since the tape does not go with it; "
+                "use detach(), or copy() for a copy on the same tape"
+            )
+        state = {"data": self._data, "requires_grad": self.requires_grad, "name": self.name}
+        return state | {"grad": self.grad, "attributes": getattr(self, "__dict__", {})}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Variable.__init__(self, state["data"], state["requires_grad"], name=state["name"])
+        self.grad = state["grad"]
+        for attribute, value in state["attributes"].items():
+            setattr(self, attribute, value)
+
+    def __repr__(self) -> str:
+        return display.as_text(type(self).__name__, self._data, self._entry, self.name)
+
+    def _repr_html_(self) -> str:
+        gradient = self._slot.value if self._slot else None
+        return display.as_html(type(self).__name__, self._data, self._entry, self.name, gradient)
+
+
+_allocate = object.__new__
+
+
+def lift(array: Array, entry: Entry | None) -> Variable:
+    """A Variable around `array`, which nobody may write to, standing at `entry` on the tape."""
+    variable = _allocate(Variable)
+    variable._data, variable._entry = array, entry
+    variable._lent = variable._is_view = False
+    variable._grad_entry = variable.name = None
+    return variable
+
+
+def new_leaf(array: Array) -> Entry:
+    """An entry for `array` with nothing behind it."""
+    return Entry(None, [], array.shape, dtypes.working_dtype(array.dtype))
