@@ -1,0 +1,1 @@
+"""Seeing the tape: as a listing, step by step, as a picture and as a page."""
