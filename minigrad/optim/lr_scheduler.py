@@ -1,0 +1,165 @@
+"""Learning-rate schedules. Call `step()` once per epoch or batch, after the optimizer's.
+
+As in PyTorch, each changes the rate that it finds, so schedules on one optimizer combine.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+from minigrad.optim.optimizer import Optimizer
+
+
+class LRScheduler:
+    """The base class. A subclass says how the rate moves from one step to the next."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.optimizer = optimizer
+        self.base_lrs: list[Any] = []
+        self.last_epoch = -1
+        self.step()
+
+    def step(self) -> None:
+        """Move on by one step."""
+        groups = self.optimizer.param_groups
+        self.base_lrs += [g.setdefault("initial_lr", g["lr"]) for g in groups[len(self.base_lrs) :]]
+        self.last_epoch += 1
+        self._set([self._next(number, group["lr"]) for number, group in enumerate(groups)])
+
+    def get_last_lr(self) -> list[float]:
+        """The current rate of each parameter group."""
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def state_dict(self) -> dict[str, Any]:
+        """How far the schedule has got. Its constructor's arguments are not included."""
+        progress = {"last_epoch": self.last_epoch, "base_lrs": list(self.base_lrs)}
+        return {"kind": type(self).__name__, **progress, "last_lr": self.get_last_lr()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Carry on from what `state_dict` returned. If it does not fit, nothing is changed."""
+        self._check_state(state_dict)
+        self.last_epoch, self.base_lrs = state_dict["last_epoch"], list(state_dict["base_lrs"])
+        self._set(state_dict["last_lr"])
+
+    def _check_state(self, state: dict[str, Any]) -> None:
+        own = self.state_dict()
+        if state.keys() != own.keys() or state["kind"] != own["kind"]:
+            raise ValueError(f"{own['kind']}: this is not the state of a {own['kind']}")
+        if len(state["last_lr"]) != len(own["last_lr"]):
+            raise ValueError(f"{own['kind']}: the state is for another number of parameter groups")
+
+    def _set(self, rates: Sequence[float]) -> None:
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+            group["lr"] = float(rate)
+
+    def _next(self, group: int, rate: float) -> float:
+        """The rate of a group at step `last_epoch`, given that of the step before."""
+        raise NotImplementedError
+
+    def _require(self, holds: bool, what: str) -> None:
+        if not holds:
+            raise ValueError(f"{type(self).__name__}: {what}")
+
+
+class StepLR(LRScheduler):
+    """Multiply the rate by `gamma` every `step_size` steps."""
+
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
+        self._require(step_size >= 1 and gamma >= 0, "step_size must be >= 1, and gamma >= 0")
+        self.step_size, self.gamma = step_size, gamma
+        super().__init__(optimizer)
+
+    def _next(self, group: int, rate: float) -> float:
+        due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
+        return rate * self.gamma if due else rate
+
+
+class CosineAnnealingLR(LRScheduler):
+    """Lower the rate to `eta_min` along half a cosine, over `T_max` steps."""
+
+    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0) -> None:
+        self._require(T_max >= 1 and eta_min >= 0, "T_max must be >= 1, and eta_min >= 0")
+        self.T_max, self.eta_min = T_max, eta_min
+        super().__init__(optimizer)
+
+    def _height(self, step: int) -> float:
+        return (1 + math.cos(math.pi * step / self.T_max)) / 2
+
+    def _next(self, group: int, rate: float) -> float:
+        step = self.last_epoch
+        if step == 0:
+            return rate
+        if (step - 1) % (
+            2 * self.T_max
+        ) == self.T_max:  # just past the bottom, where no ratio exists
+            return rate + (self.base_lrs[group] - self.eta_min) * self._height(step)
+        return self.eta_min + (rate - self.eta_min) * self._height(step) / self._height(step - 1)
+
+
+class LinearLR(LRScheduler):
+    """Warm up: scale the rate from `start_factor` to `end_factor` over `total_iters` steps."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        total_iters: int = 5,
+    ) -> None:
+        self._require(0 < start_factor <= 1, "start_factor must be above 0 and at most 1")
+        self._require(0 <= end_factor <= 1, "end_factor must be from 0 to 1")
+        self._require(total_iters >= 1, "total_iters must be >= 1")
+        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
+        super().__init__(optimizer)
+
+    def _factor(self, step: int) -> float:
+        done = step / self.total_iters
+        return 1 if step < 0 else (1 - done) * self.start_factor + done * self.end_factor
+
+    def _next(self, group: int, rate: float) -> float:
+        step = self.last_epoch
+        return (
+            rate if step > self.total_iters else rate * self._factor(step) / self._factor(step - 1)
+        )
+
+
+class LambdaLR(LRScheduler):
+    """Set the rate to its first value times `lr_lambda(step)`; one function, or one per group."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
+    ) -> None:
+        fits = callable(lr_lambda) or len(lr_lambda) == len(optimizer.param_groups)
+        self._require(fits, "lr_lambda must be one function, or one for each parameter group")
+        self.lr_lambda = lr_lambda
+        super().__init__(optimizer)
+
+    def _next(self, group: int, rate: float) -> float:
+        factor = self.lr_lambda if callable(self.lr_lambda) else self.lr_lambda[group]
+        return self.base_lrs[group] * factor(self.last_epoch)
+
+
+class SequentialLR(LRScheduler):
+    """Run `schedulers` in turn, changing at the steps in `milestones`: a warm-up, then a decay."""
+
+    def __init__(
+        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
+    ) -> None:
+        self._require(len(milestones) == len(schedulers) - 1, "it needs one milestone per change")
+        self._require(
+            all(a < b for a, b in pairwise([0, *milestones])), "milestones must rise from 1"
+        )
+        self._require(all(s.optimizer is optimizer for s in schedulers), "it needs one optimizer")
+        self.schedulers, self.milestones = list(schedulers), list(milestones)
+        super().__init__(optimizer)
+
+    def _next(self, group: int, rate: float) -> float:
+        turn = bisect_right(self.milestones, self.last_epoch)
+        active = self.schedulers[turn]
+        active.last_epoch = self.last_epoch - [0, *self.milestones][turn]
+        active.base_lrs = self.base_lrs
+        return active._next(group, rate if active.last_epoch else self.base_lrs[group])

@@ -1,0 +1,222 @@
+"""What all optimizers share: parameter groups, state, row-sparse steps and low precision."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.autodiff.variable import Variable
+from minigrad.core.dtypes import cast, is_float, working_dtype
+from minigrad.core.grad_slot import GradSlot, ZeroGradReminder
+from minigrad.core.state import enable_grad
+from minigrad.kernels.patches import Patches
+from minigrad.kernels.types import Array
+
+Params: TypeAlias = Iterable[Variable] | Iterable[dict[str, Any]]
+Group: TypeAlias = dict[str, Any]
+State: TypeAlias = dict[str, Array]
+
+_LABELS = {"params", "name", "initial_lr"}  # what a group may hold besides options
+
+
+class Optimizer:
+    """The base class. A subclass says what state it keeps and how one array is updated."""
+
+    def __init__(self, params: Params, **defaults: Any) -> None:
+        self.defaults = self._checked(defaults)
+        self.param_groups: list[Group] = []
+        self.state: dict[Variable, dict[str, Any]] = {}
+        self._reminder = ZeroGradReminder()
+        given = self._listed(params)
+        if not given:
+            raise ValueError(f"{self._name}: there are no parameters to optimize")
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Add `{"params": ..., option: value, ...}`. A parameter listed twice counts once."""
+        if not isinstance(param_group, dict) or "params" not in param_group:
+            raise TypeError(f"{self._name}: a parameter group is a dict with the key 'params'")
+        self._check_keys(param_group)
+        given = param_group["params"]
+        params = [given] if isinstance(given, Variable) else self._listed(given)
+        taken = set(self._parameters())
+        for param in params:
+            if not isinstance(param, Variable) or not is_float(param.dtype):
+                found = param.dtype if isinstance(param, Variable) else type(param).__name__
+                raise TypeError(f"{self._name}: a parameter must be a float Variable, not {found}")
+            if not param.is_leaf:
+                raise ValueError(f"{self._name}: the result of an op cannot be optimized")
+            if param in taken:
+                raise ValueError(f"{self._name}: a parameter is in more than one group")
+        group = self._checked(self.defaults | param_group)
+        self.param_groups.append(group | {"params": list(dict.fromkeys(params))})
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, so that the next `backward` starts afresh."""
+        for param in self._parameters():
+            slot = param._slot
+            if slot and slot.value is not None:
+                slot.set(None if set_to_none else np.zeros(param.shape, param.dtype))
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. `.grad` itself is left as it is.
+
+        `closure`, if given, is called first to compute the gradients, and its result is returned.
+        """
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        for group in self.param_groups:
+            for param in group["params"]:
+                slot = param._slot
+                if slot and slot.value is not None:
+                    self._step_parameter(param, slot, group)
+                    slot.used_by = self._reminder
+        return loss
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the state and the options, with parameters given by number, as in PyTorch."""
+        number = {param: n for n, param in enumerate(self._parameters())}
+        groups = [g | {"params": [number[p] for p in g["params"]]} for g in self.param_groups]
+        state = {number[param]: entry for param, entry in self.state.items()}
+        return copy.deepcopy({"state": state, "param_groups": groups})
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take on what `state_dict` returned. If it does not fit, nothing is changed."""
+        if not isinstance(state_dict, dict) or state_dict.keys() != {"state", "param_groups"}:
+            raise ValueError(f"{self._name}: expected a dict of 'state' and 'param_groups'")
+        saved_groups = state_dict["param_groups"]
+        sizes = [[len(g["params"]) for g in groups] for groups in (saved_groups, self.param_groups)]
+        if sizes[0] != sizes[1]:
+            raise ValueError(
+                f"{self._name}: the saved groups hold {sizes[0]} parameters, and these {sizes[1]}"
+            )
+        groups, state = [], {}
+        for saved, own in zip(saved_groups, self.param_groups, strict=True):
+            self._check_keys(saved, required=self.defaults)
+            groups.append(self._checked(saved) | {"params": own["params"]})
+            for number, param in zip(saved["params"], own["params"], strict=True):
+                if number in state_dict["state"]:
+                    state[param] = self._restored(number, param, state_dict["state"][number])
+        for own, group in zip(self.param_groups, groups, strict=True):
+            own.clear()
+            own.update(group)
+        self.state = state
+
+    # What a subclass fills in
+
+    def _buffers(self, group: Group) -> dict[str, float]:
+        """The names of the arrays kept for each parameter, and the values that they start from."""
+        return {}
+
+    def _update(self, weights: Array, grad: Array, state: State, step: int, group: Group) -> None:
+        """Change `weights` and `state` in place, but not `grad`. The first `step` is 1."""
+        raise NotImplementedError
+
+    def _rows_to_update(self, slot: GradSlot, group: Group) -> tuple[Array, Array] | None:
+        """The row numbers and their gradients, if all other rows are to stay as they are."""
+        return None
+
+    def _check_options(self, options: Group) -> None:
+        """Refuse a combination of options."""
+
+    # The shared machinery
+
+    def _step_parameter(self, param: Variable, slot: GradSlot, group: Group) -> None:
+        weights = param._writable()
+        dtype = working_dtype(weights.dtype)
+        kept = self.state.setdefault(param, {"step": 0})
+        state = {}
+        for name, start in self._buffers(group).items():
+            if name not in kept:  # np.zeros costs nothing for the rows that are never touched
+                shape = weights.shape
+                kept[name] = np.full(shape, start, dtype) if start else np.zeros(shape, dtype)
+            state[name] = kept[name]
+        kept["step"] += 1
+        rows = self._rows_to_update(slot, group)
+        if rows is None:
+            wide = cast(weights, dtype)
+            self._update(wide, cast(np.asarray(slot.value), dtype), state, kept["step"], group)
+            if wide is not weights:
+                weights[...] = wide
+        else:
+            index, grad = rows
+            wide, part = cast(weights[index], dtype), {n: a[index] for n, a in state.items()}
+            self._update(wide, cast(grad, dtype), part, kept["step"], group)
+            weights[index] = wide
+            for name, array in state.items():
+                array[index] = part[name]
+
+    def _restored(self, number: int, param: Variable, saved: dict[str, Any]) -> dict[str, Any]:
+        state: dict[str, Any] = {"step": 0}
+        for name, value in saved.items():
+            if name == "step":
+                state[name] = int(value)
+            elif np.shape(value) == param.shape:
+                state[name] = np.array(value, working_dtype(param.dtype), order="C")
+            else:
+                raise ValueError(
+                    f"{self._name}: the saved {name} of parameter {number} has shape "
+                    f"{np.shape(value)}, and the parameter {param.shape}"
+                )
+        return state
+
+    def _checked(self, options: Group) -> Group:
+        """`options` with numbers as Python floats, which never widen an array."""
+        checked = dict(options)
+        for name, value in options.items():
+            if name == "betas":
+                checked[name] = tuple(map(float, value))
+                if len(value) != 2 or not all(0 <= beta < 1 for beta in value):
+                    raise ValueError(f"{self._name}: betas must be two numbers in [0, 1): {value}")
+            elif name not in _LABELS and not isinstance(value, bool):
+                if isinstance(value, str) or np.ndim(value) or value is None:
+                    raise TypeError(f"{self._name}: {name} must be a number, not {value!r}")
+                checked[name] = float(value)
+                if not 0 <= checked[name] < np.inf:
+                    raise ValueError(f"{self._name}: {name} must be finite and >= 0, not {value}")
+        self._check_options(checked)
+        return checked
+
+    def _check_keys(self, group: Group, required: Iterable[str] = ()) -> None:
+        unknown = sorted(group.keys() - self.defaults.keys() - _LABELS)
+        missing = sorted(set(required) - group.keys())
+        if unknown or missing:
+            problem = f"has no option {unknown}" if unknown else f"also needs {missing}"
+            raise ValueError(f"{self._name} {problem}; its options are {', '.join(self.defaults)}")
+
+    def _listed(self, params: Any) -> list[Any]:
+        if isinstance(params, Variable | set | dict) or not isinstance(params, Iterable):
+            raise TypeError(
+                f"{self._name}: expected parameters in a fixed order, such as a list or "
+                f"model.parameters(), not a {type(params).__name__}"
+            )
+        return list(params)
+
+    def _parameters(self) -> list[Variable]:
+        return [param for group in self.param_groups for param in group["params"]]
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        groups = (
+            ", ".join(f"{k}={len(v) if k == 'params' else v!r}" for k, v in group.items())
+            for group in self.param_groups
+        )
+        return f"{self._name}({'; '.join(groups)})"
+
+
+def sparse_rows(slot: GradSlot) -> tuple[Array, Array] | None:
+    """The distinct rows of a row-sparse gradient and their values, or None if it is dense."""
+    return slot.value.rows() if isinstance(slot.value, Patches) else None
+
+
+def descent_gradient(weights: Array, grad: Array, group: Group) -> Array:
+    """`grad` after the options `maximize` and `weight_decay`."""
+    grad = -grad if group["maximize"] else grad
+    return grad + float(group["weight_decay"]) * weights if group["weight_decay"] else grad

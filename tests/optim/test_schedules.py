@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad import optim
+from minigrad.optim import lr_scheduler
+
+SCHEDULES = {
+    "step": lambda s, o: [s.StepLR(o, 4, 0.5)],
+    "cosine": lambda s, o: [s.CosineAnnealingLR(o, 7, 0.01)],
+    "warm-up": lambda s, o: [s.LinearLR(o, 0.1, total_iters=6)],
+    "to zero": lambda s, o: [s.LinearLR(o, 1.0, 0.0, 6)],
+    "lambda": lambda s, o: [s.LambdaLR(o, lambda step: 1 / (1 + step))],
+    "combined": lambda s, o: [s.LinearLR(o), s.StepLR(o, 3)],
+    "in turn": lambda s, o: [
+        s.SequentialLR(o, [s.LinearLR(o, 0.1, total_iters=5), s.CosineAnnealingLR(o, 20)], [5])
+    ],
+}
+
+
+def rates(optimizer, schedules, steps):
+    seen = []
+    for _ in range(steps):
+        seen.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        for schedule in schedules:
+            schedule.step()
+    return seen
+
+
+def build(kind):
+    optimizer = optim.SGD([mg.Variable(1.0)], lr=0.8)
+    return optimizer, SCHEDULES[kind](lr_scheduler, optimizer)
+
+
+@pytest.mark.parametrize("kind", SCHEDULES)
+def test_rates_match_pytorch(torch, kind):
+    reference = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=0.8)
+    expected = rates(reference, SCHEDULES[kind](torch.optim.lr_scheduler, reference), 25)
+    np.testing.assert_allclose(rates(*build(kind), 25), expected, rtol=1e-9, atol=1e-15)
+
+
+def test_cosine_follows_its_formula():
+    expected = 0.01 + 0.79 * (1 + np.cos(np.pi * np.arange(25) / 7)) / 2
+    np.testing.assert_allclose(rates(*build("cosine"), 25), expected)
+
+
+@pytest.mark.parametrize("kind", SCHEDULES)
+@pytest.mark.parametrize("stop", [3, 9])
+def test_resumes_exactly(kind, stop):
+    first, second = build(kind), build(kind)
+    rates(*first, stop)
+    for old, new in zip(first[1], second[1], strict=True):
+        new.load_state_dict(old.state_dict())
+    assert rates(*second, 10) == rates(*first, 10)
+
+
+def test_bad_arguments_and_foreign_state():
+    optimizer, (schedule,) = build("step")
+    with pytest.raises(ValueError, match="step_size"):
+        optim.StepLR(optimizer, 0)
+    with pytest.raises(ValueError, match="milestone"):
+        optim.SequentialLR(optimizer, [schedule], [3])
+    with pytest.raises(ValueError, match="not the state of a StepLR"):
+        schedule.load_state_dict(build("cosine")[1][0].state_dict())
