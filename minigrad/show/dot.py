@@ -1,0 +1,43 @@
+"""The tape in Graphviz's language."""
+
+from collections.abc import Sequence
+
+from minigrad.kernels.types import Array
+from minigrad.show import graph, text
+from minigrad.show.node import Node
+
+MOST_VALUES = 5000
+
+
+def to_dot(nodes: Sequence[Node], arrows: Sequence[graph.Arrow]) -> str:
+    """A digraph with a box for each node."""
+    lines = [
+        "rankdir=LR",
+        'node [shape=box, fontname="monospace", fontsize=11, margin="0.14,0.08"]',
+    ]
+    for node in nodes:
+        look = graph.LOOKS[graph.look_of(node)]
+        style = "filled" + ",rounded" * look.rounded + ",dashed" * look.dashed
+        caption = [f"{node.label}  {graph.shape_text(node)}".rstrip(), node.formula]
+        caption += _rows("value", node.value) + _rows("grad ", node.grad)
+        label = "".join(_escaped(line) + r"\l" for line in caption)
+        lines.append(
+            f'n{node._key} [label="{label}", style="{style}", '
+            f'fillcolor="{look.fill}", color="{look.edge}"]'
+        )
+    lines += [f"n{a.source} -> n{a.target}" + " [style=dashed]" * (not a.tracked) for a in arrows]
+    return "digraph tape {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
+
+
+def _rows(title: str, array: Array | None) -> list[str]:
+    if array is None:
+        return []
+    cells = graph.cells_of(array) or [[text.extent(array)]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    rows = ["  ".join(map(str.rjust, row, widths)) for row in cells]
+    return [f"{title if place == 0 else '':5} {row}" for place, row in enumerate(rows)]
+
+
+def _escaped(line: str) -> str:
+    """Graphviz reads backslashes and character entities even in a quoted string."""
+    return line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

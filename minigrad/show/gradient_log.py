@@ -1,0 +1,186 @@
+"""The gradient of each node of a Tape, from the latest backward pass that reached it.
+
+A pass inside the `with` block reports every step. One that runs later reports nothing, so the
+entries are given slots, as `retain_grad` does, and the inputs' gradients are worked out from what
+arrives in those. A parameter's own `.grad` would not do: it adds up, and is cleared.
+"""
+
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.autodiff.backward import BackwardPass
+from minigrad.core.entry import Edge, Entry, Schedule
+from minigrad.core.events import Step
+from minigrad.core.grad_slot import GradSlot
+from minigrad.core.state import UNRECORDED, using
+from minigrad.kernels.patches import Patches
+from minigrad.kernels.types import Array, DType
+
+
+class _Tracked(NamedTuple):
+    """A recorded op that has an entry. Nodes are known here by their keys."""
+
+    key: int
+    edges: list[Edge]
+    inputs: dict[int, int]  # by argument position, those that no op on the tape made
+
+
+class GradientLog:
+    """Gradients and backward times by node key, and the edges that can produce them again."""
+
+    def __init__(self) -> None:
+        self.ops: dict[Entry, _Tracked] = {}
+        self.seconds: dict[int, float] = {}
+        self._gradients: dict[int, Array] = {}
+        self._start: tuple[Entry, Array] | None = None
+        self._reached: set[int] = set()  # by the pass under way
+        self._late: dict[Entry, dict[Entry, Array]] = {}  # unsettled passes, by newest entry
+        self._arriving: dict[Entry, Array] = {}
+        self._watched: dict[int, Entry] = {}  # by entry number
+
+    def add(self, entry: Entry, key: int, edges: list[Edge], inputs: dict[int, int]) -> None:
+        """Keep the edges of an op that has been recorded."""
+        self.ops[entry] = _Tracked(key, edges, inputs)
+
+    def gradient(self, key: int) -> Array | None:
+        """The gradient of a node, if any pass has reached it."""
+        self._settle()
+        return self._gradients.get(key)
+
+    def latest_start(self) -> tuple[Entry, Array] | None:
+        """Where the latest pass came onto the tape, and with what gradient."""
+        self._settle()
+        return self._start
+
+    def begin_pass(self) -> None:
+        """The steps that follow belong to a new pass."""
+        self._settle()
+        self._reached = set()
+
+    def note(self, step: Step) -> None:
+        """Take in one step of a pass."""
+        op = self.ops.get(step.entry)
+        if op is None:
+            return
+        if not self._reached:
+            self._start = step.entry, step.gradient
+        self._reached.add(op.key)
+        self._gradients[op.key], self.seconds[op.key] = step.gradient, step.seconds
+        self._note_inputs(step)
+
+    def _note_inputs(self, step: Step) -> None:
+        # Not the leaf's own step: one that was updated in place is a node for each of its values.
+        for share in step.shares:
+            key = self.ops[step.entry].inputs.get(share.rule.position)
+            if key in self._reached:
+                with np.errstate(all="ignore"):
+                    self._gradients[key] = np.asarray(self._gradients[key] + share.gradient)
+            elif key is not None:
+                self._reached.add(key)
+                self._gradients[key] = share.gradient
+
+    def rehearse(self, root: Entry, seed: Array) -> Iterator[Step]:
+        """The steps of the recorded ops behind `root`. Nothing is changed or told of them."""
+        reached, schedule = {root}, []
+        for entry, op in reversed(self.ops.items()):
+            if entry in reached:
+                schedule.append((entry, op.edges))
+                reached.update(edge[0] for edge in op.edges)
+        return _unobserved(schedule, {root: seed})
+
+    # Passes that run after the block
+
+    def watch(self, dtypes: Mapping[Entry, DType]) -> None:
+        """Hear of the gradients that later passes give to these entries."""
+        for entry, dtype in dtypes.items():
+            if entry.number in self._watched:
+                continue
+            self._watched[entry.number] = entry
+            if not isinstance(entry.slot, _WatchedSlot):
+                retained, entry.slot = entry.slot, _WatchedSlot(dtype, entry.number)
+                entry.slot.set(retained.value if retained else None)
+            entry.slot.logs.append(weakref.ref(self))
+
+    def arrive(self, number: int, slot: GradSlot, gradient: Array) -> None:
+        """A pass that is being committed has a gradient for the entry with this `number`."""
+        entry = self._watched[number]
+        if entry.slot is slot:  # `x[i] = v` moves a slot on to a newer entry
+            self._arriving[entry] = gradient
+
+    def committed(self) -> None:
+        """All the gradients of that pass have arrived."""
+        if self._arriving:
+            newest = next(iter(self._arriving))
+            self._late.pop(newest, None)
+            self._late[newest], self._arriving = self._arriving, {}
+
+    def forget_late(self) -> None:
+        """Drop what the slots have heard, because the same pass was noted step by step."""
+        self._late.clear()
+
+    def _settle(self) -> None:
+        while self._late:
+            newest = next(iter(self._late))
+            arrived = self._late.pop(newest)
+            self._start = newest, arrived[newest]
+            self._gradients.update({self.ops[entry].key: g for entry, g in arrived.items()})
+            self._share_out(_unobserved(self._last_hops(arrived), arrived))
+            if any(np.isnan(self._gradients[key]).any() for key in self._reached):
+                # It may be at a discarded element, which only a whole pass can tell.
+                self._share_out(self.rehearse(newest, arrived[newest]))
+            for entry, op in self.ops.items():
+                if entry.slot is None and entry.number in self._watched:
+                    # Its slot was moved, so the sums of its inputs lack a part.
+                    for key in self._reached.intersection(op.inputs.values()):
+                        self._gradients.pop(key, None)
+
+    def _last_hops(self, arrived: Mapping[Entry, Array]) -> Schedule:
+        """The edges that lead from the ops that a pass reached to the tape's inputs."""
+        ops = [(entry, self.ops[entry]) for entry in arrived]
+        hops = [
+            (entry, [e for e in op.edges if e[1].position in op.inputs and e[0] not in self.ops])
+            for entry, op in ops
+        ]
+        return [(entry, edges) for entry, edges in hops if edges]
+
+    def _share_out(self, steps: Iterator[Step]) -> None:
+        self._reached = set()
+        for step in steps:
+            self._note_inputs(step)
+
+
+def _unobserved(schedule: Schedule, seeds: dict[Entry, Array]) -> Iterator[Step]:
+    steps = BackwardPass(schedule, seeds, targets=()).steps()
+    while True:
+        with using(UNRECORDED):
+            step = next(steps, None)
+        if step is None:
+            return
+        yield step
+
+
+class _WatchedSlot(GradSlot):
+    """A slot that also tells the Tapes that are still alive what each pass brings."""
+
+    __slots__ = ("logs", "number")
+
+    def __init__(self, dtype: DType, number: int) -> None:
+        self.logs: list[weakref.ref[GradientLog]] = []
+        self.number = number  # not the entry itself, which would make a cycle
+        super().__init__(dtype)
+
+    def plus(self, gradient: Array | Patches) -> Array | Patches:
+        for log in self._living_logs():
+            log.arrive(self.number, self, np.asarray(gradient))
+        return super().plus(gradient)
+
+    def set(self, value: Array | Patches | None) -> None:
+        for log in self._living_logs():
+            log.committed()
+        super().set(value)
+
+    def _living_logs(self) -> list[GradientLog]:
+        return [log for reference in self.logs if (log := reference()) is not None]

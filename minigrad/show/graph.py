@@ -1,0 +1,99 @@
+"""What the picture, the DOT text and the page have in common: arrows, colours and captions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from minigrad.kernels.types import Array
+from minigrad.show import text
+from minigrad.show.node import Node
+
+
+class Look(NamedTuple):
+    """How a sort of node is drawn. Outlines differ too, for print and for colour-blind eyes."""
+
+    title: str
+    fill: str
+    edge: str
+    rounded: bool
+    dashed: bool
+
+
+LOOKS = {
+    "parameter": Look("parameter", "#d6e8fb", "#1f63b0", rounded=False, dashed=False),
+    "constant": Look("constant", "#eceef1", "#7b8491", rounded=False, dashed=True),
+    "earlier": Look("made earlier", "#e9e0f7", "#6f4fb0", rounded=False, dashed=False),
+    "op": Look("op", "#fdf0c8", "#8a6a12", rounded=True, dashed=False),
+    "untracked": Look("untracked op", "#eceef1", "#7b8491", rounded=True, dashed=True),
+}
+INK, FAINT, GRADIENT = "#1b2330", "#5d6775", "#b8321a"
+LARGEST_GRID = (8, 6)  # rows and columns
+
+
+class Arrow(NamedTuple):
+    """An argument of an op. Gradient can come back along it if it is `tracked`."""
+
+    source: int
+    target: int
+    position: int
+    tracked: bool
+
+
+def look_of(node: Node) -> str:
+    """The key of a node in `LOOKS`."""
+    return "untracked" if node.kind == "op" and not node.tracked else node.kind
+
+
+def arrows_of(caller: str, nodes: Sequence[Node], limit: int) -> list[Arrow]:
+    """The arrows between `nodes`, unless there are more nodes than `limit`, or too many arrows."""
+    arrows = sum(len(node._inputs) for node in nodes)
+    if len(nodes) > limit or arrows > 3 * limit:
+        raise ValueError(
+            f"{caller}: this tape has {len(nodes):,} values and {arrows:,} arrows, and the limit "
+            f"is {limit:,} values and {3 * limit:,} arrows. Record a smaller part, or use "
+            "print(tape) or tape.profile()"
+        )
+    return [
+        Arrow(source._key, node._key, position, source.tracked and node.tracked)
+        for node in nodes
+        for position, source in node._inputs.items()
+    ]
+
+
+def shape_text(node: Node) -> str:
+    """Such as "4×3". A scalar has none."""
+    return "×".join(map(str, node.shape)) if len(node.shape) != 1 else f"({node.shape[0]},)"
+
+
+def cells_of(array: Array) -> list[list[str]] | None:
+    """The rows of a small array, or None if only its range fits in a box."""
+    rows = np.atleast_2d(array)
+    if rows.ndim > 2 or rows.size == 0 or any(np.greater(rows.shape, LARGEST_GRID)):
+        return None
+    return [[text.number(value, 3 if array.ndim else 4) for value in row] for row in rows]
+
+
+def strengths(array: Array) -> Array:
+    """How strongly to tint each element, from 0 for zero to 1 for the largest."""
+    with np.errstate(all="ignore"):
+        sizes = np.abs(array.astype(complex))
+        finite = np.isfinite(sizes)
+        return np.where(finite, sizes / (sizes[finite].max(initial=0) or 1), 1)
+
+
+def span(line: str) -> float:
+    """The width of monospaced text, in ems. A glyph from another font may be twice as wide."""
+    return 0.605 * sum(1 if char < "\u0530" else 2 for char in line)
+
+
+def wrapped(formula: str, length: int) -> list[str]:
+    """A formula in lines of about `length` characters, broken between arguments."""
+    lines: list[str] = []
+    for word in formula.replace(", ", ",\n").replace("(", "(\n", 1).split("\n"):
+        space = "" if not lines or lines[-1].endswith("(") else " "
+        if lines and len(lines[-1] + space + word) <= length:
+            lines[-1] += space + word
+        else:
+            lines.append(" " * bool(lines) + word)
+    return lines

@@ -1,0 +1,82 @@
+"""Finding what the user calls a value, and giving every node a label of its own."""
+
+import inspect
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from types import FrameType
+from typing import Any
+
+from minigrad.show.node import Node
+from minigrad.show.text import printable
+
+LARGEST_CONTAINER = 32  # whose items are looked at
+
+
+def _is_ours(module: object) -> bool:
+    return isinstance(module, str) and module.startswith("minigrad.")
+
+
+def user_frames(outermost: FrameType | None) -> list[FrameType]:
+    """The user's frames from `outermost` inwards; the innermost alone if that one is not there."""
+    frames = []
+    frame = inspect.currentframe()
+    while frame is not None:
+        # By the code's own file too, since a doctest borrows the name of its module.
+        if not (_is_ours(frame.f_globals.get("__name__")) and frame.f_code.co_filename[0] != "<"):
+            frames.append(frame)
+            if frame is outermost:
+                return frames[::-1]
+            if outermost is None:
+                break
+        frame = frame.f_back
+    return frames[:1]
+
+
+def variables(frames: Iterable[FrameType]) -> list[tuple[str, Any]]:
+    """The Python variables that `frames` can see, but for private ones such as a notebook's `_`."""
+    scopes = {id(scope): scope for f in frames for scope in (f.f_locals, f.f_globals)}
+    return [
+        (name, value)
+        for scope in scopes.values()
+        for name, value in list(scope.items())
+        if isinstance(name, str) and name[:1] not in "_.@"
+    ]
+
+
+def members(found: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """The parameters of the models among `found`, and the items of its small containers."""
+    for name, value in found:
+        kind = type(value)
+        if kind in (list, tuple, dict):
+            if len(value) <= LARGEST_CONTAINER:
+                for key, item in list(value.items() if kind is dict else enumerate(value)):
+                    if type(key) in (int, str):
+                        yield f"{name}[{key!r}]", item
+        elif any(_is_ours(c.__module__) and "named_parameters" in vars(c) for c in kind.__mro__):
+            for path, parameter in value.named_parameters():
+                steps = (f"[{part}]" if part.isdigit() else f".{part}" for part in path.split("."))
+                yield (name + "".join(steps)).removeprefix("self."), parameter
+
+
+def assign_labels(nodes: Sequence[Node]) -> None:
+    """Label each node with its name or a stand-in. The second "h" is "h#2"."""
+    names = [(node, node.name) for node in nodes]
+    wishes = [(node, printable(name)) for node, name in names if name]
+    wishes += [(node, _stand_in(node)) for node, name in names if not name]
+    uses: Counter[str] = Counter()
+    taken = set()
+    for node, wish in wishes:
+        label = wish
+        while label in taken:
+            uses[wish] += 1
+            label = f"{wish}#{uses[wish] + 1}"
+        taken.add(label)
+        node.label = label
+
+
+def _stand_in(node: Node) -> str:
+    if node.number is not None:
+        return f"v{node.number}"
+    if len(node._role) > 1 and node._role.isidentifier():  # "index" or "weight" says more than "x"
+        return node._role
+    return {"parameter": "param", "constant": "const"}.get(node.kind, "value")

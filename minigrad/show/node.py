@@ -1,0 +1,121 @@
+"""One value on a Tape: an input, or the result of an op."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeAlias
+
+from minigrad.autodiff.variable import Variable
+from minigrad.core.entry import Entry
+from minigrad.core.events import Call, SourceLine
+from minigrad.core.ownership import IMMUTABLE, read_only
+from minigrad.kernels.types import Array, Shape
+from minigrad.show import text
+from minigrad.show.gradient_log import GradientLog
+
+# "earlier" is a tracked value that no op on this tape made.
+Kind: TypeAlias = Literal["op", "parameter", "constant", "earlier"]
+
+MOST_ARGUMENTS = 8  # that are written out
+
+
+class Node:
+    """A value as it was when an op made it or first read it. Its arrays are read-only."""
+
+    def __init__(
+        self, key: int, kind: Kind, array: Array, entry: Entry | None, log: GradientLog
+    ) -> None:
+        self.kind = kind
+        self.number: int | None = None  # ops count from 1
+        self.label = ""  # unique on the tape: the name, or a stand-in
+        self._key, self._array, self._entry, self._log = key, array, entry, log
+        self._call: Call | None = None
+        self._inputs: dict[int, Node] = {}  # by argument position
+        self._holder: Any = None  # the Variable or array that the user has it in
+        self._given_name: str | None = None
+        self._python_name: str | None = None
+        self._role = ""  # the parameter that an input was first passed as
+
+    @property
+    def name(self) -> str | None:
+        """The Variable's `.name`; failing that, the Python variable that held it; or None."""
+        holder = self._holder
+        if isinstance(holder, Variable) and holder.name is not None:
+            moved_on = holder._entry is not self._entry
+            if not (moved_on and self._given_name):
+                return holder.name
+        return self._given_name or self._python_name
+
+    @property
+    def op(self) -> str | None:
+        """The name of the op that made this value, or None for an input."""
+        return self._call.op.name if self._call else None
+
+    @property
+    def inputs(self) -> list[Node]:
+        """The nodes among the op's arguments, in order."""
+        return list(self._inputs.values())
+
+    @property
+    def value(self) -> Array:
+        """The values."""
+        return read_only(self._array)
+
+    @property
+    def shape(self) -> Shape:
+        """The size of each axis."""
+        return self._array.shape
+
+    @property
+    def tracked(self) -> bool:
+        """Whether a gradient can reach this value."""
+        return self._entry is not None
+
+    @property
+    def grad(self) -> Array | None:
+        """The gradient from the latest backward pass that reached this value, or None."""
+        return read_only(self._log.gradient(self._key))
+
+    @property
+    def source(self) -> SourceLine | None:
+        """The user's file and line that ran the op."""
+        return self._call.source if self._call else None
+
+    @property
+    def arguments(self) -> str:
+        """The op's arguments as text, without those that were left at their defaults."""
+        if self._call is None:
+            return ""
+        op, values = self._call.op, self._call.values
+        named, defaults = len(op.parameters.names), op.parameters._defaults
+        # As in a call, the values of *args come before the options.
+        positions = [*range(named, min(len(values), named + MOST_ARGUMENTS)), *range(named)]
+        if op.parameters.variadic and not op.builtin:
+            positions.sort()
+        operands, written = op.operands(len(values)), []
+        for position in positions:
+            value = values[position]
+            if position in self._inputs:
+                written.append(self._inputs[position].label)
+            elif position < named and _is_default(value, defaults[position]):
+                continue
+            elif position >= named or (
+                position in operands and defaults[position] is not None  # None marks an option
+            ):
+                written.append(text.literal(value))
+            else:
+                written.append(f"{op.label(position)}={text.literal(value)}")
+            if position == named + MOST_ARGUMENTS - 1 and position + 1 < len(values):
+                written.append(f"{len(values) - position - 1:,} more")
+        return ", ".join(written)
+
+    @property
+    def formula(self) -> str:
+        """Such as "mul(a, b)", or the kind of an input."""
+        return f"{text.printable(self.op)}({self.arguments})" if self._call else self.kind
+
+    def __repr__(self) -> str:
+        return f"<{self.label} = {self.formula}, shape {self.shape}>"
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return type(value) in IMMUTABLE and type(default) in IMMUTABLE and value == default

@@ -1,0 +1,149 @@
+"""The observer that turns the engine's reports into nodes."""
+
+from collections.abc import Hashable, Iterable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from minigrad.autodiff.variable import Variable
+from minigrad.core import dtypes
+from minigrad.core.entry import Entry
+from minigrad.core.events import Call, Observer, Step
+from minigrad.kernels.types import Array
+from minigrad.show import names
+from minigrad.show.gradient_log import GradientLog
+from minigrad.show.node import Kind, Node
+
+NAMED_OPS = 1000  # after this many, Python variables are looked at only when the block ends
+_ARRAY_OPTIONS = ("index", "key", "target", "condition")  # where a list is data, not a shape
+_HOLDERS = (Variable, np.ndarray, list)
+
+
+class Recorder(Observer):
+    """The nodes of a Tape, oldest first."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.ops: list[Node] = []
+        self.made_by: dict[Entry, Node] = {}
+        self.log = GradientLog()
+        self.is_open = False
+        self._latest: dict[Hashable, Node] = {}  # by `_identity`
+        self._pinned: list[Any] = []  # so that no id in `_latest` is used again
+        self._block: FrameType | None = None  # the frame of the `with` statement
+        self._last_frames: list[FrameType] = []
+
+    def open(self) -> None:
+        """Start taking reports."""
+        self.is_open, self._block = True, names.user_frames(None)[0]
+
+    def close(self) -> None:
+        """Stop, let go of the user's frames, and look out for a backward pass that comes later."""
+        self._look_for_names()
+        self.is_open, self._block, self._last_frames = False, None, []
+        self.log.watch({entry: node._array.dtype for entry, node in self.made_by.items()})
+
+    def refresh(self) -> None:
+        """Bring the labels up to date, since a name can be given at any time."""
+        if self.is_open:
+            self._look_for_names()
+        names.assign_labels(self.nodes)
+
+    def node_of(self, value: Any) -> Node | None:
+        """The latest node that a Variable or an array stands for."""
+        return self._latest.get(_identity(value))
+
+    def on_call(self, call: Call) -> None:
+        if not self.is_open:  # a task that was started in the block may outlive it
+            return
+        known = len(self.nodes)
+        inputs = {}
+        for position, arg in enumerate(call.args):
+            array = _as_data(call, position)
+            if array is not None:
+                inputs[position] = self._input(arg, array, call.op.label(position))
+        if len(self.ops) < NAMED_OPS:
+            self._look_for_names(within_containers=len(self.nodes) > known)
+        node = self._add("op", call.result, call.out, call.entry)
+        self.ops.append(node)
+        node.number, node._call, node._inputs = len(self.ops), call, inputs
+        if call.entry is not None:
+            self.made_by[call.entry] = node
+            outside = {p: source._key for p, source in inputs.items() if source.kind != "op"}
+            self.log.add(call.entry, node._key, call.edges, outside)
+
+    def on_backward(self, root: Entry) -> None:
+        if self.is_open:
+            self.log.begin_pass()
+
+    def on_step(self, step: Step) -> None:
+        if self.is_open:
+            self.log.note(step)
+
+    def _input(self, arg: Any, array: Array, role: str) -> Node:
+        node = self.node_of(arg)
+        if node is None or not _same(node._array, array):  # new, or changed in place since
+            entry = arg._entry if isinstance(arg, Variable) else None
+            kind: Kind = "constant" if entry is None else "earlier" if entry.op else "parameter"
+            node = self._add(kind, arg, array, entry)
+            node._role = role
+        _note_given_name(node, arg)
+        return node
+
+    def _add(self, kind: Kind, holder: Any, array: Array, entry: Entry | None) -> Node:
+        node = Node(len(self.nodes), kind, array, entry, self.log)
+        node._holder = holder
+        if entry is None:
+            self._pinned.append(holder._data if isinstance(holder, Variable) else holder)
+        self.nodes.append(node)
+        self._latest[_identity(holder)] = node
+        return node
+
+    def _look_for_names(self, within_containers: bool = False) -> None:
+        """Name the nodes that Python variables hold. They are matched by identity, not by text."""
+        frames = names.user_frames(self._block)
+        # The function that ran the last op may have returned, but its frame still has its locals.
+        found = names.variables([*frames, *self._last_frames])
+        self._last_frames = frames[-1:]
+        self._adopt(found)
+        if within_containers:
+            self._adopt(names.members(found))
+
+    def _adopt(self, found: Iterable[tuple[str, Any]]) -> None:
+        for name, value in found:
+            if issubclass(type(value), _HOLDERS) and (node := self.node_of(value)) is not None:
+                node._python_name = node._python_name or name
+                _note_given_name(node, value)
+
+
+def _identity(value: Any) -> Hashable:
+    """What stays the same about a value. `x[i] = v` gives x the identity of the op's result."""
+    if isinstance(value, Variable):
+        return value._entry or ("untracked", id(value._data))
+    return id(value)
+
+
+def _note_given_name(node: Node, holder: Any) -> None:
+    if isinstance(holder, Variable) and holder.name is not None:
+        node._holder, node._given_name = holder, holder.name
+
+
+def _as_data(call: Call, position: int) -> Array | None:
+    """The argument as an array if it gets a node, or None if it is written out like `axis=1`."""
+    value = call.values[position]
+    if isinstance(call.args[position], Variable):
+        return value
+    if type(value) is list and (
+        call.op.label(position) in _ARRAY_OPTIONS or position in call.op.operands(len(call.args))
+    ):
+        try:
+            value = np.asarray(value)
+        except (TypeError, ValueError):
+            return None
+    is_data = isinstance(value, np.ndarray) and value.ndim and dtypes.kind_of(value.dtype)
+    return np.asarray(value) if is_data else None
+
+
+def _same(a: Array, b: Array) -> bool:
+    return a is b or (a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b))).all()))

@@ -1,0 +1,213 @@
+"""Tape: a record of ops that can be printed, stepped through, drawn and timed."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from minigrad.autodiff.backward import BackwardPass
+from minigrad.autodiff.variable import Variable
+from minigrad.core import events
+from minigrad.core.entry import Entry
+from minigrad.core.state import current_mode, observing
+from minigrad.kernels.types import Array
+from minigrad.show import dot, files, graph, page
+from minigrad.show.files import FilePath
+from minigrad.show.listing import MOST_LINES, listing
+from minigrad.show.node import Node
+from minigrad.show.profile import Profile
+from minigrad.show.recorder import Recorder
+from minigrad.show.steps import Step, named_steps
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_DRAWN = 200  # values, in a picture or on a page
+_FORMATS = (".png", ".svg", ".pdf")
+
+
+class Tape:
+    """Keeps every op that runs on Variables in a `with` block, with its values and gradients.
+
+    >>> x = mg.Variable(3.0)
+    >>> with mg.Tape() as tape:
+    ...     y = x * x + 1
+    >>> y.backward()
+    >>> print(tape)
+    #  name  op         inputs  shape  value  grad
+       x     parameter          ()     3      6
+    1  v1    mul        x, x    ()     9      1
+    2  y     add        v1, 1   ()     10     1
+    """
+
+    def __init__(self) -> None:
+        self._recorder = Recorder()
+        self._attached = ExitStack()
+
+    def __enter__(self) -> Self:
+        if self._recorder.is_open:
+            raise RuntimeError("this Tape is recording already; make another to nest them")
+        self._recorder.open()
+        self._attached.enter_context(observing(self._recorder))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._attached.close()
+        self._recorder.close()
+
+    # Reading
+
+    def __len__(self) -> int:
+        return len(self._recorder.ops)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter([node for node in self._nodes() if node.kind == "op"])
+
+    def __getitem__(self, key: int | str | Variable) -> Node:
+        """The op at an index, as in a list; or the node with a label, or that of a Variable."""
+        nodes = self._nodes()
+        if isinstance(key, int | np.integer):
+            if not -len(self) <= key < len(self):
+                raise IndexError(f"index {key} is out of range for a tape of length {len(self)}")
+            return self._recorder.ops[key]
+        if isinstance(key, str):
+            found = next((node for node in nodes if node.label == key), None)
+        elif isinstance(key, Variable):
+            found = self._recorder.node_of(key)
+        else:
+            raise TypeError(f"a Tape takes an int, a label or a Variable, not {type(key).__name__}")
+        if found is None:
+            raise KeyError(f"{key if isinstance(key, str) else 'that Variable'} is not on the tape")
+        return found
+
+    @property
+    def inputs(self) -> list[Node]:
+        """The values that the ops read and did not make, in the order of first use."""
+        return [node for node in self._nodes() if node.kind != "op"]
+
+    def listing(self, limit: int | None = MOST_LINES) -> str:
+        """What `print(tape)` shows. With more than `limit` lines, the middle is folded away."""
+        if limit is not None and limit < 0:
+            raise ValueError(f"listing: limit must be None or at least 0, not {limit}")
+        return listing(self._nodes(), limit).as_text()
+
+    def __repr__(self) -> str:
+        return self.listing()
+
+    def _repr_html_(self) -> str:
+        return listing(self._nodes()).as_html()
+
+    def _nodes(self) -> list[Node]:
+        self._recorder.refresh()
+        return self._recorder.nodes
+
+    # Stepping
+
+    def steps(self, y: Variable, grad: Any = None, retain_graph: bool = False) -> Iterator[Step]:
+        """Run `y.backward(grad, retain_graph)` one op at a time. `.grad` changes at the very end.
+
+        It can be run again, or after `backward`. Then it fills in a `.grad` that has been cleared,
+        and does not add to the others a second time.
+
+        >>> x = mg.Variable(3.0)
+        >>> with mg.Tape() as tape:
+        ...     y = mg.sin(2 * x)
+        >>> [(step.op, step.shares[0].rule) for step in tape.steps(y)]
+        [('sin', 'lambda g, x: g * cos(x)'), ('mul', 'lambda g, x: g * x')]
+        """
+        _require_variable("steps", y)
+        y._root("steps")
+        recorder = self._recorder
+        backward = y._backward_pass(grad, {e: op.edges for e, op in recorder.log.ops.items()})
+        if not any(entry in recorder.made_by for entry, _ in backward.schedule):
+            raise ValueError("steps: no op on this tape leads to y; compute y in the with block")
+        recorder.refresh()
+        return named_steps(self._run(backward, retain_graph), recorder.made_by)
+
+    def _run(self, backward: BackwardPass, retain_graph: bool) -> Iterator[events.Step]:
+        log = self._recorder.log
+        log.begin_pass()
+        told_anyway = self._recorder in current_mode().observers
+        for step in backward.steps():
+            if not (told_anyway and self._recorder.is_open):
+                log.note(step)
+            yield step
+        if backward.schedule[0][0].edges is None:  # freed, so y has had its backward pass
+            backward.results = {e: g for e, g in backward.results.items() if _is_cleared(e)}
+        backward.commit(retain_graph)
+        log.forget_late()
+
+    def _rehearsal(self, start: tuple[Entry, Array] | None = None) -> Iterator[events.Step]:
+        """A pass that changes nothing: from `start`, or the latest pass's, or the last op."""
+        log = self._recorder.log
+        start = start or log.latest_start()
+        if start is None and log.ops:
+            last = next(reversed(log.ops))
+            if self._recorder.made_by[last].value.dtype.kind != "c":
+                start = last, np.ones(last.shape, last.dtype)
+        return log.rehearse(*start) if start else iter(())
+
+    def profile(self) -> Profile:
+        """Time and saved bytes for each op, forward and backward. It prints as a table.
+
+        If no backward pass was timed in the block or by `steps`, one is run that changes nothing.
+        """
+        made_by = self._recorder.made_by
+        seconds = self._recorder.log.seconds or {
+            made_by[step.entry]._key: step.seconds for step in self._rehearsal()
+        }
+        return Profile(self._recorder.ops, seconds)
+
+    # Pictures
+
+    def draw(self, path: FilePath | None = None) -> "Figure":
+        """A matplotlib figure of the tape, also saved if `path` ends in .png, .svg or .pdf."""
+        target = None if path is None else files.checked_path("draw", path)
+        if target and target.suffix.lower() not in _FORMATS:
+            raise ValueError(f"draw: {target.name!r} must end in one of {', '.join(_FORMATS)}")
+        arrows = graph.arrows_of("draw", self._recorder.nodes, MOST_DRAWN)
+        try:
+            import matplotlib  # noqa: F401 - optional, and slow to import
+        except ImportError as error:
+            raise ImportError(
+                "draw needs matplotlib: pip install matplotlib. to_html and to_dot work without it"
+            ) from error
+        from minigrad.show.figure import draw
+
+        figure = draw(self._nodes(), arrows)
+        if target:
+            files.write_whole(target, figure.rendered(target.suffix[1:].lower()))
+        return figure
+
+    def to_dot(self) -> str:
+        """The tape in Graphviz's DOT language."""
+        arrows = graph.arrows_of("to_dot", self._recorder.nodes, dot.MOST_VALUES)
+        return dot.to_dot(self._nodes(), arrows)
+
+    def to_html(self, path: FilePath, y: Variable | None = None, grad: Any = None) -> None:
+        """Write one self-contained page that steps through both passes. No `.grad` changes.
+
+        The backward pass starts at `y`; by default where the latest one did, or at the last op.
+        """
+        target = files.checked_path("to_html", path)
+        arrows = graph.arrows_of("to_html", self._recorder.nodes, MOST_DRAWN)
+        start = None
+        if y is not None or grad is not None:
+            y = _require_variable("to_html", y)
+            start = y._root("to_html"), y._seed("to_html", grad)
+            if start[0] not in self._recorder.made_by:
+                raise ValueError("to_html: no op on this tape made y; compute y in the with block")
+        steps = named_steps(self._rehearsal(start), self._recorder.made_by)
+        files.write_whole(target, page.page(self._nodes(), arrows, steps).encode())
+
+
+def _require_variable(caller: str, y: object) -> Variable:
+    if not isinstance(y, Variable):
+        raise TypeError(f"{caller}: y must be a Variable, not {type(y).__name__}")
+    return y
+
+
+def _is_cleared(entry: Entry) -> bool:
+    held = entry.slot.value if entry.slot else None
+    return held is None or (isinstance(held, np.ndarray) and not held.any())
