@@ -1,0 +1,68 @@
+"""Checking and converting what layers are given."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from minigrad.autodiff.variable import Variable
+from minigrad.core import dtypes
+from minigrad.core.op import Tensor
+from minigrad.kernels.types import DType, Shape
+from minigrad.nn.parameter import Parameter
+
+
+def float_dtype(dtype: Any) -> DType:
+    """`dtype` as a float dtype. None means float32."""
+    try:
+        resolved = np.dtype("float32" if dtype is None else dtype)
+    except TypeError:
+        raise TypeError(f"expected a float dtype such as np.float64, not {dtype!r}") from None
+    if not dtypes.is_float(resolved):
+        raise TypeError(f"a layer's dtype must be a float, not {resolved}")
+    return resolved
+
+
+def new_parameter(shape: Shape, dtype: Any) -> Parameter:
+    """A Parameter of zeros, for `reset_parameters` to fill."""
+    return Parameter(np.zeros(shape, float_dtype(dtype)))
+
+
+def layer_input(x: Any, weight: Variable | None) -> Tensor:
+    """A Variable as it is, and plain data in the dtype of the layer's `weight`.
+
+    NumPy makes float64 by default, which would otherwise widen a whole float32 model.
+    """
+    if isinstance(x, Variable):
+        return x
+    x = np.asarray(x)
+    if weight is None or x.dtype is weight.dtype or dtypes.kind_of(x.dtype) in ("c", ""):
+        return x
+    return dtypes.cast(x, weight.dtype)
+
+
+def check_size(layer: object, name: str, value: Any, least: int = 0) -> int:
+    """`value` as an integer of at least `least`."""
+    where = f"{type(layer).__name__}: {name}"
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{where} must be an integer, not {value!r}")
+    if value < least:
+        raise ValueError(f"{where} must be at least {least}, not {value}")
+    return operator.index(value)
+
+
+def check_fraction(layer: object, name: str, value: float) -> float:
+    """`value`, which must be from 0 to 1."""
+    if not 0 <= value <= 1:
+        raise ValueError(f"{type(layer).__name__}: {name} must be from 0 to 1, not {value}")
+    return value
+
+
+def check_choice(layer: object, name: str, value: Any, *supported: Any) -> Any:
+    """`value`, which must be one of `supported`. An option that we lack has only its default."""
+    if value not in supported:
+        raise ValueError(
+            f"{type(layer).__name__}: {name}={value!r} is not supported; "
+            f"use {' or '.join(map(repr, supported))}"
+        )
+    return value

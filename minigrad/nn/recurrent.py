@@ -1,0 +1,195 @@
+"""Recurrent layers. Each is one `_step` formula, in a loop that they share."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from minigrad.core.op import Tensor
+from minigrad.kernels.types import Shape
+from minigrad.nn import init
+from minigrad.nn.arguments import (
+    check_choice,
+    check_fraction,
+    check_size,
+    layer_input,
+    new_parameter,
+)
+from minigrad.nn.module import Module
+from minigrad.nn.parameter import Parameter
+from minigrad.ops.activations import relu, sigmoid
+from minigrad.ops.joins import concatenate, split, stack
+from minigrad.ops.network import dropout, linear
+from minigrad.ops.unary import tanh
+
+State = tuple[Tensor, ...]  # the hidden state, and for an LSTM the cell state
+
+
+class _Recurrent(Module):
+    _gates: ClassVar[int]
+    _states: ClassVar[int] = 1
+    weight_ih_l0: Parameter
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        *,
+        dtype: Any = None,
+    ) -> None:
+        check_choice(self, "proj_size", proj_size, 0)
+        self.input_size = check_size(self, "input_size", input_size, 1)
+        self.hidden_size = check_size(self, "hidden_size", hidden_size, 1)
+        self.num_layers = check_size(self, "num_layers", num_layers, 1)
+        self.dropout = check_fraction(self, "dropout", dropout)
+        if dropout and num_layers == 1:
+            raise ValueError(
+                f"{type(self).__name__}: dropout acts between layers, so with num_layers=1 it "
+                "would do nothing; put an nn.Dropout after this layer"
+            )
+        self.bias, self.batch_first, self.bidirectional = bias, batch_first, bidirectional
+        rows = self._gates * hidden_size
+        for layer in range(num_layers):
+            width = hidden_size * len(self._directions) if layer else input_size
+            shapes: dict[str, Shape] = {
+                "weight_ih": (rows, width),
+                "weight_hh": (rows, hidden_size),
+            }
+            if bias:
+                shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)}
+            for direction in self._directions:
+                for name, shape in shapes.items():
+                    setattr(self, f"{name}_l{layer}{direction}", new_parameter(shape, dtype))
+        self.reset_parameters()
+
+    @property
+    def _directions(self) -> tuple[str, ...]:
+        return ("", "_reverse") if self.bidirectional else ("",)
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        init.fan_in_uniform_(self.hidden_size, *self.parameters(recurse=False))
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        """The next state, given the linear maps of this input and of the last hidden state."""
+        raise NotImplementedError
+
+    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+        x = self._time_first(layer_input(input, self.weight_ih_l0))
+        starts = self._initial_state(hx, x)
+        finals: list[State] = []
+        for layer in range(self.num_layers):
+            if layer:
+                x = dropout(x, self.dropout, self.training)
+            outputs = []
+            for direction in self._directions:
+                start = tuple(part[len(finals)] for part in starts)
+                output, final = self._scan(x, start, f"_l{layer}{direction}")
+                outputs.append(output)
+                finals.append(final)
+            x = concatenate(outputs, -1) if self.bidirectional else outputs[0]
+        state = tuple(stack(parts) for parts in zip(*finals, strict=True))
+        output = x.swapaxes(0, 1) if self.batch_first and x.ndim == 3 else x
+        return output, state if self._states > 1 else state[0]
+
+    def _scan(self, x: Tensor, state: State, suffix: str) -> tuple[Tensor, State]:
+        """One layer in one direction: its hidden state at each time, and its last state."""
+        w_ih, w_hh = getattr(self, f"weight_ih{suffix}"), getattr(self, f"weight_hh{suffix}")
+        b_ih, b_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
+        from_inputs = linear(x, w_ih, b_ih)  # all times in one product
+        order = -1 if suffix.endswith("_reverse") else 1
+        hidden = []
+        for time in range(len(x))[::order]:
+            state = self._step(from_inputs[time], linear(state[0], w_hh, b_hh), state)
+            hidden.append(state[0])
+        return stack(hidden[::order]), state
+
+    def _time_first(self, input: Tensor) -> Tensor:
+        x = input.swapaxes(0, 1) if self.batch_first and input.ndim == 3 else input
+        if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not len(x):
+            axes = "batch, time" if self.batch_first else "time, batch"
+            raise ValueError(
+                f"{type(self).__name__}: the input must have shape ({axes}, {self.input_size}) or "
+                f"(time, {self.input_size}), with at least one time, not {input.shape}"
+            )
+        return x
+
+    def _initial_state(self, hx: Any, x: Tensor) -> State:
+        shape = (self.num_layers * len(self._directions), *x.shape[1:-1], self.hidden_size)
+        if hx is None:
+            return (np.zeros(shape, self.weight_ih_l0.dtype),) * self._states
+        if self._states > 1 and not (isinstance(hx, tuple | list) and len(hx) == 2):
+            raise ValueError(f"{type(self).__name__}: hx must be a pair (h, c), each {shape}")
+        state = tuple(layer_input(s, self.weight_ih_l0) for s in (hx if self._states > 1 else [hx]))
+        for part in state:
+            if part.shape != shape:
+                raise ValueError(
+                    f"{type(self).__name__}: a state of shape {part.shape} must have the shape "
+                    f"(layers · directions, batch, hidden_size), here {shape}"
+                )
+        return state
+
+
+class RNN(_Recurrent):
+    """h = tanh or relu of a linear map of x and h. Returns (h at every time, the last h).
+
+    The input has shape (time, batch, features), or (batch, time, features) if `batch_first`.
+    """
+
+    _gates = 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        dtype: Any = None,
+    ) -> None:
+        self.nonlinearity = check_choice(self, "nonlinearity", nonlinearity, "tanh", "relu")
+        options = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(input_size, hidden_size, *options, dtype=dtype)
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        activation = tanh if self.nonlinearity == "tanh" else relu
+        return (activation(from_input + from_hidden),)
+
+
+class GRU(_Recurrent):
+    """A gated recurrent unit. It is called as `RNN` is."""
+
+    _gates = 3
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        x_reset, x_update, x_new = split(from_input, 3, -1)
+        h_reset, h_update, h_new = split(from_hidden, 3, -1)
+        reset, update = sigmoid(x_reset + h_reset), sigmoid(x_update + h_update)
+        new = tanh(x_new + reset * h_new)
+        return (new + update * (state[0] - new),)
+
+
+class LSTM(_Recurrent):
+    """Long short-term memory. It is called as `RNN` is, but its state is a pair (h, c).
+
+    >>> output, (h, c) = mg.nn.LSTM(3, 4, num_layers=2)(np.ones((7, 5, 3)))
+    >>> output.shape, h.shape
+    ((7, 5, 4), (2, 5, 4))
+    """
+
+    _gates = 4
+    _states = 2
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        write, forget, new, read = split(from_input + from_hidden, 4, -1)
+        cell = sigmoid(forget) * state[1] + sigmoid(write) * tanh(new)
+        return sigmoid(read) * tanh(cell), cell

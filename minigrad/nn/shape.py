@@ -1,0 +1,41 @@
+"""Modules that leave the values as they are."""
+
+import math
+from typing import Any
+
+from minigrad.core.op import Tensor, as_tensor
+from minigrad.kernels.addressing import check_axis
+from minigrad.nn.module import Module
+
+
+class Identity(Module):
+    """Returns its input. It can stand in for any layer, so it takes any arguments."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input
+
+
+class Flatten(Module):
+    """Merge the axes from `start_dim` to `end_dim`: by default, all but the batch axis.
+
+    >>> mg.nn.Flatten()(np.zeros((5, 2, 3))).shape
+    (5, 6)
+    """
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim, self.end_dim = start_dim, end_dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        x = as_tensor(input)
+        try:
+            start, end = check_axis(self.start_dim, x.ndim), check_axis(self.end_dim, x.ndim) + 1
+        except ValueError:
+            start = end = 0
+        if start >= end:
+            raise ValueError(
+                f"Flatten: shape {x.shape} has no axes from {self.start_dim} to {self.end_dim}"
+            )
+        return x.reshape((*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:]))
