@@ -8,6 +8,10 @@ from minigrad.kernels.patches import Patches
 from minigrad.kernels.types import Array
 
 _LARGEST_GRID = (12, 10)  # rows and columns; anything larger is shown as abridged text
+# Colours come from the notebook's theme, but for a red that reads on light and on dark.
+_TABLE = '<table style="margin:0;border-collapse:collapse;font-family:monospace;color:inherit">'
+_CELL = '<td style="padding:.15em .6em;text-align:right;border:1px solid #8884">'
+_GRADIENT_STYLE = ' style="color:#d9482b"'
 
 
 def _details(array: Array, entry: Entry | None, name: str | None) -> list[str]:
@@ -33,8 +37,8 @@ def _grid(array: Array) -> str:
     if rows.ndim > 2 or any(np.greater(rows.shape, _LARGEST_GRID)) or rows.size == 0:
         return f"<pre>{np.array2string(array, precision=4, threshold=100)}</pre>"
     spec = ".4g" if dtypes.kind_of(array.dtype) in "fc" else ""
-    cells = ("".join(f"<td>{value:{spec}}</td>" for value in row) for row in rows.tolist())
-    return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
+    cells = ("".join(f"{_CELL}{value:{spec}}</td>" for value in row) for row in rows.tolist())
+    return f"{_TABLE}{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
 
 
 def as_html(
@@ -50,8 +54,11 @@ def as_html(
         panels[f"grad, in rows {np.array2string(index, threshold=12)}"] = _grid(rows)
     elif grad is not None:
         panels["grad"] = _grid(np.asarray(grad))
-    body = "".join(f"<div><em>{title}</em>{grid}</div>" for title, grid in panels.items())
+    body = "".join(
+        f"<div{'' if title == 'data' else _GRADIENT_STYLE}><em>{title}</em>{grid}</div>"
+        for title, grid in panels.items()
+    )
     return (
         f"<div><code>{html.escape(f'{kind}({heading})')}</code>"
-        f'<div style="display:flex;gap:2em">{body}</div></div>'
+        f'<div style="display:flex;flex-wrap:wrap;gap:.5em 2em">{body}</div></div>'
     )

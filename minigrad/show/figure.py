@@ -53,14 +53,14 @@ class _Grid:
 
     @property
     def width(self) -> float:
-        return graph.span(self.lines()[0]) * self.size + 6
+        return graph.span(self.lines()[0]) * self.size + 10
 
     @property
     def height(self) -> float:
         return len(self.cells) * LINE + PAD
 
     def lines(self) -> list[str]:
-        return [" ".join(cell.rjust(self.cell) for cell in row) for row in self.cells]
+        return ["  ".join(cell.rjust(self.cell) for cell in row) for row in self.cells]
 
     def draw(self, axes: Axes, middle: float, top: float) -> None:
         left = middle - graph.span(self.lines()[0]) * self.size / 2
@@ -68,10 +68,10 @@ class _Grid:
             _write(axes, left, top + PAD / 2 + (row + 0.5) * LINE, line, self.size, self.colour)
         if self.tints is None:
             return
-        half = graph.span(" ") * self.size / 2
-        pitch, squares, colours = 2 * half * (self.cell + 1), [], []
+        space = graph.span(" ") * self.size
+        pitch, squares, colours = space * (self.cell + 2), [], []
         for (row, column), strength in np.ndenumerate(self.tints):
-            x, y = left - half + column * pitch, top + PAD / 2 + row * LINE
+            x, y = left - space + column * pitch, top + PAD / 2 + row * LINE
             squares.append([(x, y), (x + pitch, y), (x + pitch, y + LINE), (x, y + LINE)])
             is_gradient = self.colour == GRADIENT
             colours.append(to_rgba(self.colour, 0.03 + 0.24 * strength if is_gradient else 0.05))
@@ -94,7 +94,7 @@ class _Box:
                 grid.cell = max(other.cell for other in self.grids)
         shape_width = graph.span(f" {self.shape}") * SMALL_SIZE if self.shape else 0
         width = max(graph.span(self.name) * NAME_SIZE + shape_width, *(g.width for g in self.grids))
-        length = max(16, int(width / graph.span(" ") / TEXT_SIZE))
+        length = max(24, int(width / graph.span(" ") / TEXT_SIZE))
         self.formula = graph.wrapped(fonts.drawable(node.formula), length) if node.op else []
         self.width = max([width, 44, *(graph.span(f) * TEXT_SIZE for f in self.formula)]) + 2 * PAD
         self.head = 24 + LINE * len(self.formula)
@@ -129,7 +129,8 @@ def draw(nodes: Sequence[Node], arrows: Sequence[Arrow]) -> TapeFigure:
     dpi = 72 * min(
         2.0, _LONGEST_SIDE / max(width, height), math.sqrt(_MOST_PIXELS / width / height)
     )
-    figure = TapeFigure((width / 72, height / 72), dpi, facecolor="white", layout="none")
+    figure = TapeFigure((width / 72, height / 72), dpi, facecolor="white")
+    figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set(xlim=(-MARGIN, width - MARGIN), ylim=(height - MARGIN, -MARGIN))
     axes.set_axis_off()

@@ -6,7 +6,7 @@ arrives in those. A parameter's own `.grad` would not do: it adds up, and is cle
 """
 
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +36,6 @@ class GradientLog:
         self.seconds: dict[int, float] = {}
         self._gradients: dict[int, Array] = {}
         self._start: tuple[Entry, Array] | None = None
-        self._reached: set[int] = set()  # by the pass under way
         self._late: dict[Entry, dict[Entry, Array]] = {}  # unsettled passes, by newest entry
         self._arriving: dict[Entry, Array] = {}
         self._watched: dict[int, Entry] = {}  # by entry number
@@ -55,32 +54,34 @@ class GradientLog:
         self._settle()
         return self._start
 
-    def begin_pass(self) -> None:
-        """The steps that follow belong to a new pass."""
-        self._settle()
-        self._reached = set()
-
-    def note(self, step: Step) -> None:
-        """Take in one step of a pass."""
+    def note(self, step: Step, so_far: dict[int, Array]) -> None:
+        """Take in one step. `so_far` starts empty for each pass, and collects its gradients."""
         op = self.ops.get(step.entry)
         if op is None:
             return
-        if not self._reached:
+        if not so_far:
+            self._settle()
             self._start = step.entry, step.gradient
-        self._reached.add(op.key)
-        self._gradients[op.key], self.seconds[op.key] = step.gradient, step.seconds
-        self._note_inputs(step)
+        so_far[op.key] = self._gradients[op.key] = step.gradient
+        self.seconds[op.key] = step.seconds
+        for key in self._add_shares(step, so_far):
+            self._gradients[key] = so_far[key]
 
-    def _note_inputs(self, step: Step) -> None:
-        # Not the leaf's own step: one that was updated in place is a node for each of its values.
+    def _add_shares(self, step: Step, totals: dict[int, Array]) -> list[int]:
+        """Add to the totals of the inputs that `step` reaches, and return their keys."""
+        # Not from a leaf's own step: one that was updated in place is a node for each value.
+        keys = []
         for share in step.shares:
             key = self.ops[step.entry].inputs.get(share.rule.position)
-            if key in self._reached:
+            if key in totals:
                 with np.errstate(all="ignore"):
-                    self._gradients[key] = np.asarray(self._gradients[key] + share.gradient)
+                    totals[key] = np.asarray(totals[key] + share.gradient)
             elif key is not None:
-                self._reached.add(key)
-                self._gradients[key] = share.gradient
+                totals[key] = share.gradient
+            else:
+                continue
+            keys.append(key)
+        return keys
 
     def rehearse(self, root: Entry, seed: Array) -> Iterator[Step]:
         """The steps of the recorded ops behind `root`. Nothing is changed or told of them."""
@@ -127,15 +128,22 @@ class GradientLog:
             arrived = self._late.pop(newest)
             self._start = newest, arrived[newest]
             self._gradients.update({self.ops[entry].key: g for entry, g in arrived.items()})
-            self._share_out(_unobserved(self._last_hops(arrived), arrived))
-            if any(np.isnan(self._gradients[key]).any() for key in self._reached):
-                # It may be at a discarded element, which only a whole pass can tell.
-                self._share_out(self.rehearse(newest, arrived[newest]))
-            for entry, op in self.ops.items():
-                if entry.slot is None and entry.number in self._watched:
-                    # Its slot was moved, so the sums of its inputs lack a part.
-                    for key in self._reached.intersection(op.inputs.values()):
-                        self._gradients.pop(key, None)
+            self._gradients.update(self._input_gradients(newest, arrived))
+
+    def _input_gradients(self, newest: Entry, arrived: dict[Entry, Array]) -> dict[int, Array]:
+        totals = self._totals(_unobserved(self._last_hops(arrived), arrived))
+        if any(np.isnan(total).any() for total in totals.values()):
+            # The NaN may be at a discarded element, which only a whole pass can tell.
+            steps = list(self.rehearse(newest, arrived[newest]))
+            if len(steps) == len(arrived) and all(
+                np.array_equal(s.gradient, arrived.get(s.entry, ()), equal_nan=True) for s in steps
+            ):
+                totals = self._totals(steps)
+        for entry in self._watched.values():
+            if entry.slot is None:  # it was moved, so the sums of this op's inputs lack a part
+                for key in self.ops[entry].inputs.values():
+                    totals.pop(key, None)
+        return totals
 
     def _last_hops(self, arrived: Mapping[Entry, Array]) -> Schedule:
         """The edges that lead from the ops that a pass reached to the tape's inputs."""
@@ -146,10 +154,11 @@ class GradientLog:
         ]
         return [(entry, edges) for entry, edges in hops if edges]
 
-    def _share_out(self, steps: Iterator[Step]) -> None:
-        self._reached = set()
+    def _totals(self, steps: Iterable[Step]) -> dict[int, Array]:
+        totals: dict[int, Array] = {}
         for step in steps:
-            self._note_inputs(step)
+            self._add_shares(step, totals)
+        return totals
 
 
 def _unobserved(schedule: Schedule, seeds: dict[Entry, Array]) -> Iterator[Step]:

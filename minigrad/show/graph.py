@@ -89,10 +89,12 @@ def span(line: str) -> float:
 
 def wrapped(formula: str, length: int) -> list[str]:
     """A formula in lines of about `length` characters, broken between arguments."""
+    if len(formula) <= length:
+        return [formula]
     lines: list[str] = []
     for word in formula.replace(", ", ",\n").replace("(", "(\n", 1).split("\n"):
         space = "" if not lines or lines[-1].endswith("(") else " "
-        if lines and len(lines[-1] + space + word) <= length:
+        if space and len(lines[-1] + space + word) <= length:
             lines[-1] += space + word
         else:
             lines.append(" " * bool(lines) + word)

@@ -7,15 +7,14 @@ from typing import Any, Literal, TypeAlias
 from minigrad.autodiff.variable import Variable
 from minigrad.core.entry import Entry
 from minigrad.core.events import Call, SourceLine
-from minigrad.core.ownership import IMMUTABLE, read_only
+from minigrad.core.ownership import read_only
 from minigrad.kernels.types import Array, Shape
 from minigrad.show import text
+from minigrad.show.arguments import written_arguments
 from minigrad.show.gradient_log import GradientLog
 
 # "earlier" is a tracked value that no op on this tape made.
 Kind: TypeAlias = Literal["op", "parameter", "constant", "earlier"]
-
-MOST_ARGUMENTS = 8  # that are written out
 
 
 class Node:
@@ -38,12 +37,12 @@ class Node:
     @property
     def name(self) -> str | None:
         """The Variable's `.name`; failing that, the Python variable that held it; or None."""
-        holder = self._holder
-        if isinstance(holder, Variable) and holder.name is not None:
-            moved_on = holder._entry is not self._entry
-            if not (moved_on and self._given_name):
-                return holder.name
-        return self._given_name or self._python_name
+        given, holder = self._given_name, self._holder
+        if isinstance(holder, Variable) and (holder._entry is self._entry or not given):
+            given = holder.name  # unless `x += 1` has since made it another value
+        if given and self._python_name and self._python_name.endswith(f".{given}"):
+            return self._python_name  # "model[0].weight" says which "weight"
+        return given or self._python_name
 
     @property
     def op(self) -> str | None:
@@ -85,28 +84,8 @@ class Node:
         """The op's arguments as text, without those that were left at their defaults."""
         if self._call is None:
             return ""
-        op, values = self._call.op, self._call.values
-        named, defaults = len(op.parameters.names), op.parameters._defaults
-        # As in a call, the values of *args come before the options.
-        positions = [*range(named, min(len(values), named + MOST_ARGUMENTS)), *range(named)]
-        if op.parameters.variadic and not op.builtin:
-            positions.sort()
-        operands, written = op.operands(len(values)), []
-        for position in positions:
-            value = values[position]
-            if position in self._inputs:
-                written.append(self._inputs[position].label)
-            elif position < named and _is_default(value, defaults[position]):
-                continue
-            elif position >= named or (
-                position in operands and defaults[position] is not None  # None marks an option
-            ):
-                written.append(text.literal(value))
-            else:
-                written.append(f"{op.label(position)}={text.literal(value)}")
-            if position == named + MOST_ARGUMENTS - 1 and position + 1 < len(values):
-                written.append(f"{len(values) - position - 1:,} more")
-        return ", ".join(written)
+        labels = {position: node.label for position, node in self._inputs.items()}
+        return written_arguments(self._call, labels)
 
     @property
     def formula(self) -> str:
@@ -115,7 +94,3 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.label} = {self.formula}, shape {self.shape}>"
-
-
-def _is_default(value: Any, default: Any) -> bool:
-    return type(value) in IMMUTABLE and type(default) in IMMUTABLE and value == default

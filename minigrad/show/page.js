@@ -184,12 +184,12 @@ function forwardPanel({ node: key, code, inputs, rules, links }) {
   const operand = (k) =>
     figure(nodes[k].label, nodes[k].value, "", k === links?.input ? link.input : undefined);
   const kept = rules.flatMap(([input, rule]) =>
-    [html("p", "", `Kept for the way back: the rule for ${input}`), source(rule)]);
+    [html("p", "", "Kept for the way back, the rule for ", html("code", "", input)), source(rule)]);
   return [
     title(equation(node), code, "code"),
     html("div", "columns",
-      flow(...few(inputs, operand), sign("→"), figure(node.label, node.value, "", link.result)),
-      html("div", "rules", ...(kept.length ? kept : [html("p", "", "Untracked: nothing is kept.")]))),
+      html("div", "rules kept", ...(kept.length ? kept : [html("p", "", "Untracked, so no rule is kept")])),
+      flow(...few(inputs, operand), sign("→"), figure(node.label, node.value, "", link.result))),
   ];
 }
 
@@ -217,7 +217,7 @@ function backwardPanel(frame) {
   }
   const arrays = frame.saved.filter((saved) => "node" in saved).map(({ name, node: key }) => {
     const { label, value } = nodes[key];
-    return figure(name === label ? name : `${name} = ${label}`, value);
+    return figure(name === label ? name : `${name} (here ${label})`, value);
   });
   const options = frame.saved.filter((saved) => "text" in saved).map((s) => `${s.name} = ${s.text}`);
   const share = figure(`${receiver.label} receives`, frame.share, "gradient share", landing);
@@ -229,7 +229,9 @@ function backwardPanel(frame) {
     title(equation(node), `sends gradient back to ${receiver.label}`),
     html("div", "columns",
       html("div", "rules",
-        html("p", "", `The rule for ${frame.input}`),
+        html("p", "", "The rule of ", html("code", "", frame.signature),
+          " for ", html("code", "", frame.input),
+          frame.input !== receiver.label && ` (here ${receiver.label})`),
         source(frame.rule),
         options.length > 0 && html("p", "code", options.join(", ")),
         frame.summed && html("p", "",
@@ -245,6 +247,15 @@ function resultPanel() {
     title("The gradients", "Every op has had its turn."),
     flow(...few(inputs, (key) => figure(`grad of ${nodes[key].label}`, totals.get(key), "gradient"))),
   ];
+}
+
+// Makes the grids as large as fits, for the back of the room.
+function fitPanel() {
+  const panel = byId("panel");
+  for (const zoom of [1.3, 1.2, 1.1, 1, 0.9, 0.8]) {
+    panel.style.setProperty("--zoom", zoom);
+    if (panel.scrollHeight <= panel.clientHeight) break;
+  }
 }
 
 // Stepping
@@ -268,6 +279,9 @@ function show(index) {
   byId("back").disabled = current === 0;
   byId("next").disabled = current === frames.length - 1;
   byId("panel").replaceChildren(...frame.panel(frame));
+  fitPanel();
+  // A def that is too tall opens at its end, where the mathematics is.
+  for (const rule of document.querySelectorAll("pre.long")) rule.scrollTop = rule.scrollHeight;
   lightGraph(frame, current);
 }
 
@@ -297,6 +311,7 @@ byId("next").addEventListener("click", () => show(current + 1));
 byId("panel").addEventListener("mouseover", showLinked);
 document.addEventListener("keydown", onKey);
 window.addEventListener("resize", fitGraph);
+window.addEventListener("resize", fitPanel);
 drawLegend();
 fitGraph();
 show(0);

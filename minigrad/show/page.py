@@ -58,7 +58,7 @@ def page(nodes: Sequence[Node], arrows: Sequence[Arrow], steps: Iterable[Step]) 
 
 def _box(node: Node, gradient: str) -> Json:
     value, shape = _grid(node.value), graph.shape_text(node)
-    lines = graph.wrapped(node.formula, 20) if node.op else []
+    lines = graph.wrapped(node.formula, 24) if node.op else []
     widths = [graph.span(line) * 12 for line in [*lines, value["brief"], gradient]]
     width = max(graph.span(node.label) * 15 + graph.span(f" {shape}") * 11, 48, *widths) + 18
     head = 25 + 15 * len(lines)
@@ -106,6 +106,7 @@ def _backward_frames(step: Step) -> Iterable[Json]:
             "receiver": share.node._key,
             "position": share._engine.rule.position,
             "input": share.input,
+            "signature": _signature(step.node),
             "rule": share.rule,
             "g": _grid(step.gradient),
             "saved": [
@@ -121,6 +122,14 @@ def _backward_frames(step: Step) -> Iterable[Json]:
             "origins": None if origins is None else _shown(origins),
             "landings": None if origins is None else _landings(origins, share.gradient, rows),
         }
+
+
+def _signature(node: Node) -> str:
+    """The op with its own names for its arguments, which are the names that its rules use."""
+    assert node._call is not None
+    parameters = node._call.op.parameters
+    names = [*parameters.names, *([f"*{parameters.variadic}"] if parameters.variadic else [])]
+    return f"{text.printable(node.op)}({', '.join(names)})"
 
 
 def _matrix(array: Array) -> Array:

@@ -31,6 +31,7 @@ class Recorder(Observer):
         self.is_open = False
         self._latest: dict[Hashable, Node] = {}  # by `_identity`
         self._pinned: list[Any] = []  # so that no id in `_latest` is used again
+        self._pass: dict[int, Array] = {}  # the gradients of the pass under way
         self._block: FrameType | None = None  # the frame of the `with` statement
         self._last_frames: list[FrameType] = []
 
@@ -74,12 +75,11 @@ class Recorder(Observer):
             self.log.add(call.entry, node._key, call.edges, outside)
 
     def on_backward(self, root: Entry) -> None:
-        if self.is_open:
-            self.log.begin_pass()
+        self._pass = {}
 
     def on_step(self, step: Step) -> None:
         if self.is_open:
-            self.log.note(step)
+            self.log.note(step, self._pass)
 
     def _input(self, arg: Any, array: Array, role: str) -> Node:
         node = self.node_of(arg)

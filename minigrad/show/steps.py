@@ -64,11 +64,15 @@ class Share:
             yield name, nodes.get(wish.place) if is_value else None, value  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        lines = _hanging(f"rule for {self.input}: ", self.rule)
+        here = "" if self.input == self.name else f" (here {self.name})"
+        rule = self.rule.splitlines()
+        lines = [f"rule for {self.input}{here}:", *(f"    {line}" for line in rule)]
+        if len(rule) == 1:
+            lines = [f"{lines[0]} {rule[0]}"]
         given = [
             f"{name} = {text.literal(value)}"
             if node is None or node.label == name
-            else f"{name} = {node.label} = {text.literal(value)}"
+            else f"{name} = {text.literal(value)} (from {node.label})"
             for name, node, value in self.bindings()
         ]
         if given:

@@ -10,7 +10,7 @@ from minigrad.autodiff.backward import BackwardPass
 from minigrad.autodiff.variable import Variable
 from minigrad.core import events
 from minigrad.core.entry import Entry
-from minigrad.core.state import current_mode, observing
+from minigrad.core.state import observing
 from minigrad.kernels.types import Array
 from minigrad.show import dot, files, graph, page
 from minigrad.show.files import FilePath
@@ -127,11 +127,9 @@ class Tape:
 
     def _run(self, backward: BackwardPass, retain_graph: bool) -> Iterator[events.Step]:
         log = self._recorder.log
-        log.begin_pass()
-        told_anyway = self._recorder in current_mode().observers
+        so_far: dict[int, Array] = {}
         for step in backward.steps():
-            if not (told_anyway and self._recorder.is_open):
-                log.note(step)
+            log.note(step, so_far)
             yield step
         if backward.schedule[0][0].edges is None:  # freed, so y has had its backward pass
             backward.results = {e: g for e, g in backward.results.items() if _is_cleared(e)}
