@@ -66,7 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The state that `save` wrote; or, of any other safetensors file, a dict of its arrays."""
     content, where = Path(path).read_bytes(), f"load: {os.fspath(path)!r}"
     try:
-        stored = dict(safetensors.deserialize(content))
+        stored = dict(safetensors.deserialize(content))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise ValueError(f"{where} {_diagnosis(content)} ({error})") from None
     metadata = json.loads(content[8 : 8 + _header_size(content)]).get(_METADATA) or {}

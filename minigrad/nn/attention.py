@@ -103,6 +103,8 @@ class MultiheadAttention(Module):
         q, k, v = map(self._split_heads, self._project(inputs))
         mask = self._mask(attn_mask, key_padding_mask, (*q.shape[:-1], k.shape[-2]))
         weights = attention_weights(q, k, mask, is_causal, None)
+        if weights.dtype != q.dtype == k.dtype:  # a wider mask must not widen the output
+            weights = weights.astype(q.dtype)
         weights = dropout(weights, self.dropout, self.training)
         output = self.out_proj(self._join_heads(weights @ v))
         if not need_weights:
