@@ -18,14 +18,16 @@ def written_arguments(call: Call, labels: Mapping[int, str]) -> str:
     """Such as "h, axis=1". `labels` stand for the arguments that are nodes, by position."""
     op, values, defaults = call.op, call.values, _defaults(call.op)
     named = len(op.parameters.names)
-    operands = op.operands(named)
+    # Whatever comes before an array is written without its name, as Python would have it.
+    arrays = [p for p in op.operands(named) if op.label(p) not in defaults]
+    last_array = max([*arrays, *(p for p in range(named) if p in labels)], default=-1)
     options = []
     for position, (name, value) in enumerate(zip(op.parameters.names, values, strict=False)):
         if position in labels:
             options.append(labels[position])
-        elif name not in defaults:
-            options.append(literal(value) if position in operands else f"{name}={literal(value)}")
-        elif not (type(value) in IMMUTABLE and value == defaults[name]):
+        elif position <= last_array:
+            options.append(literal(value))
+        elif not (name in defaults and type(value) in IMMUTABLE and value == defaults[name]):
             options.append(f"{name}={literal(value)}")
     end = min(len(values), named + MOST_VARIADIC)
     rest = [labels.get(position) or literal(values[position]) for position in range(named, end)]

@@ -22,6 +22,7 @@ from minigrad.show.node import Node
 
 NAME_SIZE, TEXT_SIZE, SMALL_SIZE = 14.0, 11.0, 10.0
 LINE, PAD, MARGIN, LEGEND = 15.0, 8.0, 14.0, 30.0
+MOST_WITH_GRIDS = 40  # boxes; in a larger picture nobody could read the cells
 _DASHES = (0, (3.5, 2.5))
 _LONGEST_SIDE, _MOST_PIXELS = 30_000, 20e6
 
@@ -42,8 +43,8 @@ class TapeFigure(Figure):
 class _Grid:
     """The values or the gradient in a box: all of a small array, or the range of a large one."""
 
-    def __init__(self, array: Array, colour: str) -> None:
-        cells = graph.cells_of(array)
+    def __init__(self, array: Array, colour: str, in_full: bool) -> None:
+        cells = graph.cells_of(array) if in_full or array.size == 1 else None
         self.colour = colour
         self.tints = graph.strengths(np.atleast_2d(array)) if cells and array.ndim else None
         self.size = SMALL_SIZE if array.ndim else NAME_SIZE - 1
@@ -83,12 +84,12 @@ class _Grid:
 class _Box:
     """A node: a coloured head with its name and formula, then its values, then its gradient."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, in_full: bool) -> None:
         self.key, self.look = node._key, graph.LOOKS[graph.look_of(node)]
         self.name, self.shape = fonts.drawable(node.label), graph.shape_text(node)
-        self.grids = [_Grid(node.value, INK)]
+        self.grids = [_Grid(node.value, INK, in_full)]
         if node.grad is not None:
-            self.grids.append(_Grid(node.grad, GRADIENT))
+            self.grids.append(_Grid(node.grad, GRADIENT, in_full))
         for grid in self.grids:  # so that each gradient is under its value
             if grid.tints is not None:
                 grid.cell = max(other.cell for other in self.grids)
@@ -121,7 +122,7 @@ class _Box:
 
 def draw(nodes: Sequence[Node], arrows: Sequence[Arrow]) -> TapeFigure:
     """A figure just large enough for the graph and its legend."""
-    boxes = [_Box(node) for node in nodes]
+    boxes = [_Box(node, len(nodes) <= MOST_WITH_GRIDS) for node in nodes]
     layout = arrange([(b.width, b.height) for b in boxes], [(a.source, a.target) for a in arrows])
     legend = _legend(nodes)
     width = max(layout.width, sum(room for *_, room in legend)) + 2 * MARGIN

@@ -22,7 +22,8 @@ def user_frames(outermost: FrameType | None) -> list[FrameType]:
     frame = inspect.currentframe()
     while frame is not None:
         # By the code's own file too, since a doctest borrows the name of its module.
-        if not (_is_ours(frame.f_globals.get("__name__")) and frame.f_code.co_filename[0] != "<"):
+        module, file = frame.f_globals.get("__name__"), frame.f_code.co_filename
+        if not _is_ours(module) or file.startswith("<"):
             frames.append(frame)
             if frame is outermost:
                 return frames[::-1]
@@ -53,7 +54,11 @@ def members(found: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
                     if type(key) in (int, str):
                         yield f"{name}[{key!r}]", item
         elif any(_is_ours(c.__module__) and "named_parameters" in vars(c) for c in kind.__mro__):
-            for path, parameter in value.named_parameters():
+            try:
+                parameters = list(value.named_parameters())
+            except Exception:  # a model that is half built must not fail the user's op
+                continue
+            for path, parameter in parameters:
                 steps = (f"[{part}]" if part.isdigit() else f".{part}" for part in path.split("."))
                 yield (name + "".join(steps)).removeprefix("self."), parameter
 

@@ -104,7 +104,7 @@ def _backward_frames(step: Step) -> Iterable[Json]:
         yield {
             "node": step.node._key,
             "receiver": share.node._key,
-            "position": share._engine.rule.position,
+            "position": share._rule.position,
             "input": share.input,
             "signature": _signature(step.node),
             "rule": share.rule,
@@ -199,7 +199,7 @@ def _origins(node: Node, position: int) -> Array | None:
 def _checked_origins(step: Step, share: Share) -> Array | None:
     """Where each element of g lands, if adding them up there is indeed all that happened."""
     size = share.gradient.size
-    origins = _origins(step.node, share._engine.rule.position)
+    origins = _origins(step.node, share._rule.position)
     if origins is None and share.summed_from and 0 < step.gradient.size <= _LARGEST_TRACED:
         origins = np.broadcast_to(np.arange(size).reshape(share.node.shape), share.summed_from)
     if origins is None:

@@ -134,9 +134,8 @@ def _as_data(call: Call, position: int) -> Array | None:
     value = call.values[position]
     if isinstance(call.args[position], Variable):
         return value
-    if type(value) is list and (
-        call.op.label(position) in _ARRAY_OPTIONS or position in call.op.operands(len(call.args))
-    ):
+    name = call.op.label(position).partition("[")[0] if type(value) is list else None
+    if name in _ARRAY_OPTIONS or name in call.op.rule_functions:
         try:
             value = np.asarray(value)
         except (TypeError, ValueError):

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import events
-from minigrad.core.entry import Entry
+from minigrad.core.entry import Edge, Entry
 from minigrad.core.ownership import read_only
+from minigrad.core.rule import OUT, Rule
 from minigrad.kernels.types import Array, Shape
 from minigrad.show import text
 from minigrad.show.node import Node
 from minigrad.show.rule_source import rule_source
+
+MOST_SHARES = 12  # that a step prints
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +29,11 @@ class Share:
     before: Array | None  # what the node had received already, if it is used more than once
     total: Array
     _op: Node
-    _engine: events.Share
+    _edge: Edge
+
+    @property
+    def _rule(self) -> Rule:
+        return self._edge[1]
 
     @property
     def name(self) -> str:
@@ -36,14 +43,12 @@ class Share:
     @property
     def rule(self) -> str:
         """The rule that gave `gradient`, as it is written in the source."""
-        return rule_source(self._engine.rule.function)
+        return rule_source(self._rule.function)
 
     @property
     def saved(self) -> dict[str, Any]:
         """What the tape kept for the rule, by the names of the rule's parameters."""
-        assert self._op._call is not None
-        rule = self._engine.rule
-        kept = next(saved for _, other, saved in self._op._call.edges if other is rule)
+        _, rule, kept = self._edge
         names = list(inspect.signature(rule.function).parameters)[1:]
         return dict(zip(names, map(read_only, kept), strict=False))
 
@@ -58,10 +63,11 @@ class Share:
 
     def bindings(self) -> Iterator[tuple[str, Node | None, Any]]:
         """Each of the rule's parameters after g, with the node that it stands for and its value."""
-        nodes = {**self._op._inputs, -1: self._op}
-        for (name, value), wish in zip(self.saved.items(), self._engine.rule.wishes, strict=True):
-            is_value = isinstance(wish.place, int) and not wish.shape_only
-            yield name, nodes.get(wish.place) if is_value else None, value  # type: ignore[arg-type]
+        for (name, value), wish in zip(self.saved.items(), self._rule.wishes, strict=True):
+            node = None
+            if isinstance(wish.place, int) and not wish.shape_only:
+                node = self._op if wish.place == OUT else self._op._inputs.get(wish.place)
+            yield name, node, value
 
     def __repr__(self) -> str:
         here = "" if self.input == self.name else f" (here {self.name})"
@@ -110,7 +116,9 @@ class Step:
     def __repr__(self) -> str:
         head = f"#{self.node.number} {self.node.label} = {self.node.formula}"
         body = _hanging("g = ", _in_full(self.gradient))
-        body += [line for share in self.shares for line in repr(share).splitlines()]
+        body += [line for share in self.shares[:MOST_SHARES] for line in repr(share).splitlines()]
+        if len(self.shares) > MOST_SHARES:
+            body.append(f"... and {text.count(len(self.shares) - MOST_SHARES, 'more input')}")
         return "\n".join([head, *(f"  {line}".rstrip() for line in body)])
 
 
@@ -120,12 +128,13 @@ def named_steps(steps: Iterable[events.Step], made_by: Mapping[Entry, Node]) -> 
     for step in steps:
         totals.pop(step.entry, None)
         node, shares = made_by.get(step.entry), []
-        for share in step.shares:
+        for place, share in enumerate(step.shares):
             before, totals[share.parent] = totals.get(share.parent), share.total
-            if node is not None:
-                receiver, rule = node._inputs[share.rule.position], share.rule
+            if node is not None and node._call is not None:
+                rule, edge = share.rule, node._call.edges[place]
+                receiver = node._inputs[rule.position]
                 gradient, before, total = map(read_only, (share.gradient, before, share.total))
-                shares.append(Share(receiver, rule.input, gradient, before, total, node, share))
+                shares.append(Share(receiver, rule.input, gradient, before, total, node, edge))
         if node is not None:
             yield Step(node, read_only(step.gradient), shares)
 

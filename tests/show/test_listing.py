@@ -30,6 +30,7 @@ def test_arguments_read_as_they_were_typed():
         mg.clamp(x, max=0.5)
         mg.cross_entropy(x, [0, 1], reduction="sum")
         mg.stack([x] * 10)
+        mg.select(x, 1, [2, 2])
     assert [node.formula for node in tape] == [
         "sum(x, axis=1)",
         "getitem(x, key=(1:, ::2))",
@@ -37,6 +38,7 @@ def test_arguments_read_as_they_were_typed():
         "clamp(x, max=0.5)",
         "cross_entropy(x, target, reduction='sum')",
         "stack(x, x, x, x, x, x, x, x, 2 more)",
+        "select(x, 1, index)",
     ]
 
 

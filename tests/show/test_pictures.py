@@ -60,6 +60,18 @@ def test_a_character_that_no_font_has_is_spelled_out(monkeypatch):
     assert "\\u91cd" in texts(tape.draw())
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn"])
+def test_low_precision(tmp_path, dtype):
+    dtype = getattr(pytest.importorskip("ml_dtypes"), dtype)
+    small, large = mg.Variable([1, 2], dtype=dtype), mg.Variable(range(9), dtype=dtype)
+    with mg.Tape() as tape:
+        y = (small * 2).sum() + large.max()
+    y.backward()
+    tape.to_html(tmp_path / "t.html")
+    assert "[2, 4]" in str(tape)
+    assert {"2  4", "0 to 8"} <= set(texts(tape.draw()))
+
+
 def test_the_limit_is_exact():
     assert "y#199" in texts(chain(199)[0].draw())
     with pytest.raises(ValueError, match="limit is 200"):

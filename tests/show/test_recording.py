@@ -131,6 +131,18 @@ def test_parameters_are_named_by_their_path():
     assert labels(tape.inputs) == ["input", "model[0].weight", "model[0].bias", "model[1].weight"]
 
 
+def test_a_model_that_cannot_list_its_parameters_fails_no_op():
+    class Unfinished(nn.Module):
+        def named_parameters(self):
+            raise AttributeError("not built yet")
+
+    model = Unfinished()
+    model.scale = nn.Parameter(2.0)
+    with mg.Tape() as tape:
+        mg.exp(model.scale)
+    assert tape[0].formula == "exp(scale)"
+
+
 def test_a_stand_in_gives_way_to_a_name():
     with mg.Tape() as tape:
         mg.exp(mg.Variable(1.0, name="v1"))
@@ -243,7 +255,7 @@ def test_assignment_in_the_block_is_an_op():
         h[0] = 7
         y = h.sum()
     y.backward()
-    assert [n.formula for n in tape] == ["mul(x, 2)", "setitem(h, key=0, 7)", "sum(h#2)"]
+    assert [n.formula for n in tape] == ["mul(x, 2)", "setitem(h, 0, 7)", "sum(h#2)"]
     assert [tape[k].grad.tolist() for k in ("h#2", "h", "x")] == [[1, 1], [0, 1], [0, 2]]
 
 

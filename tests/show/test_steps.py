@@ -85,6 +85,14 @@ def test_a_lookup_stays_sparse_in_grad():
     assert last.shares[0].total.tolist() == table.grad.tolist() == [[0, 0], [6, 8], [0, 0], [3, 4]]
 
 
+def test_a_step_with_many_inputs_prints_a_few():
+    with mg.Tape() as tape:
+        y = mg.stack([mg.Variable(1.0) for _ in range(100)]).sum()
+    *_, step = tape.steps(y)
+    assert len(step.shares) == 100
+    assert str(step).endswith("... and 88 more inputs")
+
+
 def test_a_users_op():
     @mg.Op
     def cube(x):
