@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.autodiff import user_rules
 from minigrad.autodiff.masking import Liveness
 from minigrad.core.entry import Entry, Schedule
-from minigrad.core.errors import RuleError
+from minigrad.core.errors import ComplexGradientError, RuleError
 from minigrad.core.events import Share, Step
 from minigrad.core.op import Interceptor, Tensor
 from minigrad.core.ownership import is_unshared
@@ -69,6 +69,8 @@ class BackwardPass:
                 except (RuleError, MemoryError):
                     raise
                 except Exception as error:
+                    if parent.dtype.kind == "c":
+                        raise ComplexGradientError(rule.op_name) from None
                     message = f"{rule} raised {type(error).__name__}: {error}"
                     raise RuleError(message, rule.op_name) from error
                 if share.shape != parent.shape or share.dtype is not parent.dtype:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.backward import BackwardPass
+from minigrad.autodiff.backward import BackwardPass, Lift
 from minigrad.autodiff.trees import leaves, rebuild
 from minigrad.autodiff.variable import Variable, lift, new_leaf
 from minigrad.core import dtypes
@@ -18,9 +18,12 @@ from minigrad.kernels.types import DType
 def pull_back(
     seeds: Sequence[tuple[Entry, Tensor]],
     targets: Sequence[tuple[Entry, DType]],
-    create_graph: bool,
+    recorder: Lift | None = None,
 ) -> list[Variable]:
-    """Carry each seed's gradient back to the targets, and round it to their dtypes."""
+    """Carry each seed's gradient back to the targets, and round it to their dtypes.
+
+    With a `recorder`, which makes Variables of what the tape saved, the pass is itself recorded.
+    """
     wanted = {entry for entry, _ in targets}
     oldest = min((entry.number for entry in wanted), default=0)
     schedule = leading_to(wanted, tape_behind([root for root, _ in seeds], since=oldest + 1))
@@ -28,11 +31,11 @@ def pull_back(
     with enable_grad():
         start: dict[Entry, Tensor] = {}
         for root, seed in seeds:
-            if create_graph and not isinstance(seed, Variable):
+            if recorder and not isinstance(seed, Variable):
                 seed = lift(seed, None)
             if root in scheduled:
                 start[root] = start[root] + seed if root in start else seed
-        found = BackwardPass(schedule, start, wanted, lift if create_graph else None).run()
+        found = BackwardPass(schedule, start, wanted, recorder).run()
         results = []
         for entry, dtype in targets:
             gradient = found[entry] if entry in found else np.zeros(entry.shape, dtype)
@@ -76,7 +79,8 @@ def gradients(y: Variable, xs: Any, create_graph: bool = False) -> Any:
                 f"gradients: x number {number} is not tracked, so it has no gradient"
             )
         targets.append((entry, x.dtype))
-    results = pull_back([(y._root("gradients"), y._seed("gradients", None))], targets, create_graph)
+    seed = y._root("gradients"), y._seed("gradients", None)
+    results = pull_back([seed], targets, lift if create_graph else None)
     if create_graph:
         for result in results:  # a constant gradient must still differentiate, to zero
             result._entry = result._entry or new_leaf(result._data)

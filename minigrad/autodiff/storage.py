@@ -13,7 +13,7 @@ from minigrad.core import dtypes
 from minigrad.core.entry import Entry
 from minigrad.core.op import Interceptor
 from minigrad.core.ownership import is_unshared
-from minigrad.core.state import current_mode
+from minigrad.core.state import announce_change, current_mode
 from minigrad.kernels.types import Array, DType, Shape
 
 
@@ -29,6 +29,7 @@ class Storage(Interceptor):
     def data(self) -> Array:
         """The values, as an array that may be written to. What is done with it is not recorded."""
         self._leave_tape(".data")
+        announce_change(self)
         array = self._writable()
         self._lent = True
         return array
@@ -36,6 +37,7 @@ class Storage(Interceptor):
     @data.setter
     def data(self, values: Any) -> None:
         if values is not self._data:
+            announce_change(self)
             self._data, self._lent = self._conformed("data", values), False
 
     @property

@@ -19,7 +19,7 @@ from minigrad.core.entry import Entry, next_number, tape_behind
 from minigrad.core.errors import ComplexGradientError
 from minigrad.core.op import Tensor
 from minigrad.core.state import current_mode, enable_grad, listening
-from minigrad.kernels.types import DType
+from minigrad.kernels.types import Array, DType
 from minigrad.ops.joins import stack
 
 
@@ -53,6 +53,7 @@ class Trace:
         if self._output_tree is None:
             raise TypeError(f"{name}: the function returned None")
         self._outputs = [_as_variable(name, leaf) for leaf in leaves(self._output_tree)]
+        self._own_entries = range(self._since, next_number())
         self._has_outer_level = self._reaches_outer_level(self._outputs)
         if ("float()", True) in exits and not _places(self._outputs):
             warnings.warn(
@@ -146,7 +147,12 @@ class Trace:
                     start.append((y._entry, seed.astype(y._entry.dtype)))
             elif y._entry is not None:
                 start.append((y._entry, dtypes.cast(seed._data, y._entry.dtype)))
-        return pull_back(start, _places(inputs), record)
+        return pull_back(start, _places(inputs), self._lift if record else None)
+
+    def _lift(self, array: Array, entry: Entry | None) -> Variable:
+        """With no outer level, nobody can ask for derivatives of this run's own values."""
+        constant = entry and not self._has_outer_level and entry.number in self._own_entries
+        return lift(array, None if constant else entry)
 
     def _reaches_outer_level(self, variables: Sequence[Variable]) -> bool:
         behind = tape_behind([entry for entry, _ in _places(variables)], self._since)

@@ -20,7 +20,7 @@ from minigrad.core.events import Call, user_line
 from minigrad.core.grad_slot import GradSlot
 from minigrad.core.op import Op
 from minigrad.core.ownership import IMMUTABLE, snapshot
-from minigrad.core.state import Mode, current_mode, enable_grad, using
+from minigrad.core.state import Mode, announce_change, current_mode, enable_grad, using
 from minigrad.kernels.types import Array
 from minigrad.ops import arithmetic, convert, products, subscript
 
@@ -103,6 +103,8 @@ class Variable(ArrayMethods):
         return result
 
     def _observed(self, op: Op, args: tuple[Any, ...], mode: Mode) -> Variable:
+        for observer in mode.observers:
+            args = observer.rewrite(op, args)
         values = tuple(a._frozen() if isinstance(a, Storage) else snapshot(a) for a in args)
         with using(Mode(mode.recording, (), mode.exit_listeners)):
             started = perf_counter()
@@ -238,6 +240,7 @@ class Variable(ArrayMethods):
 
     def _become(self, result: Variable) -> None:
         """Take on the value of `result` and, if that is tracked, its place on the tape."""
+        announce_change(self)
         if result._entry is not None:
             self._check_recorded_change()
             if self._entry is not None and self._entry.op is not None and self._entry.slot:

@@ -72,6 +72,13 @@ class Step:
 class Observer:
     """Override what you need, and attach it with `state.observing`."""
 
+    def rewrite(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The arguments that an op is to run with."""
+        return args
+
+    def on_change(self, target: Any) -> None:
+        """A Variable, or an array of running statistics, may be about to change in place."""
+
     def on_call(self, call: Call) -> None:
         """An op has run."""
 

@@ -67,6 +67,12 @@ def observing(observer: Observer) -> AbstractContextManager[None]:
     return using(Mode(mode.recording, (*mode.observers, observer), mode.exit_listeners))
 
 
+def announce_change(target: Any) -> None:
+    """Tell the observers that `target` may be about to change in place."""
+    for observer in current_mode().observers:
+        observer.on_change(target)
+
+
 def listening(listener: ExitListener) -> AbstractContextManager[None]:
     """Report every value that is read off a Variable in a block to `listener`."""
     mode = current_mode()

@@ -1,0 +1,1 @@
+"""Finding wrong gradients, NaNs and infinities."""

@@ -1,0 +1,182 @@
+"""detect_anomaly: find the op that made the first NaN or infinity.
+
+When sqrt makes a NaN, nobody knows yet whether a `where` will discard it. So each bad element is
+followed as a *taint*, and the op that made it is reported as soon as the taint matters: when it is
+read, differentiated, lost in a finite value, or still there at the end of the block.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from minigrad.autodiff.variable import Variable
+from minigrad.check.subject import subscript
+from minigrad.core import dtypes
+from minigrad.core.entry import Entry
+from minigrad.core.events import Call, Observer, SourceLine, Step
+from minigrad.core.state import listening, observing
+from minigrad.kernels.types import Array
+
+_HINTS = {
+    "log log2 log10 log1p": "keep its input above 0 with clamp, or use log_softmax or log_sigmoid",
+    "sqrt rsqrt": "keep its input above 0 by adding a small epsilon, or use norm",
+    "div reciprocal remainder": "a divisor is 0 or tiny; add an epsilon, or mask it with where",
+    "exp exp2 expm1 sinh cosh": "it overflowed; logsumexp, softmax and softplus do not",
+    "pow cbrt": "a negative base needs a whole exponent, and a root is infinitely steep at 0",
+    "asin acos atanh acosh": "its input is at or past the edge of its domain; clamp it",
+    "inv solve log_abs_det": "the matrix is singular, or nearly; add a little to its diagonal",
+    "cross_entropy soft_cross_entropy nll_loss mean": "is it an average over no samples?",
+    "astype": "the value is too large for the new dtype",
+}
+_GENERAL_HINT = "look at the size of its inputs; if they grow step by step, lower the learning rate"
+_DEAD = -1  # in a taint, marks an element that is fine
+
+
+def _message(what: str, op: str, values: Array, bad: Array, source: SourceLine | None) -> str:
+    first = int(np.flatnonzero(bad)[0])
+    place = f" at {subscript(first, bad.shape)}" if bad.ndim else ""
+    hint = next((hint for ops, hint in _HINTS.items() if op in ops.split()), _GENERAL_HINT)
+    return (
+        f"{what} made {values.flat[first]}{place} out of finite values "
+        f"({np.count_nonzero(bad)} of {bad.size} elements)\n"
+        f"  called at: {source or 'a line outside the detect_anomaly block'}\n  hint: {hint}"
+    )
+
+
+def _not_finite(value: Any) -> Array:
+    array = np.asarray(value)
+    if dtypes.kind_of(array.dtype) not in ("f", "c"):
+        return np.zeros(array.shape, bool)
+    return np.asarray(~np.isfinite(dtypes.cast(array, dtypes.working_dtype(array.dtype))))
+
+
+class _Taint(NamedTuple):
+    array: Array  # held, so that its id stays its own
+    origins: Array  # for each element, the number of the message about it, or _DEAD
+
+
+class _Detector(Observer):
+    def __init__(self) -> None:
+        self._messages: list[str] = []
+        self._taints: dict[int, _Taint] = {}  # by the id of a Variable's array
+        self._unused: set[int] = set()  # taints that no op has taken in yet
+        self._tainted_entries: dict[Entry, int] = {}
+        self._sources: dict[int, SourceLine] = {}  # by entry number
+        self._excused: set[int] = set()  # the entries whose inputs were not finite
+        self._bad_gradients: dict[Entry, str] = {}
+
+    # Forward
+
+    def on_call(self, call: Call) -> None:
+        if call.entry:
+            self._sources[call.entry.number] = call.source
+            if _given_bad(call).any():
+                self._excused.add(call.entry.number)
+        bad = _not_finite(call.out)
+        taints = {
+            position: self._taints[id(arg._data)].origins
+            for position, arg in enumerate(call.args)
+            if isinstance(arg, Variable) and id(arg._data) in self._taints
+        }
+        if not (taints or bad.any()) or dtypes.kind_of(call.out.dtype) == "b":
+            return  # a comparison with a bad value may be making the mask that discards it
+        self._unused -= {id(call.args[position]._data) for position in taints}
+        origins = self._inherited(call, taints, bad)
+        if (made := bad & (origins == _DEAD) & ~_given_bad(call)).any():
+            origins = np.where(made, len(self._messages), origins)
+            self._messages.append(_message(call.op.name, call.op.name, call.out, made, call.source))
+        if (origins != _DEAD).any():
+            self._taints[id(call.out)] = _Taint(call.out, origins)
+            self._unused.add(id(call.out))
+            if call.entry:
+                self._tainted_entries[call.entry] = _earliest(origins)
+
+    def _inherited(self, call: Call, taints: dict[int, Array], bad: Array) -> Array:
+        """Where the taints of the inputs end up in the result."""
+        clean = np.full(call.out.shape, _DEAD)
+        if not taints:
+            return clean
+        op = call.op
+        if op.exact and op.routes:  # it moves values, so let it move the taints
+            values = list(call.values)
+            for position in op.operands(len(values)):
+                values[position] = (
+                    taints.get(position, np.full(np.shape(values[position]), _DEAD)) + 1
+                )
+            return op.run(values) - 1
+        first = min(map(_earliest, taints.values()))
+        if op.elementwise:
+            reached = np.any([np.broadcast_to(t != _DEAD, bad.shape) for t in taints.values()], 0)
+            return np.where(reached & (bad | (not op.routes)), first, clean)
+        if not bad.any() and not op.routes:
+            self._raise(first)
+        return np.where(bad, first, clean)
+
+    def on_exit(self, variable: Variable, way_out: str) -> None:
+        """A value is being read off a Variable."""
+        if way_out != ".detach()" and (taint := self._taints.get(id(variable._data))):
+            self._raise(_earliest(taint.origins))
+
+    def finish(self) -> None:
+        """Report any taint that was never discarded."""
+        if self._unused:
+            self._raise(min(_earliest(self._taints[key].origins) for key in self._unused))
+
+    def _raise(self, message: int) -> NoReturn:
+        self._unused.clear()
+        raise FloatingPointError(self._messages[message])
+
+    # Backward
+
+    def on_backward(self, root: Entry) -> None:
+        if root in self._tainted_entries:
+            self._raise(self._tainted_entries[root])
+        self._bad_gradients.clear()
+
+    def on_step(self, step: Step) -> None:
+        entry = step.entry
+        message = self._bad_gradients.pop(entry, None)
+        if message and not step.shares and _not_finite(step.gradient).any():
+            raise FloatingPointError(message)  # it has reached a leaf without being discarded
+        for share in step.shares:
+            bad = _not_finite(share.total)
+            if bad.any() and message:
+                self._bad_gradients.setdefault(share.parent, message)
+            elif bad.any() and not (
+                entry.number in self._excused or _not_finite(step.gradient).any()
+            ):
+                source = self._sources.get(entry.number)
+                made = _message(str(share.rule), entry.name, share.total, bad, source)
+                self._bad_gradients.setdefault(share.parent, made)
+
+
+def _earliest(origins: Array) -> int:
+    return int(origins[origins != _DEAD].min())
+
+
+def _given_bad(call: Call) -> Array:
+    """Which elements of the result may owe a bad value to the inputs, as with a mask of -inf."""
+    numbers = [v for v in call.values if isinstance(v, float | np.ndarray | np.generic | list)]
+    given = [_not_finite(value) for value in numbers]
+    if call.op.elementwise:
+        return np.any([np.broadcast_to(bad, call.out.shape) for bad in given], 0)
+    return np.asarray(any(bad.any() for bad in given))
+
+
+@contextmanager
+def detect_anomaly() -> Iterator[None]:
+    """Raise FloatingPointError for the first op, forward or backward, that makes a NaN or infinity.
+
+    Values that were not finite to begin with, and those that a `where` or an index discards, pass.
+
+    >>> with mg.detect_anomaly():  # doctest: +ELLIPSIS
+    ...     mg.log(mg.Variable([1.0, 0.0])).sum().backward()
+    Traceback (most recent call last):
+    FloatingPointError: log made -inf at [1] out of finite values (1 of 2 elements)...
+    """
+    detector = _Detector()
+    with observing(detector), listening(detector.on_exit), np.errstate(all="ignore"):
+        yield
+    detector.finish()

@@ -1,0 +1,96 @@
+"""From gradcheck's arguments to the Subject that it checks."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from minigrad.autodiff.trees import leaves, rebuild
+from minigrad.autodiff.variable import Variable, lift
+from minigrad.check.stillness import dice_of
+from minigrad.check.subject import Subject
+from minigrad.core.dtypes import FLOAT64, cast, is_float
+from minigrad.core.ownership import snapshot
+
+
+def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
+    try:
+        declared = inspect.signature(f).parameters.values()
+    except (TypeError, ValueError):
+        declared = {}.values()
+    names = [p.name for p in declared if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
+    return names + [f"input{number}" for number in range(len(names), count)]
+
+
+def _leaf_names(tree: Any, name: str) -> Iterator[str]:
+    if isinstance(tree, dict | list | tuple):
+        for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _leaf_names(item, f"{name}[{key!r}]")
+    elif tree is not None:
+        yield name
+
+
+def _as_array_if_floats(value: Any) -> Any:
+    """A list such as [0.7, 1.3] is one array, not two scalars."""
+    items = leaves(value)
+    numbers = all(isinstance(item, int | float) for item in items)
+    if isinstance(value, list) and numbers and any(isinstance(item, float) for item in items):
+        return np.array(value)
+    return value
+
+
+def _named_params(params: Any) -> list[tuple[str, Variable]]:
+    if hasattr(params, "named_parameters"):
+        params = params.named_parameters()
+    elif isinstance(params, dict | Variable):
+        params = params.items() if isinstance(params, dict) else [params]
+    named = []
+    for number, item in enumerate(params):
+        name, param = item if isinstance(item, tuple) else (None, item)
+        if not isinstance(param, Variable):
+            raise TypeError(f"gradcheck: params must be Variables, not {type(param).__name__}")
+        if not param.is_leaf:
+            raise ValueError("gradcheck: params must be leaves, not the results of ops")
+        named.append((name or param.name or f"params[{number}]", param))
+    return named
+
+
+def make_subject(f: Callable[..., Any], inputs: tuple[Any, ...], params: Any) -> Subject:
+    """`f` as a function of its float inputs and of `params`, all in float64.
+
+    A Variable is changed in place while `f` runs, since `f` may reach it by another way too.
+    """
+    inputs = tuple(map(_as_array_if_floats, inputs))
+    given = leaves(inputs)
+    names = [
+        name
+        for tree, argument in zip(inputs, _argument_names(f, len(inputs)), strict=True)
+        for name in _leaf_names(tree, argument)
+    ]
+    checked: dict[Variable, str] = {}
+    constants = []
+    for place, (name, value) in enumerate(
+        [*zip(names, given, strict=True), *_named_params(params)]
+    ):
+        is_number = isinstance(value, float | np.ndarray | np.generic)
+        if is_number and is_float(np.asarray(value).dtype):
+            given[place] = lift(np.array(value), None)
+            checked[given[place]] = name
+        elif isinstance(value, Variable) and value.requires_grad:
+            checked.setdefault(value, name)
+        elif isinstance(value, Variable) and is_float(value.dtype):
+            constants.append(value)
+    if not checked:
+        raise ValueError("gradcheck: there is nothing to check; pass float inputs, or params")
+
+    def body(stand_ins: list[Variable], on_change: Callable[[Any], None]) -> Any:
+        widened = [lift(cast(constant._frozen(), FLOAT64), None) for constant in constants]
+        for variable, stand_in in zip([*checked, *constants], [*stand_ins, *widened], strict=True):
+            on_change(variable)
+            variable._data, variable._entry = stand_in._data, stand_in._entry
+            variable._grad_entry, variable._lent = None, False
+        return f(*rebuild(inputs, [snapshot(x) if isinstance(x, np.ndarray) else x for x in given]))
+
+    point = [np.array(cast(variable._data, FLOAT64)) for variable in checked]
+    return Subject(body, point, list(checked.values()), dice_of(f))

@@ -1,0 +1,160 @@
+"""The function under test, seen as a map from float64 arrays to one flat vector."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minigrad.autodiff.gradients import pull_back
+from minigrad.autodiff.trees import leaves
+from minigrad.autodiff.variable import Variable, lift, new_leaf
+from minigrad.check.stillness import Dice, Sandbox, dice_of, held_still
+from minigrad.core.dtypes import FLOAT64, cast, is_float
+from minigrad.core.entry import Entry
+from minigrad.core.errors import ComplexGradientError
+from minigrad.core.events import Call, Observer, Step
+from minigrad.core.op import Tensor
+from minigrad.core.state import Mode, using
+from minigrad.kernels.types import Array, Shape
+from minigrad.ops.traits import move
+
+# Takes tracked float64 Variables and a function to call before changing anything in place.
+Body = Callable[[list[Variable], Callable[[Any], None]], Any]
+
+
+# The checker has ops of its own, so that a fault in a built-in one cannot mislead it.
+@move
+def _keep(x: Array, mask: Array) -> Array:
+    return x[mask]
+
+
+@move
+def _put_back(values: Array, mask: Array) -> Array:
+    out = np.zeros(mask.shape, values.dtype)
+    out[mask] = values
+    return out
+
+
+_keep.backward(x=lambda g, mask: _put_back(g, mask))
+_put_back.backward(values=lambda g, mask: _keep(g, mask))
+
+
+def _seeds(outputs: list[Variable], weights: Tensor, used: Array) -> list[tuple[Entry, Tensor]]:
+    """Seeds for `weights` · the `used` elements. The rest are discarded, steep or not."""
+    owners = np.repeat(np.arange(len(outputs)), [y.size for y in outputs])
+    seeds = []
+    for number, y in enumerate(outputs):
+        kept = _keep(y, used[owners == number].reshape(y.shape))
+        if kept._entry and kept.size:
+            seeds.append((kept._entry, _keep(weights, owners[used] == number)))
+    return seeds
+
+
+class Run:
+    """One evaluation, with its tape."""
+
+    def __init__(self, inputs: list[tuple[Entry, Array]], result: Any, sandbox: Sandbox) -> None:
+        self.inputs, self.calls, self.exits = inputs, sandbox.calls, sandbox.exits
+        self.outputs = _float_results(result)
+        self.values = np.concatenate([cast(y._data, FLOAT64).reshape(-1) for y in self.outputs])
+
+    def row(self, weights: Array) -> tuple[list[Array], float]:
+        """The gradient of `weights` · values by the rules, and the rounding error of that sum."""
+        used = weights != 0
+        rounding = _Rounding(dict(self.inputs) | {c.entry: c.out for c in self.calls if c.entry})
+        with using(Mode()):
+            seeds = _seeds(self.outputs, weights[used], used)
+        with using(Mode(observers=(rounding,))):
+            found = pull_back(seeds, [(entry, FLOAT64) for entry, _ in self.inputs])
+        own = float(np.abs(weights[used] * self.values[used]).sum() * np.finfo(FLOAT64).eps)
+        return [gradient._data for gradient in found], rounding.total + own
+
+    def element_name(self, number: int) -> str:
+        """Which result, and which element of it, is element `number` of `values`."""
+        for result, y in enumerate(self.outputs):
+            if number < y.size:
+                return f"out{result if len(self.outputs) > 1 else ''}{subscript(number, y.shape)}"
+            number -= y.size
+        raise IndexError(number)
+
+
+class _Rounding(Observer):
+    """Adds up how far rounding each value can move the output: eps · |value · gradient|."""
+
+    def __init__(self, values: dict[Entry, Array]) -> None:
+        self.values, self.total = values, 0.0
+
+    def on_step(self, step: Step) -> None:
+        if (value := self.values.get(step.entry)) is not None and value.dtype.kind != "c":
+            with np.errstate(all="ignore"):
+                effects = np.abs(value.astype(FLOAT64) * step.gradient)
+            eps = np.finfo(value.dtype).eps if value.dtype.kind == "f" else 2.0**-7
+            self.total += float(eps) * float(np.sum(effects, where=np.isfinite(effects)))
+
+
+def subscript(flat_index: int, shape: Shape) -> str:
+    """A flat position written as "[i, j]"."""
+    return str([int(i) for i in np.unravel_index(flat_index, shape)]) if shape else ""
+
+
+@dataclass
+class Subject:
+    """A function, the point at which it is checked, and the names of its inputs."""
+
+    body: Body
+    point: list[Array]
+    names: list[str]
+    dice: list[Dice]
+
+    def run(self, point: Sequence[Array]) -> Run:
+        """Evaluate at `point`, leaving everything as it was."""
+        inputs = [(new_leaf(array), array) for array in point]
+        with held_still(self.dice) as sandbox:
+            result = self.body([lift(array, entry) for entry, array in inputs], sandbox.on_change)
+            return Run(inputs, result, sandbox)
+
+    def at(self, point: list[Array]) -> "Subject":
+        """The same function at another point."""
+        return Subject(self.body, point, self.names, self.dice)
+
+    def derivative(self) -> "Subject":
+        """The gradient of weights · output, as a function of the inputs and the weights."""
+        used = np.isfinite(self.run(self.point).values)
+
+        def gradient(variables: list[Variable], on_change: Callable[[Any], None]) -> Any:
+            *inputs, weights = variables
+            targets = [(x._entry, FLOAT64) for x in inputs if x._entry]
+            outputs = _float_results(self.body(inputs, on_change))
+            return pull_back(_seeds(outputs, weights, used), targets, lift)
+
+        weights = np.random.default_rng(1).uniform(0.5, 1.5, np.count_nonzero(used))
+        return Subject(gradient, [*self.point, weights], [*self.names, "g"], self.dice)
+
+
+def _float_results(result: Any) -> list[Variable]:
+    parts = [
+        lift(x._frozen(), x._entry) if isinstance(x, Variable) else lift(np.array(x), None)
+        for x in leaves(result)
+    ]
+    if any(part.dtype.kind == "c" for part in parts):
+        raise ComplexGradientError("gradcheck")
+    if floats := [part for part in parts if is_float(part.dtype)]:
+        return floats
+    raise TypeError("gradcheck: the function must return at least one float result")
+
+
+def op_alone(call: Call, values: Sequence[Any]) -> Subject:
+    """The op of `call` on `values`, as a function of the inputs that were tracked."""
+    positions = [rule.position for _, rule, _ in call.edges]
+
+    def body(variables: list[Variable], _: Callable[[Any], None]) -> Any:
+        args = list(values)
+        for position, variable in zip(positions, variables, strict=True):
+            args[position] = variable
+        return variables[0]._intercept(call.op, tuple(args))
+
+    point = [values[position].astype(FLOAT64) for position in positions]
+    names = [call.op.label(position) for position in positions]
+    return Subject(body, point, names, [] if call.op.builtin else dice_of(inspect.unwrap(call.op)))

@@ -1,0 +1,178 @@
+import itertools
+import math
+from collections import namedtuple
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize
+
+import minigrad as mg
+from minigrad import Variable
+
+DERIVATIVES = {
+    "grad": mg.grad,
+    "jacobian": mg.jacobian,
+    "value_and_grad": lambda f: lambda x: mg.value_and_grad(f)(x)[1],
+    "jvp": lambda f: lambda x: mg.jvp(f, (x,), (1.0,))[1],
+    "vjp": lambda f: lambda x: mg.vjp(f, x)[1](1.0)[0],
+}
+
+
+def rosenbrock(x):
+    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+@pytest.mark.parametrize("names", list(itertools.product(DERIVATIVES, repeat=3)), ids="-".join)
+def test_transforms_nest_in_any_order(names):
+    def f(x):
+        return x * mg.sin(x)
+
+    for name in names:
+        f = DERIVATIVES[name](f)
+    third = f(0.7)
+    assert isinstance(third, float)
+    assert_allclose(third, -3 * math.sin(0.7) - 0.7 * math.cos(0.7))
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"), list(itertools.product(DERIVATIVES.values(), repeat=2))
+)
+def test_levels_are_not_confused(outer, inner):
+    assert outer(lambda x: x * inner(lambda y: x + y)(1.0))(1.0) == 1
+    assert outer(lambda x: x * inner(lambda y: x * y)(x))(3.0) == 6
+    assert outer(lambda x: x * inner(lambda y: x)(x))(3.0) == 0
+
+
+def test_high_orders_and_vanishing_ones():
+    f, cube = mg.tanh, lambda x: x**3
+    for _ in range(5):
+        f, cube = mg.grad(f), mg.grad(cube)
+    assert (f(0.0), cube(0.0), cube(2.0)) == (16, 0, 0)
+
+
+def test_nested_inputs_keep_their_structure_and_dtypes():
+    Pair = namedtuple("Pair", "a b")
+    params = {"w": np.array([1, 2], np.float32), "rest": [Pair(3.0, 4), None]}
+    found = mg.grad(lambda p: p["w"].sum() * p["rest"][0].a)(params)
+    assert (found["w"].tolist(), found["w"].dtype) == ([3, 3], np.float32)
+    assert found["rest"] == [Pair(3, 0), None]
+
+
+def test_argnums_and_other_arguments():
+    def f(a, label, b, *, power):
+        return a * b**power
+
+    assert mg.grad(f, (2, 0))(2.0, "x", 3.0, power=2) == (12, 9)
+    assert mg.value_and_grad(f, -1)(2.0, "x", 3.0, power=2) == (18, 12)
+    with pytest.raises(ValueError, match="argnums"):
+        mg.grad(f, 3)(1.0)
+
+
+def test_results_are_tracked_only_if_an_outer_variable_has_a_part_in_them():
+    w = Variable(3.0)
+    slope = mg.grad(lambda x: w * x * x)(2.0)
+    assert w.grad is None
+    slope.backward()
+    assert (slope.item(), w.grad) == (12, 4)
+    assert isinstance(mg.grad(lambda x: w + x * x)(2.0), float)
+    with mg.no_grad():
+        assert mg.grad(lambda x: w * x * x)(2.0) == 12
+        assert not mg.grad(mg.square)(w).requires_grad
+    assert mg.grad(mg.square)(w).requires_grad
+
+
+def test_a_tape_that_is_closed_over_is_left_whole():
+    w = Variable(3.0)
+    h = w * w
+    assert mg.grad(lambda x: x * h)(1.0).item() == 9
+    h.backward()
+    assert w.grad == 6
+    assert mg.grad(lambda x: x * h)(1.0).item() == 9
+
+
+def test_the_function_may_assign_to_its_argument():
+    def f(x):
+        x[0] = x[1] ** 2
+        return x.sum()
+
+    for x in (np.array([1.0, 3.0]), Variable([1.0, 3.0])):
+        assert list(mg.grad(f)(x)) == [0, 7]
+        assert x[0] == 1
+
+
+def test_jacobian_vjp_and_jvp_agree_with_the_matrix():
+    matrix, x = np.arange(6.0).reshape(2, 3), np.array([0.1, 0.2, 0.3])
+    expected = np.cos(matrix @ x)[:, None] * matrix
+
+    def f(x):
+        return np.sin(matrix @ x)
+
+    assert_allclose(mg.jacobian(f)(x), expected)
+    value, pullback = mg.vjp(f, x)
+    assert_allclose(value, f(x))
+    for u in np.eye(2):
+        assert_allclose(pullback(u)[0], u @ expected)
+    assert_allclose(mg.jvp(f, (x,), (x,))[1], expected @ x)
+    assert_allclose(mg.grad(lambda u: pullback(u)[0].sum())(np.ones(2)), expected.sum(1))
+
+
+def test_jacobian_of_nested_and_empty_values():
+    found = mg.jacobian(lambda a, b: {"p": a * b, "none": b[:0]}, (0, 1))(2.0, np.array([3.0, 4.0]))
+    assert (found["p"][0].tolist(), found["p"][1].tolist()) == ([3, 4], [[2, 0], [0, 2]])
+    assert [block.shape for block in found["none"]] == [(0,), (0, 2)]
+    assert mg.jacobian(mg.sqrt)(np.array([0.0, 4.0])).tolist() == [[np.inf, 0], [0, 0.25]]
+
+
+def test_second_derivatives_match_scipys():
+    x, v = np.array([0.3, -1.2, 0.8]), np.array([1.0, 2.0, 3.0])
+    assert_allclose(mg.hessian(rosenbrock)(x), optimize.rosen_hess(x))
+    assert_allclose(mg.hvp(rosenbrock, x, v), optimize.rosen_hess_prod(x, v))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "BFGS"},
+        {"method": "L-BFGS-B"},
+        {"method": "trust-exact", "hess": mg.hessian(rosenbrock)},
+        {"method": "Newton-CG", "hessp": partial(mg.hvp, rosenbrock)},
+        {"method": "trust-constr", "hessp": partial(mg.hvp, rosenbrock)},
+    ],
+)
+def test_scipy_minimize(options):
+    result = optimize.minimize(mg.value_and_grad(rosenbrock), np.zeros(4), jac=True, **options)
+    assert_allclose(result.x, 1, atol=1e-3)
+
+
+def test_gradients():
+    x, unused = Variable([1.0, 2.0]), Variable(1.0)
+    h = x * x
+    y = (h * h).sum()
+    for_x, for_h, for_unused = mg.gradients(y, [x, h, unused])
+    assert (list(for_x), list(for_h), for_unused.item()) == ([4, 32], [2, 8], 0)
+    with pytest.raises(RuntimeError, match="not tracked"):
+        mg.gradients(for_x.sum(), x)
+    assert x.grad is None
+    mg.gradients(y, x, create_graph=True).sum().backward()
+    assert x.grad.tolist() == [12, 48]
+    constant = mg.gradients(x.sum(), {"x": x}, create_graph=True)["x"]
+    assert list(mg.gradients(constant.sum(), x)) == [0, 0]
+
+
+def test_bad_calls():
+    with pytest.raises(ValueError, match=r"scalar, not \(2,\)"):
+        mg.grad(mg.sin)(np.ones(2))
+    with pytest.raises(TypeError, match="str"):
+        mg.grad(mg.sin)("one")
+    with pytest.raises(TypeError, match="complex"):
+        mg.grad(mg.abs)(1j)
+    with pytest.raises(ValueError, match=r"shape \(3,\)"):
+        mg.jvp(mg.sin, (np.ones(2),), (np.ones(3),))
+    with pytest.raises(ValueError, match="keys"):
+        mg.hvp(lambda p: p["a"] ** 2, {"a": 1.0}, {"b": 1.0})
+    with pytest.raises(RuntimeError, match="not tracked"):
+        mg.gradients(Variable(1.0) * 2, Variable(1))
+    with pytest.warns(UserWarning, match="math module"):
+        assert mg.grad(math.sin)(1.0) == 0
