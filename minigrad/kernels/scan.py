@@ -1,10 +1,17 @@
-"""Running sums, products and recurrences along an axis."""
+"""Running sums, and the derivatives of running products along the last axis.
 
-from collections.abc import Callable
+Those only slice, multiply and add, so they also run on `Wide` arrays, through `with_room`.
+"""
+
+from functools import reduce
+from operator import add
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from minigrad.kernels.types import Array
+
+Floats: TypeAlias = Any  # an Array or a Wide
 
 
 def cumsum(x: Array, axis: int) -> Array:
@@ -12,63 +19,73 @@ def cumsum(x: Array, axis: int) -> Array:
     return np.cumsum(x, axis)
 
 
-def _times(a: Array, b: Array) -> Array:
-    """`a * b`, where a zero in `a` cuts off even an infinite `b`."""
-    product = a * b
-    if np.isnan(product).any():
-        product[np.broadcast_to(a == 0, product.shape)] = 0
-    return product
+def _shifted(x: Floats, fill: float) -> Floats:
+    """`x` moved one place to the right, with `fill` in the gap."""
+    out = x.copy()
+    out[..., 1:], out[..., :1] = x[..., :-1], fill
+    return out
 
 
-def recurrence(a: Array, b: Array) -> Array:
-    """Solve h[i] = a[i]·h[i-1] + b[i] along the last axis, with h[0] = b[0].
+def _recurrence(a: Floats, b: Floats) -> Floats:
+    """Solve h[i] = a[i]·h[i-1] + b[i], with h[0] = b[0].
 
     Neighbouring steps are merged in pairs and the half-length problem is solved first, so the work
     is linear and the number of NumPy calls logarithmic.
     """
-    length = b.shape[-1]
-    h = np.array(b)
-    if length > 1:
-        a_even, a_odd = a[..., 0 : length - 1 : 2], a[..., 1::2]
-        merged_a = np.where(a_even == 0, a_even, _times(a_odd, a_even))
-        b_even = b[..., 0 : length - 1 : 2]
-        merged_b = np.where(b_even == 0, b_even, _times(a_odd, b_even)) + b[..., 1::2]
-        h[..., 1::2] = recurrence(merged_a, merged_b)
-        h[..., 2::2] += _times(a[..., 2::2], h[..., 1 : length - 1 : 2])
+    h = b.copy()
+    if b.shape[-1] > 1:
+        a_odd = a[..., 1::2]
+        h[..., 1::2] = _recurrence(a_odd * a[..., :-1:2], a_odd * b[..., :-1:2] + b[..., 1::2])
+        h[..., 2::2] = a[..., 2::2] * h[..., 1:-1:2] + b[..., 2::2]
     return h
 
 
-def _products_before(x: Array) -> Array:
-    out = np.ones_like(x)
-    np.cumprod(x[..., :-1], axis=-1, out=out[..., 1:])
+def _cumprod(x: Floats) -> Floats:
+    if isinstance(x, np.ndarray):
+        return np.cumprod(x, -1)
+    out = x.copy()
+    if x.shape[-1] > 1:  # in pairs, as in _recurrence
+        out[..., 1::2] = _cumprod(x[..., :-1:2] * x[..., 1::2])
+        out[..., 2::2] = out[..., 1:-1:2] * x[..., 2::2]
     return out
 
 
-def with_room(compute: Callable[..., Array], *arrays: Array) -> Array:
-    """`compute(*arrays)`, redone with a wider exponent if a partial product leaves the range."""
-    try:
-        with np.errstate(over="raise", under="raise", invalid="ignore"):
-            return compute(*arrays)
-    except FloatingPointError:
-        with np.errstate(all="ignore"):
-            wide = compute(*(array.astype(np.longdouble) for array in arrays))
-            return wide.astype(arrays[0].dtype)
+def other_products(x: Floats) -> Floats:
+    """For each element, the product of all the others."""
+    return _cumprod(_shifted(x, 1)) * _cumprod(_shifted(x[..., ::-1], 1))[..., ::-1]
 
 
-def other_products(x: Array) -> Array:
-    """For each element, the product of all the others along the last axis."""
-    products = _products_before(x) * _products_before(x[..., ::-1])[..., ::-1]
-    if np.isnan(products).any():  # a true zero times an overflow is still zero
-        zeros_elsewhere = (x == 0).sum(-1, keepdims=True) - (x == 0)
-        products[(zeros_elsewhere > 0) & np.isfinite(x).all(-1, keepdims=True)] = 0
-    return products
+def _derivatives(h: Floats, start: float, x: Floats, *directions: Floats) -> list[Floats]:
+    """Differentiate h[i] = x[i]·h[i-1] + constant, where h[-1] is `start`, by the product rule.
+
+    Entry `s` of the result is the derivative along each direction whose bit is set in `s`.
+    """
+    found = [h]
+    for subset in range(1, 2 ** len(directions)):
+        terms = (
+            direction * _shifted(found[subset - 2**bit], start if subset == 2**bit else 0)
+            for bit, direction in enumerate(directions)
+            if subset & 2**bit
+        )
+        found.append(_recurrence(x, reduce(add, terms)))
+    return found
 
 
-def weighted_other_products(x: Array, weights: Array) -> Array:
-    """For each i, the sum over j ≥ i of weights[j] times the product of x[:j+1] without x[i]."""
-    after = recurrence(np.roll(x[..., ::-1], 1, -1), weights[..., ::-1])[..., ::-1]
-    products = _products_before(x) * after
-    if np.isnan(products).any():
-        zeros_before = np.cumsum(x == 0, -1) - (x == 0)
-        products[(zeros_before > 0) & np.isfinite(x * weights).all(-1, keepdims=True)] = 0
-    return products
+def cumprod_derivative(x: Floats, *directions: Floats) -> Floats:
+    """cumprod(x), differentiated once along each of `directions`."""
+    return _derivatives(_cumprod(x), 1, x, *directions)[-1]
+
+
+def cumprod_gradient(x: Floats, weights: Floats, *directions: Floats) -> Floats:
+    """The gradient of sum(weights · cumprod(x)), differentiated once along each of `directions`.
+
+    It is the product of the factors before an element, times a weighted sum of those after it.
+    """
+    up_to = _derivatives(_cumprod(x), 1, x, *directions)
+    backwards = [_shifted(array[..., ::-1], 0) for array in (x, *directions)]
+    after = _derivatives(_recurrence(backwards[0], weights[..., ::-1]), 0, *backwards)
+    terms = (  # each direction acts on the part before or on the part after
+        _shifted(up_to[subset], 0 if subset else 1) * after[-1 - subset][..., ::-1]
+        for subset in range(len(up_to))
+    )
+    return reduce(add, terms)

@@ -9,9 +9,10 @@ from minigrad.kernels import gather
 from minigrad.kernels.addressing import coordinate_rows
 from minigrad.kernels.scatter import last_writes
 from minigrad.kernels.types import Array, Shape
+from minigrad.ops.joins import concatenate, split
 from minigrad.ops.logic import where
-from minigrad.ops.scans import linear_scan, shifted
-from minigrad.ops.shape import broadcast_to, flip, moveaxis
+from minigrad.ops.scans import other_products
+from minigrad.ops.shape import broadcast_to
 from minigrad.ops.slices import select
 from minigrad.ops.traits import accumulate, contest, move
 from minigrad.ops.writes import check_values, contest_shares, written
@@ -69,29 +70,33 @@ def scatter_nd_mul(x: Array, index: Any, values: Array) -> Array:
     return _write(x, index, values, np.multiply)
 
 
-def _products_before(factors: Tensor, rows: Array) -> Tensor:
-    """Along the last axis, the product of the earlier factors in each run of equal `rows`."""
-    starts_run = np.diff(rows, prepend=-1) != 0
-    restart = np.broadcast_to(starts_run.astype(factors.dtype), factors.shape)
-    return linear_scan(where(starts_run, 0, shifted(factors, 1)), restart)
+def _products_of_fellows(factors: Tensor, places: Array) -> Tensor:
+    """For each row of `factors`, the product of the other rows that have the same place."""
+    if not len(places):
+        return factors
+    counts = np.bincount(places)[places]
+    order = np.lexsort((places, counts))
+    # Places with equally many factors make one rectangular block. There are at most √(2n) blocks.
+    sizes, starts = np.unique(counts[order], return_index=True)
+    in_order, blocks = split(select(factors, 0, order), starts[1:].tolist()), []
+    for size, block in zip(sizes, in_order, strict=True):
+        groups = block.reshape((len(block) // size, size, *block.shape[1:]))
+        blocks.append(other_products(groups.swapaxes(1, -1)).swapaxes(1, -1).reshape(block.shape))
+    return select(concatenate(blocks), 0, np.argsort(order))
 
 
-def _fellow_factors(shape: Shape, index: Any, values: Tensor) -> Tensor:
-    """For each value, the product of the other values that are sent to the same place."""
-    rows, merged, picked = coordinate_rows(shape, index)
-    order = np.argsort(rows, kind="stable")
-    by_row = select(broadcast_to(values, picked).reshape((len(rows), *merged[1:])), 0, order)
-    factors = moveaxis(by_row, 0, -1)
-    before = _products_before(factors, rows[order])
-    after = flip(_products_before(flip(factors, -1), rows[order][::-1]), -1)
-    return select(moveaxis(before * after, -1, 0), 0, np.argsort(order)).reshape(picked)
+def _other_factors(x: Tensor, index: Any, values: Tensor) -> tuple[Tensor, Tensor]:
+    """For each element of `x`, and of `values`, the product of all that it is multiplied with."""
+    rows, merged, picked = coordinate_rows(x.shape, index)
+    sent = broadcast_to(values, picked).reshape((len(rows), *merged[1:]))
+    places = np.concatenate([np.arange(merged[0]), rows])
+    others = _products_of_fellows(concatenate([x.reshape(merged), sent]), places)
+    return others[: merged[0]].reshape(x.shape), others[merged[0] :].reshape(picked)
 
 
 scatter_nd_mul.backward(
-    x=lambda g, index, values: scatter_nd_mul(g, index, values),
-    values=lambda g, x, index, values: (
-        gather_nd(g * x, index) * _fellow_factors(x.shape, index, values)
-    ),
+    x=lambda g, x, index, values: g * _other_factors(x, index, values)[0],
+    values=lambda g, x, index, values: gather_nd(g, index) * _other_factors(x, index, values)[1],
 )
 
 

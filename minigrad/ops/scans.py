@@ -9,8 +9,8 @@ from minigrad.core.op import Op, Tensor
 from minigrad.kernels import scan
 from minigrad.kernels.addressing import check_axes, check_axis
 from minigrad.kernels.types import Array, Axes, Shape
-from minigrad.ops.logic import where
-from minigrad.ops.shape import flip, moveaxis, restore_axes, roll
+from minigrad.kernels.wide import with_room
+from minigrad.ops.shape import flip, moveaxis, restore_axes
 from minigrad.ops.traits import accumulate
 
 _on_floats = Op.declare(accepts=dtypes.FLOATS)
@@ -40,7 +40,7 @@ def cumprod(x: Array, axis: int | None = None) -> Array:
 
 def _cumprod_rule(g: Tensor, x: Tensor, axis: int | None) -> Tensor:
     factors, axis = _scanned(x, axis)
-    gradient = weighted_other_products(moveaxis(factors, axis, -1), moveaxis(g, axis, -1))
+    gradient = cumprod_gradient(moveaxis(factors, axis, -1), moveaxis(g, axis, -1))
     return moveaxis(gradient, -1, axis).reshape(x.shape)
 
 
@@ -69,62 +69,50 @@ def _merge_last(shape: Shape, count: int) -> Shape:
 
 prod.backward(x=_prod_rule)
 
-# The rest of this file serves the rules above, and works along the last axis.
-
-
-def shifted(x: Tensor, step: int, fill: float = 0) -> Tensor:
-    """`x` moved one place to the right (`step` 1) or left (-1), with `fill` in the gap."""
-    length = x.shape[-1]
-    return where(np.arange(length) == (0 if step == 1 else length - 1), fill, roll(x, step, -1))
-
-
-@_on_floats
-def linear_scan(a: Array, b: Array) -> Array:
-    """The recurrence h[i] = a[i]·h[i-1] + b[i] along the last axis, from h[0] = b[0]."""
-    return scan.with_room(scan.recurrence, a, b)
-
-
-def _scan_back(a: Tensor, b: Tensor) -> Tensor:
-    """The recurrence h[i] = a[i+1]·h[i+1] + b[i]: the transpose of `linear_scan`."""
-    return flip(linear_scan(flip(shifted(a, -1), -1), flip(b, -1)), -1)
-
-
-linear_scan.backward(
-    a=lambda g, a, out: _scan_back(a, g) * shifted(out, 1),
-    b=lambda g, a: _scan_back(a, g),
-)
-
-
-def _products_before(x: Tensor) -> Tensor:
-    return cumprod(shifted(x, 1, fill=1), -1)
-
-
-def _change_of_products(g: Tensor, x: Tensor, after: Tensor) -> Tensor:
-    """The gradient of `_products_before(x) * after`, where `after` is a `_scan_back` over `x`."""
-    before = _products_before(x)
-    through_before = after * shifted(linear_scan(x, g * before), 1)
-    through_after = before * _scan_back(x, shifted(g * after, -1))
-    return through_before + through_after
+# The rest of this file serves the rules above, and works along the last axis. A derivative of any
+# order is a single op, so that no partial product is rounded to 0 or infinity on the way.
 
 
 @_on_floats
 def other_products(x: Array) -> Array:
     """For each element, the product of all the others along the last axis."""
-    return scan.with_room(scan.other_products, x)
+    return with_room(scan.other_products, x)
 
 
-other_products.backward(
-    x=lambda g, x: _change_of_products(g, x, flip(_products_before(flip(x, -1)), -1))
+def _last_only(x: Tensor) -> Array:
+    """The weights under which a sum of running products is the whole product."""
+    weights = np.zeros(x.shape, x.dtype)
+    weights[..., -1:] = 1
+    return weights
+
+
+other_products.backward(x=lambda g, x: cumprod_gradient(x, _last_only(x), g))
+
+
+@_on_floats
+def cumprod_gradient(x: Array, weights: Array, *directions: Array) -> Array:
+    """The gradient of sum(weights · cumprod(x)), differentiated once along each direction."""
+    return with_room(scan.cumprod_gradient, x, weights, *directions)
+
+
+cumprod_gradient.backward(
+    x=lambda g, x, weights, directions: cumprod_gradient(x, weights, *directions, g),
+    weights=lambda g, x, directions: cumprod_derivative(x, *directions, g),
+    directions=lambda g, x, weights, directions, position: cumprod_gradient(
+        x, weights, *directions[:position], *directions[position + 1 :], g
+    ),
 )
 
 
 @_on_floats
-def weighted_other_products(x: Array, weights: Array) -> Array:
-    """For each i, the sum over j ≥ i of weights[j] times the product of x[:j+1] without x[i]."""
-    return scan.with_room(scan.weighted_other_products, x, weights)
+def cumprod_derivative(x: Array, *directions: Array) -> Array:
+    """cumprod(x) along the last axis, differentiated once along each direction."""
+    return with_room(scan.cumprod_derivative, x, *directions)
 
 
-weighted_other_products.backward(
-    x=lambda g, x, weights: _change_of_products(g, x, _scan_back(x, weights)),
-    weights=lambda g, x: linear_scan(x, g * _products_before(x)),
+cumprod_derivative.backward(
+    x=lambda g, x, directions: cumprod_gradient(x, g, *directions),
+    directions=lambda g, x, directions, position: cumprod_gradient(
+        x, g, *directions[:position], *directions[position + 1 :]
+    ),
 )

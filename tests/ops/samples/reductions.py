@@ -1,5 +1,7 @@
 """Reductions, scans and the softmax family."""
 
+import itertools
+
 import numpy as np
 from scipy import special
 
@@ -92,13 +94,6 @@ def normalizer(function, reference):
     return Row(function, reference, samples, bad_axes(), REALS, "float")
 
 
-def linear_scan(a, b):
-    h = np.array(b)
-    for i in range(1, b.shape[-1]):
-        h[..., i] += a[..., i] * h[..., i - 1]
-    return h
-
-
 def other_products(x):
     out = np.empty_like(x)
     for i in range(x.shape[-1]):
@@ -106,18 +101,30 @@ def other_products(x):
     return out
 
 
-def weighted_other_products(x, weights):
+def cumprod_derivative(x, *directions):
+    """By the product rule: each direction takes the place of a different factor."""
     out = np.zeros_like(x)
-    for j in range(x.shape[-1]):
-        out[..., : j + 1] += weights[..., j, None] * other_products(x[..., : j + 1])
+    for places in itertools.permutations(range(x.shape[-1]), len(directions)):
+        factors, reached = x.copy(), max(places, default=0)
+        for place, direction in zip(places, directions, strict=True):
+            factors[..., place] = direction[..., place]
+        out[..., reached:] += np.cumprod(factors, -1)[..., reached:]
     return out
 
 
-def along_last(function, reference, inputs):
-    samples = [Sample(*[signed(*shape) for _ in range(inputs)]) for shape in [(2, 5), (1,), (2, 0)]]
-    samples.append(Sample(WITH_ZEROS, *[signed(4, 4)] * (inputs - 1)))
-    bad = [Bad(TypeError, *[np.arange(3)] * inputs)]
-    return Row(function, reference, samples, bad, "f")
+def cumprod_gradient(x, weights, *directions):
+    out = np.zeros_like(x)
+    for i, unit in enumerate(np.eye(x.shape[-1])):
+        out[..., i] = np.sum(weights * cumprod_derivative(x, *directions, unit), -1)
+    return out
+
+
+def along_last(function, reference, *counts):
+    """`counts` are the numbers of inputs to try."""
+    shapes = [(2, 3), (5,), (1,), (2, 0)]
+    samples = [Sample(*[signed(*shape) for _ in range(n)]) for shape in shapes for n in counts]
+    samples.append(Sample(WITH_ZEROS, *[signed(4, 4) for _ in range(counts[0] - 1)]))
+    return Row(function, reference, samples, [Bad(TypeError, *[np.arange(3)] * counts[0])], "f")
 
 
 ROWS = [
@@ -164,7 +171,7 @@ ROWS = [
     normalizer(mg.log_softmax, log_softmax),
     scan(mg.cumsum, np.cumsum),
     scan(mg.cumprod, np.cumprod, [Sample(WITH_ZEROS, 1), Sample(WITH_ZEROS, 0)]),
-    along_last(scans.linear_scan, linear_scan, 2),
     along_last(scans.other_products, other_products, 1),
-    along_last(scans.weighted_other_products, weighted_other_products, 2),
+    along_last(scans.cumprod_derivative, cumprod_derivative, 2, 3),
+    along_last(scans.cumprod_gradient, cumprod_gradient, 2, 3, 4),
 ]
