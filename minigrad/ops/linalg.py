@@ -5,10 +5,12 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, composite
 from minigrad.kernels.types import Array
+from minigrad.ops.convert import stop_gradient
 from minigrad.ops.scans import other_products
 from minigrad.ops.shape import tril
 
 _fractional = Op.declare(accepts=dtypes.AS_FLOAT)
+_real = Op.declare(accepts=dtypes.AS_REAL_FLOAT)
 
 
 def _transposed(a: Tensor) -> Tensor:
@@ -51,54 +53,84 @@ inv.backward(a=lambda g, out: -_transposed(out) @ g @ _transposed(out))
 
 @_fractional
 def det(a: Array) -> Array:
-    """The determinant. Its gradient is right for singular matrices too."""
+    """The determinant. Its first and second derivatives are right for singular matrices too."""
     return np.linalg.det(a)
 
 
 det.backward(a=lambda g, a: _per_matrix(g) * cofactors(a))
 
 
-@Op.declare(accepts=dtypes.AS_REAL_FLOAT)
-def cofactors(a: Array) -> Array:
-    """det(a)·inv(a)ᵀ, found without dividing, so that `a` may be singular."""
+def _scales(a: Array, axis: int, order: int) -> Array:
+    """The size of each row or column, relative to the others: their product is 1.
+
+    The `order` smallest count as equal. A derivative of that order is divided by that many scales,
+    and would drown in rounding error if one far smaller than the rest could be used twice.
+    """
+    peaks, across = np.abs(a).max(axis, keepdims=True, initial=0), -3 - axis
+    floor = np.sort(peaks, across).take(range(min(order, a.shape[-1])), across)
+    least = peaks.min(across, keepdims=True, where=peaks > 0, initial=np.inf)
+    floor = np.maximum(floor.max(across, keepdims=True, initial=0), least)
+    logs = np.log(np.maximum(peaks, np.where(floor < np.inf, floor, 1)), dtype=np.float64)
+    reach = np.log(np.finfo(a.dtype).max) / 4  # so that no product of two scales overflows
+    logs = logs.clip(-reach, reach)
+    typical = logs.sum((-1, -2), keepdims=True) / max(a.shape[-1], 1)
+    return np.exp(logs - typical).astype(a.dtype)
+
+
+def _factorized(a: Array, order: int) -> tuple[Array, Array, Array, Array, Array]:
+    """`a` as scale · (u @ diag(s) @ vt), and the sign of det(u @ vt): NaN unless `a` is finite.
+
+    Without the scale, small rows and columns would be lost in the rounding of large ones.
+    """
     finite = _per_matrix(np.isfinite(a).all((-1, -2)))
-    u, singular_values, vt = np.linalg.svd(np.where(finite, a, 0))
-    orientation = np.sign(np.linalg.det(u) * np.linalg.det(vt))
-    out = _per_matrix(orientation) * (u * other_products(singular_values)[..., None, :]) @ vt
-    return np.where(finite, out, np.nan)
+    a = np.where(finite, a, 0)
+    rows = _scales(a, -1, order)
+    scale = rows * _scales(a / rows, -2, order)
+    u, s, vt = np.linalg.svd(a / scale)
+    return scale, u, s, vt, np.where(finite, _per_matrix(np.sign(np.linalg.det(u @ vt))), np.nan)
 
 
-@Op.declare(accepts=dtypes.AS_REAL_FLOAT)
-def _pivot_shift(a: Array) -> Array:
-    """A matrix that lifts each near-zero singular value of `a` to the size of the largest."""
-    u, singular_values, vt = np.linalg.svd(np.where(np.isfinite(a), a, 0))
-    largest = singular_values[..., :1]
-    lift = np.where(singular_values <= 1e-3 * largest, np.where(largest > 0, largest, 1), 0)
-    return (u * lift[..., None, :]) @ vt
+@_real
+def cofactors(a: Array) -> Array:
+    """det(a)·inv(a)ᵀ, found from the singular values without dividing, so `a` may be singular."""
+    scale, u, s, vt, sign = _factorized(a, order=1)
+    return (u * other_products(s)[..., None, :]) @ vt * sign / scale
 
 
-_pivot_shift.not_differentiable("a")
+cofactors.backward(a=lambda g, a: cofactors_change(a, g))
 
 
-def _cofactors_rule(g: Tensor, a: Tensor) -> Tensor:
-    def by_inverse(matrix: Tensor) -> Tensor:
-        inverse = _transposed(inv(matrix))
-        trace = (g * inverse).sum((-1, -2), keepdims=True)
-        return _per_matrix(det(matrix)) * (trace * inverse - inverse @ _transposed(g) @ inverse)
-
-    shift = _pivot_shift(a)
-    if not shift.any():
-        return by_inverse(a)
-    # That formula fails near a singular matrix. But its value at a + t·shift is a polynomial in t,
-    # of at most the degree of the shift's rank, so it is found at t = 0 from points around it.
-    count = 2 * (int(np.linalg.matrix_rank(np.asarray(shift)).max()) // 2 + 1)
-    points = np.cos(np.pi * (np.arange(count) + 0.5) / count)
-    weights = (-1) ** np.arange(count) * np.sqrt(1 - points**2) / points
-    weights /= weights.sum()
-    return sum(w * by_inverse(a + t * shift) for t, w in np.c_[points, weights].tolist())
+@_real
+def cofactors_change(a: Array, direction: Array) -> Array:
+    """The derivative of `cofactors(a)` along `direction`. Here too `a` may be singular."""
+    scale, u, s, vt, sign = _factorized(a, order=2)
+    turned = _transposed(u) @ (direction / scale) @ _transposed(vt)
+    on_diagonal = np.eye(s.shape[-1], dtype=bool)
+    # Entry (i, j) is the product of the singular values other than s[i] and s[j].
+    rest = np.where(on_diagonal, 0, other_products(np.where(on_diagonal, 1, s[..., None, :])))
+    diagonal = rest @ turned.diagonal(0, -2, -1)[..., None]
+    return u @ np.where(on_diagonal, diagonal, -rest * _transposed(turned)) @ vt * sign / scale
 
 
-cofactors.backward(a=_cofactors_rule)
+def _check_far_from_singular(a: Array) -> None:
+    s = _factorized(a, order=3)[2]
+    # The formula below loses twice the digits that the condition number has. Three must be left.
+    if (s[..., -1:] <= s[..., :1] * np.sqrt(1e3 * np.finfo(a.dtype).eps)).any():
+        raise ValueError(
+            f"the matrix is too near singular for a third derivative of det in {a.dtype}"
+        )
+
+
+def _third_derivative_of_det(g: Tensor, a: Tensor, direction: Tensor) -> Tensor:
+    _check_far_from_singular(np.asarray(stop_gradient(a)))
+    inverse = inv(a)
+    p, q = inverse @ g, inverse @ direction
+    tr_p, tr_q, tr_pq = (_per_matrix(m.diagonal(0, -2, -1).sum(-1)) for m in (p, q, p @ q))
+    change = (tr_p * tr_q - tr_pq) * inverse + (p @ q + q @ p - tr_q * p - tr_p * q) @ inverse
+    return _per_matrix(det(a)) * _transposed(change)
+
+
+cofactors_change.backward(a=_third_derivative_of_det, direction=lambda g, a: cofactors_change(a, g))
 
 
 @_fractional

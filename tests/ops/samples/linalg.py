@@ -88,11 +88,22 @@ ROWS = [
     Row(
         linalg.cofactors,
         cofactors,
-        [*matrices(), *map(Sample, SINGULAR)],
+        # Its second derivative is the third of det, which is refused for a singular matrix.
+        [*matrices(), *[Sample(a, smooth=False) for a in SINGULAR]],
         NOT_SQUARE[1:],
         REALS,
         "float",
-        through=["pivot_shift"],
+    ),
+    Row(
+        linalg.cofactors_change,
+        lambda a, direction: cofactors(a + 1e-30j * direction).imag / 1e-30,  # a complex step
+        [
+            *[Sample(regular(*shape), signed(*shape, shape[-1])) for shape in [(3,), (2, 2), (1,)]],
+            Sample(regular(0), regular(0)),
+        ],
+        [Bad(ValueError, signed(3), signed(3))],
+        REALS,
+        "float",
     ),
     Row(
         mg.slogdet,
