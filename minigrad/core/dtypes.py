@@ -50,6 +50,12 @@ class Accepts:
     kinds: str
     integers_to_float: bool = False
 
+    def check(self, dtype: DType) -> None:
+        """Refuse a dtype of any other kind."""
+        kind = kind_of(dtype)
+        if not kind or kind not in self.kinds:
+            raise TypeError(f"dtype {dtype} is not supported; use astype to get one of: {self}")
+
     def __str__(self) -> str:
         return ", ".join(name for kind, name in _KIND_NAMES.items() if kind in self.kinds)
 
@@ -59,6 +65,7 @@ NUMBERS = Accepts("iufc")
 REALS = Accepts("biuf")
 REAL_NUMBERS = Accepts("iuf")
 FLOATS = Accepts("f")
+INTEGERS = Accepts("iu")
 BOOLS = Accepts("b")
 BITS = Accepts("biu")
 AS_FLOAT = Accepts("biufc", integers_to_float=True)
@@ -92,6 +99,36 @@ def _common_dtype(operands: Sequence[Any], arrays: Sequence[Array]) -> DType:
     return dtype
 
 
+def _fits(array: Array, dtype: DType) -> bool:
+    """Whether a cast would not wrap round, nor make a NaN in a float8 that has no infinity."""
+    if dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, dtype):
+        limits = np.iinfo(dtype)
+        return limits.min <= int(array.min()) and int(array.max()) <= limits.max
+    if dtype.itemsize == 1 and is_float(dtype):
+        return not (np.isnan(cast(array, dtype)) & ~np.isnan(array)).any()
+    return True
+
+
+def comparable(x: Any, y: Any) -> tuple[Any, Any]:
+    """`x` and `y`, ready for NumPy to compare although one is an array of narrow floats.
+
+    A Python number is rounded as that array's values were, unless it lies beyond their range.
+    """
+
+    def beside(value: Any, other: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            return cast(np.asarray(value), working_dtype(value.dtype))
+        dtype = getattr(other, "dtype", FLOAT64)
+        if working_dtype(dtype) == dtype or np.iscomplexobj(value):
+            return value
+        exact = np.asarray(value, FLOAT64)
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounded = cast(cast(exact, dtype), FLOAT64)
+        return np.where(np.isfinite(rounded), rounded, exact)
+
+    return beside(x, y), beside(y, x)
+
+
 def unify(operands: Sequence[Any], accepts: Accepts, widen: bool) -> tuple[list[Array], DType]:
     """Make `operands` arrays of one dtype; return them and the dtype that the result should have.
 
@@ -100,18 +137,13 @@ def unify(operands: Sequence[Any], accepts: Accepts, widen: bool) -> tuple[list[
     arrays = [np.asarray(operand) for operand in operands]
     for array in arrays:
         if not kind_of(array.dtype):
-            raise TypeError(
-                f"dtype {array.dtype} is not supported; convert it to one of: {accepts}"
-            )
+            accepts.check(array.dtype)  # before promotion, which would fail or hide it
     dtype = _common_dtype(operands, arrays)
-    if kind_of(dtype) not in accepts.kinds:
-        raise TypeError(f"dtype {dtype} is not supported; use astype to get one of: {accepts}")
+    accepts.check(dtype)
     if accepts.integers_to_float and kind_of(dtype) in "biu":
         dtype = FLOAT64
     target = working_dtype(dtype) if widen else dtype
     for array in arrays:
-        if target.kind in "iu" and array.size and not np.can_cast(array.dtype, target):
-            limits = np.iinfo(target)
-            if int(array.min()) < limits.min or int(array.max()) > limits.max:
-                raise ValueError(f"{array} does not fit in {target}; widen the array with astype")
+        if array.dtype != target and not _fits(array, target):
+            raise ValueError(f"{array} does not fit in {target}; widen the array with astype")
     return [cast(array, target) for array in arrays], dtype

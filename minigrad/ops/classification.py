@@ -9,6 +9,7 @@ from minigrad.core.op import Op, Tensor, as_tensor, composite
 from minigrad.kernels import softmax as kernels
 from minigrad.kernels.addressing import as_index, check_labels, element_addresses
 from minigrad.kernels.types import Array, DType, Shape
+from minigrad.ops.convert import constant
 from minigrad.ops.elements import scatter_add
 from minigrad.ops.logic import where
 from minigrad.ops.losses import check_reduction, reduced
@@ -194,7 +195,7 @@ def cross_entropy(
     """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
-    smoothing, given = float(label_smoothing), as_tensor(target)
+    smoothing, given = constant(label_smoothing), as_tensor(target)
     if given.dtype.kind in "biu" or given.shape != as_tensor(input).shape:
         return _cross_entropy(input, target, weight, ignore_index, reduction, smoothing)
     if ignore_index >= 0:

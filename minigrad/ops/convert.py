@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.op import Op, P, Tensor
+from minigrad.core.op import Interceptor, Op, P, Tensor
 from minigrad.kernels.types import Array
 
 _same_values = Op.declare(elementwise=True, exact=True)
@@ -53,18 +53,28 @@ def rounds_once(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
 
     @wraps(function)
     def in_float32(*args: P.args, **kwargs: P.kwargs) -> Tensor:
-        found = [getattr(value, "dtype", None) for value in (*args, *kwargs.values())]
-        floats = {d for d in found if isinstance(d, np.dtype) and dtypes.is_float(d)}
+        arrays: list[Tensor] = [value for value in (*args, *kwargs.values()) if _is_array(value)]
+        floats = {array.dtype for array in arrays if dtypes.is_float(array.dtype)}
         if all(dtype.itemsize >= 4 for dtype in floats):
             return function(*args, **kwargs)
-        widened = {name: _widened(value) for name, value in kwargs.items()}
-        out = function(*map(_widened, args), **widened)
+        out = function(*map(widened, args), **{name: widened(v) for name, v in kwargs.items()})
         return astype(out, floats.pop()) if len(floats) == 1 else out
 
     return in_float32
 
 
-def _widened(value: Any) -> Any:
+def _is_array(value: Any) -> bool:
+    """Not a NumPy scalar, which has a dtype but never sets that of a result."""
+    return isinstance(value, np.ndarray | Interceptor)
+
+
+def widened(value: Any) -> Any:
+    """An array of floats under 32 bits as float32, and anything else as it is."""
     dtype = getattr(value, "dtype", None)
     narrow = isinstance(dtype, np.dtype) and dtypes.working_dtype(dtype) != dtype
     return astype(value, np.float32) if narrow else value
+
+
+def constant(value: Any) -> float:
+    """A setting as a Python number. Unlike `float`, it refuses to drop a Variable's gradient."""
+    return value if type(value) is float else float(np.asarray(value))

@@ -79,7 +79,7 @@ def conv2d(
     x, has_batch = batched(input, 4)
     weight = as_tensor(weight)
     if weight.ndim != 4:
-        raise ValueError("weight must have the shape (out channels, in channels / groups, size...)")
+        raise ValueError("weight must have the shape (out, in / groups, height, width)")
     if groups < 1 or len(weight) % groups or x.shape[1] != weight.shape[1] * groups:
         raise ValueError(
             f"with groups={groups}, a weight for {weight.shape[1]} input and {len(weight)} output "
@@ -108,6 +108,8 @@ def conv1d(
         padding = (0, *per_axis("padding", padding, 1, 0))
     stride = (1, *per_axis("stride", stride, 1, 1))
     dilation = (1, *per_axis("dilation", dilation, 1, 1))
-    filters = as_tensor(weight)[..., None, :]
+    if as_tensor(weight).ndim != 3:
+        raise ValueError("weight must have the shape (out, in / groups, size)")
+    filters = as_tensor(weight)[:, :, None]
     out = conv2d(x[:, :, None], filters, bias, stride, padding, dilation, groups)
     return out[:, :, 0] if has_batch else out[0, :, 0]

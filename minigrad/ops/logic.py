@@ -10,49 +10,50 @@ from minigrad.kernels.types import Array
 from minigrad.ops.traits import elementwise
 
 _bitwise = Op.declare(elementwise=True, accepts=dtypes.BITS)
+_on_reals = Op.declare(elementwise=True, accepts=dtypes.REALS)
+
+
+def _compare(ufunc: np.ufunc, x: Any, y: Any, accepts: dtypes.Accepts) -> Array:
+    for operand in (x, y):
+        if not isinstance(operand, int):  # one too large for any dtype can still be compared
+            accepts.check(np.asarray(operand).dtype)
+    return ufunc(*dtypes.comparable(x, y))
 
 
 @elementwise
 def equal(x: Any, y: Any, /) -> Array:
     """x == y."""
-    return np.equal(x, y)
+    return _compare(np.equal, x, y, dtypes.ANY)
 
 
 @elementwise
 def not_equal(x: Any, y: Any, /) -> Array:
     """x != y."""
-    return np.not_equal(x, y)
+    return _compare(np.not_equal, x, y, dtypes.ANY)
 
 
-def _ordered(compare: np.ufunc, x: Any, y: Any) -> Array:
-    if np.iscomplexobj(x) or np.iscomplexobj(y):
-        raise TypeError("complex values have no order; compare their abs")
-    with np.errstate(invalid="ignore"):  # ml_dtypes warns on NaN
-        return compare(x, y)
-
-
-@elementwise
+@_on_reals
 def less(x: Any, y: Any, /) -> Array:
     """x < y."""
-    return _ordered(np.less, x, y)
+    return _compare(np.less, x, y, dtypes.REALS)
 
 
-@elementwise
+@_on_reals
 def less_equal(x: Any, y: Any, /) -> Array:
     """x <= y."""
-    return _ordered(np.less_equal, x, y)
+    return _compare(np.less_equal, x, y, dtypes.REALS)
 
 
-@elementwise
+@_on_reals
 def greater(x: Any, y: Any, /) -> Array:
     """x > y."""
-    return _ordered(np.greater, x, y)
+    return _compare(np.greater, x, y, dtypes.REALS)
 
 
-@elementwise
+@_on_reals
 def greater_equal(x: Any, y: Any, /) -> Array:
     """x >= y."""
-    return _ordered(np.greater_equal, x, y)
+    return _compare(np.greater_equal, x, y, dtypes.REALS)
 
 
 # Their inputs are not promoted: NumPy compares mixed types exactly, and promotion would round.
@@ -78,7 +79,7 @@ def bitwise_xor(x: Array, y: Array, /) -> Array:
     return x ^ y
 
 
-@Op.declare(elementwise=True, accepts=dtypes.REALS)
+@_on_reals
 def attains(x: Array, extreme: Array, /) -> Array:
     """True where `x` is the maximum or minimum `extreme`. A NaN always is."""
     return (x == extreme) | (x != x)

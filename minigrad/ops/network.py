@@ -71,7 +71,7 @@ def attention_weights(
     query, key = as_tensor(query), as_tensor(key)
     if min(query.ndim, key.ndim) < 2 or query.shape[-1] != key.shape[-1]:
         raise ValueError("query and key must have the shapes (..., L, E) and (..., S, E)")
-    scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
+    scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else 1.0 * scale
     scores = matmul(mul(query, scale), key.mT)
     allowed: Tensor = np.tri(*scores.shape[-2:], dtype=bool) if is_causal else None
     if attn_mask is not None:
@@ -107,10 +107,12 @@ def scaled_dot_product_attention(
     return matmul(dropout(weights, dropout_p), value)
 
 
-@Op
+@Op.declare(accepts=dtypes.INTEGERS)
 def one_hot(tensor: Any, num_classes: int = -1) -> Array:
     """Integer labels as int64 rows with a single 1. By default the largest label sets the width."""
-    labels = check_labels(tensor, None if num_classes == -1 else operator.index(num_classes))
+    if operator.index(num_classes) < -1:
+        raise ValueError(f"num_classes must be a count, or -1, not {num_classes}")
+    labels = check_labels(tensor, None if num_classes == -1 else int(num_classes))
     if num_classes == -1:
         if labels.size == 0:
             raise ValueError("with no labels, num_classes must be given")

@@ -9,8 +9,8 @@ from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, as_tensor, composite
 from minigrad.core.state import no_grad
 from minigrad.kernels.types import Array, Shape
-from minigrad.ops.convert import rounds_once
-from minigrad.ops.reductions import mean, var
+from minigrad.ops.convert import constant, rounds_once, widened
+from minigrad.ops.reductions import center, mean, var
 from minigrad.ops.unary import rsqrt
 
 
@@ -19,7 +19,7 @@ def _inverse_spread(deviations: Tensor, axes: tuple[int, ...], eps: float) -> Te
 
 
 def _deviations(x: Tensor, axes: tuple[int, ...], centered: bool) -> Tensor:
-    return x - mean(x, axes, True) if centered else x
+    return center(x, axes) if centered else x
 
 
 @Op.declare(accepts=dtypes.AS_REAL_FLOAT)
@@ -61,7 +61,8 @@ def _normalize_last(
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"an input of shape {x.shape} must end in normalized_shape {shape}")
     weight, bias = _shaped("weight", weight, shape), _shaped("bias", bias, shape)
-    return _affine(standardize(x, tuple(range(-len(shape), 0)), float(eps), centered), weight, bias)
+    axes = tuple(range(-len(shape), 0))
+    return _affine(standardize(x, axes, constant(eps), centered), weight, bias)
 
 
 @composite
@@ -98,10 +99,24 @@ def _normalize_channels(
     *per_channel: Tensor | None,
 ) -> Tensor:
     shape = (x.shape[1], *[1] * (x.ndim - 2))
-    center, variance, weight, bias = (v if v is None else v.reshape(shape) for v in per_channel)
-    if center is None or variance is None:
+    middle, variance, weight, bias = (v if v is None else v.reshape(shape) for v in per_channel)
+    if middle is None or variance is None:
         return _affine(standardize(x, axes, eps, True), weight, bias)
-    return _affine((x - center) * rsqrt(variance + eps), weight, bias)
+    return _affine((x - middle) * rsqrt(variance + eps), weight, bias)
+
+
+def _check_updatable(name: str, statistic: Tensor | None) -> None:
+    if statistic is None:
+        return
+    if not hasattr(statistic, "dtype") or not dtypes.is_float(statistic.dtype):
+        raise TypeError(f"{name} must be an array of floats, since training updates it in place")
+    if isinstance(statistic, np.ndarray) and not statistic.flags.writeable:
+        raise ValueError(f"{name} is read-only, and training updates it in place; pass a copy")
+
+
+@rounds_once
+def _blend(running: Tensor, batch: Tensor, momentum: float) -> Tensor:
+    return (1 - momentum) * running + momentum * batch
 
 
 @composite
@@ -124,22 +139,24 @@ def batch_norm(
         raise ValueError("the input must have a batch axis and a channel axis")
     axes, channels = (0, *range(2, x.ndim)), x.shape[1:2]
     weight, bias = _shaped("weight", weight, channels), _shaped("bias", bias, channels)
+    if training:
+        _check_updatable("running_mean", running_mean)
+        _check_updatable("running_var", running_var)
     running_mean = _shaped("running_mean", running_mean, channels)
     running_var = _shaped("running_var", running_var, channels)
     if not training:
         if running_mean is None or running_var is None:
             raise ValueError("running_mean and running_var are needed unless training")
-        return _normalize_channels(x, axes, float(eps), running_mean, running_var, weight, bias)
+        return _normalize_channels(x, axes, constant(eps), running_mean, running_var, weight, bias)
     if math.prod(x.shape[a] for a in axes) < 2:
         raise ValueError(
             "training needs more than one value per channel; use a larger batch or eval"
         )
-    if any(r is not None and not dtypes.is_float(r.dtype) for r in (running_mean, running_var)):
-        raise TypeError("the running statistics must be floats")
-    out = _normalize_channels(x, axes, float(eps), None, None, weight, bias)
+    out = _normalize_channels(x, axes, constant(eps), None, None, weight, bias)
     with no_grad():
+        wide = widened(x)
         if running_mean is not None:
-            running_mean[...] = (1 - momentum) * running_mean + momentum * mean(x, axes)
+            running_mean[...] = _blend(running_mean, mean(wide, axes), momentum)
         if running_var is not None:
-            running_var[...] = (1 - momentum) * running_var + momentum * var(x, axes, ddof=1)
+            running_var[...] = _blend(running_var, var(wide, axes, ddof=1), momentum)
     return out

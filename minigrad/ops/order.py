@@ -128,16 +128,28 @@ for _listing in (unique, unique_inverse, bincount, nonzero):
     _listing.not_differentiable("x")
 
 
-@Op
+def _in_two_halves(x: Array) -> Array:
+    """Integers as complex numbers in the same order. No real dtype holds int64 and uint64 both."""
+    high, low = np.divmod(x, np.array(2**32, np.uint64 if x.dtype.kind == "u" else np.int64))
+    return np.asarray(high + 1j * low)
+
+
+def _comparable(sequence: Any, values: Any) -> list[Array]:
+    """Both in one dtype, with the order between them kept."""
+    if np.asarray(sequence).dtype.kind in "iu":
+        sequence, values = np.asarray(sequence), np.asarray(values)  # values may lie beyond it
+        if values.dtype.kind in "iu" and np.result_type(sequence, values).kind == "f":
+            return [_in_two_halves(sequence), _in_two_halves(values)]
+    return dtypes.unify(dtypes.comparable(sequence, values), dtypes.REALS, widen=True)[0]
+
+
+@_ordered
 def searchsorted(sorted_sequence: Any, values: Any, right: bool = False) -> Array:
     """Where each of `values` goes in the 1-D `sorted_sequence`: before its equals, or after."""
-    if np.asarray(sorted_sequence).dtype.kind in "iu":
-        values = np.asarray(values)  # a number beyond the sequence's dtype still has a place
-    (sequence, values), _ = dtypes.unify([sorted_sequence, values], dtypes.REALS, widen=False)
+    sequence, values = _comparable(sorted_sequence, values)
     if sequence.ndim != 1:
         raise ValueError(f"sorted_sequence must be 1-D, not of shape {sequence.shape}")
-    working = dtypes.working_dtype(sequence.dtype)
-    return order.searchsorted(dtypes.cast(sequence, working), dtypes.cast(values, working), right)
+    return order.searchsorted(sequence, values, right)
 
 
 searchsorted.not_differentiable()

@@ -8,7 +8,7 @@ from minigrad.kernels import windows
 from minigrad.kernels.types import Array
 from minigrad.kernels.windows import Window
 from minigrad.ops.traits import accumulate, contest, move
-from minigrad.ops.windows import Sizes, batched, make_window
+from minigrad.ops.windows import Sizes, batched, make_window, per_axis
 
 _averaging = Op.declare(routes=True, accepts=dtypes.AS_FLOAT)
 
@@ -17,7 +17,8 @@ def _pooling_window(
     x: Tensor, size: Sizes, stride: Sizes | None, padding: Sizes, dilation: Sizes, ceil_mode: bool
 ) -> Window:
     stride = size if stride is None else stride
-    window = make_window(x.shape[2:], size, stride, padding, dilation, ceil_mode)
+    margins = per_axis("padding", padding, 2, 0)  # "same" is for convolutions only
+    window = make_window(x.shape[2:], size, stride, margins, dilation, ceil_mode)
     if any(2 * pad > size for pad, size in zip(window.after, window.size, strict=True)):
         raise ValueError(f"padding {padding} must be at most half of kernel_size {size}")
     return window

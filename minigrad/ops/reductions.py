@@ -77,8 +77,8 @@ center.backward(x=lambda g, axis: center(g, axis))
 
 
 def _freedom(shape: Shape, axis: Axes, ddof: int) -> float:
-    count = _count(shape, axis) - ddof
-    return float(count) if count > 0 else math.nan
+    count = _count(shape, axis) - float(ddof)
+    return count if count > 0 else math.nan
 
 
 @_fractional

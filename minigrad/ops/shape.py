@@ -9,7 +9,7 @@ from minigrad.core.op import Tensor, as_tensor, composite
 from minigrad.kernels.addressing import as_index, check_axes, check_axis
 from minigrad.kernels.types import Array, Axes, Shape
 from minigrad.ops.slices import take
-from minigrad.ops.subscript import add_at
+from minigrad.ops.subscript import add_at, setitem
 from minigrad.ops.traits import move
 from minigrad.ops.zeros import zeros
 
@@ -30,7 +30,10 @@ def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
 
 
 def _inverse_order(axes: Sequence[int] | None) -> list[int] | None:
-    return None if axes is None else sorted(range(len(axes)), key=lambda i: axes[i] % len(axes))
+    if axes is None:
+        return None
+    order = np.ravel(axes).tolist()  # NumPy takes a lone integer too
+    return sorted(range(len(order)), key=lambda i: order[i] % len(order))
 
 
 transpose.backward(x=lambda g, axes: transpose(g, _inverse_order(axes)))
@@ -135,7 +138,7 @@ def _pad(x: Array, widths: list[list[int]], value: Array) -> Array:
 
 _pad.backward(
     x=lambda g, x_shape, widths: g[_interior(x_shape, widths)],
-    value=lambda g, x_shape, widths: g * _pad(np.zeros(x_shape, bool), widths, True),
+    value=lambda g, x_shape, widths: setitem(g, _interior(x_shape, widths), 0),
 )
 
 
@@ -149,6 +152,8 @@ def pad(x: Tensor, pad_width: Any, mode: str = "constant", constant_values: Any 
         return _pad(x, widths, False if constant_values is None else constant_values)
     if mode not in ("edge", "reflect", "symmetric", "wrap"):
         raise ValueError(f"mode must be constant, edge, reflect, symmetric or wrap, not {mode!r}")
+    if constant_values is not None:
+        raise ValueError(f"constant_values has no meaning with mode {mode!r}")
     for axis, width in enumerate(widths):
         x = take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)  # type: ignore[call-overload]
     return x
@@ -214,7 +219,7 @@ def _onto_diagonal(g: Tensor, x_shape: Shape, offset: int, axis1: int, axis2: in
     axes = check_axes((axis1, axis2), len(x_shape))
     shape = (*g.shape[:-1], x_shape[axis1], x_shape[axis2])
     steps = np.arange(g.shape[-1])
-    key = (..., steps + max(-offset, 0), steps + max(offset, 0))
+    key = (..., steps + max(-int(offset), 0), steps + max(int(offset), 0))
     return moveaxis(add_at(zeros(shape, g.dtype), key, g), (-2, -1), axes)
 
 

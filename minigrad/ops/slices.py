@@ -125,7 +125,7 @@ def _embedding_rule(g: Tensor, index: Any, weight_shape: Shape, padding_idx: int
     index = _flat(index)
     rows = g.reshape((len(index), weight_shape[1]))
     if padding_idx is not None:
-        counted = index % weight_shape[0] != padding_idx % weight_shape[0]
+        counted = index % weight_shape[0] != int(padding_idx) % weight_shape[0]
         index, rows = index[counted], rows[counted]
     return select_add(SparseZeros(weight_shape, g.dtype), 0, index, rows)
 

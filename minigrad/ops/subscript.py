@@ -84,7 +84,10 @@ setitem.backward(
 def assign(x: Tensor, key: Any, values: Tensor) -> Tensor:
     """`setitem` as the assignment statement means it: `values` takes on the dtype of `x`."""
     if not hasattr(values, "shape"):
-        values = np.array(values, x.dtype)
+        try:
+            values = np.array(values, x.dtype)
+        except OverflowError as error:
+            raise ValueError(f"setitem: {error}; widen the array with astype") from None
     while values.ndim and values.shape[0] == 1:  # NumPy lets surplus leading axes of size 1 pass
         values = values.reshape(values.shape[1:])
     return setitem(x, key, values if values.dtype == x.dtype else astype(values, x.dtype))

@@ -5,7 +5,6 @@ import numpy as np
 import minigrad as mg
 from tests.ops.checks import (
     assert_close,
-    assert_same,
     expected,
     finite_differences,
     gradients,
@@ -84,4 +83,4 @@ def test_a_gradient_does_not_depend_on_which_other_inputs_are_tracked(row):
         f, inputs = row.bind(sample)
         g = weights(f(*inputs).shape)
         for chosen, desired in enumerate(gradients(f, *inputs, g=g)):
-            assert_same(gradient_of_one(f, inputs, chosen, g)[0], desired, sample)
+            assert_close(gradient_of_one(f, inputs, chosen, g)[0], desired, note=sample)

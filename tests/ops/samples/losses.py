@@ -49,7 +49,7 @@ def cross_entropy(
 
 
 def binary_cross_entropy(input, target, weight=1, reduction="mean", pos_weight=1):
-    likelihood = pos_weight * target * special.log_expit(input)
+    likelihood = np.multiply(pos_weight, target) * special.log_expit(input)
     likelihood += (1 - target) * special.log_expit(-input)
     return _reduced(-weight * likelihood, reduction)
 
@@ -131,7 +131,7 @@ ROWS = [
             Bad(ValueError, signed(2, 3), probabilities(2, 2)),
             Bad(ValueError, signed(2, 3), probabilities(2, 3), ignore_index=0),
         ],
-        "f",
+        "f",  # any other target is taken for labels
         through=["soft_cross_entropy"],
         name="cross_entropy[probabilities]",
     ),
@@ -152,7 +152,7 @@ ROWS = [
         binary_cross_entropy,
         probabilities,
         [
-            Sample(signed(2, 3), probabilities(2, 3), positive(2, 1), pos_weight=positive(3)),
+            Sample(signed(2, 3), probabilities(2, 3), positive(2, 1), pos_weight=[0.5, 2, 3]),
             Sample(floats(-40, 0, 40), floats(1, 0, 0)),
         ],
         [

@@ -145,6 +145,7 @@ BAD_POOLING = [
     Bad(ValueError, signed(1, 2, 2), 2, padding=2),
     Bad(ValueError, signed(1, 2, 2), (1, 1, 1)),
     Bad(TypeError, signed(1, 2, 2), 1.5),
+    Bad(TypeError, signed(1, 2, 2), 2, 1, "same"),
 ]
 
 

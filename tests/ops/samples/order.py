@@ -11,8 +11,8 @@ from tests.ops.samples.table import REALS, Bad, Row, Sample, floats, signed, str
 TIED = floats([2, np.nan, -1, 2, np.inf, np.nan], [0, 1, 0, -0.0, 1, -np.inf])
 SEQUENCE = floats(-1, 0, 0, 2, np.nan, np.nan)
 LISTINGS = [
-    Sample(TIED, smooth=False),
     Sample(strided(floats([3, 0], [0, 3], [-1, 1]))),
+    Sample(TIED, smooth=False),
     Sample(signed()),
     Sample(np.array(0.0)),
     Sample(signed(0, 2)),

@@ -40,7 +40,14 @@ ROWS = [
     Row(
         mg.transpose,
         np.transpose,
-        [on((2, 3)), on((2, 3, 2), (1, 2, 0)), on((2, 3, 2), [-1, 0, 1]), on(()), on((0, 2))],
+        [
+            on((2, 3)),
+            on((2, 3, 2), (1, 2, 0)),
+            on((2, 3, 2), [-1, 0, 1]),
+            on(()),
+            on((0, 2)),
+            on((3,), 0),
+        ],
         [refused((2, 3), (0, 0)), refused((2, 3), (0, 2)), refused((2, 3), (0,))],
     ),
     Row(
@@ -110,6 +117,7 @@ ROWS = [
             refused((2,), 1, "median"),
             refused((2,), 1, constant_values=(1, 2)),
             refused((0,), 1, "edge"),
+            refused((2,), 1, "edge", constant_values=1),
             refused((2,), 1.0, error=TypeError),
         ],
     ),

@@ -1,0 +1,52 @@
+"""Finding the ops in the package, and seeing which of them a function runs."""
+
+import importlib
+import pkgutil
+from functools import cache
+from unittest import mock
+
+import minigrad as mg
+import minigrad.ops
+
+
+@cache
+def modules():
+    names = sorted(module.name for module in pkgutil.iter_modules(minigrad.ops.__path__))
+    return [importlib.import_module(f"minigrad.ops.{name}") for name in names]
+
+
+def defined_in(module):
+    """The ops and functions of a module, in the order of its source."""
+    found = [v for v in vars(module).values() if getattr(v, "__module__", "") == module.__name__]
+    return list(dict.fromkeys(filter(callable, found)))
+
+
+@cache
+def all_ops():
+    return [op for module in modules() for op in defined_in(module) if isinstance(op, mg.Op)]
+
+
+def public_functions():
+    """The names in `mg` that are ops, or are made of ops."""
+    homes = {name: getattr(value, "__module__", "") for name, value in vars(mg).items()}
+    return [name for name in mg.__all__ if homes.get(name, "").startswith("minigrad.ops.")]
+
+
+def ops_run_by(row, order=0):
+    """The ops that the row's samples call on Variables, and their derivatives up to `order`."""
+    seen, intercept = {}, mg.Variable._intercept
+
+    def spy(self, op, args):
+        seen[op] = None
+        return intercept(self, op, args)
+
+    with mock.patch.object(mg.Variable, "_intercept", spy):
+        for sample in row.samples:
+            f, inputs = row.bind(sample)
+            variables = [mg.Variable(x) for x in inputs]
+            out = f(*variables)
+            for _ in range(order if row.differentiable and sample.smooth else 0):
+                slopes = mg.gradients((out * out).sum(), variables, create_graph=True)
+                out = sum(slope.sum() for slope in slopes)
+    # A row with no float inputs meets no Variable.
+    return list(seen) or [op for op in all_ops() if op is row.function]
