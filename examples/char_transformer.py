@@ -73,7 +73,9 @@ def sample(model: Transformer, start: np.ndarray, length: int, seed: int) -> lis
 def main() -> None:
     parser = options(__doc__, figure="char_transformer.png")
     add_text_options(parser)
-    parser.add_argument("--steps", type=positive, help="batches to train on in this run (2000)")
+    parser.add_argument(
+        "--steps", type=positive, help="batches to train on in this run (up to 2000)"
+    )
     parser.add_argument("--resume", action="store_true", help="carry on from the checkpoint")
     parser.add_argument(
         "--checkpoint", type=output_file, default="char_transformer.safetensors", help="%(default)s"
@@ -97,7 +99,8 @@ def main() -> None:
     parts = {"model": model, "optimizer": optimizer, "schedule": schedule}
     seed, losses = resume(args.checkpoint, parts, alphabet) if args.resume else (args.seed, [])
 
-    steps = args.steps or (20 if args.quick else 2000)
+    enough = 12 * len(train) // (BATCH * CONTEXT)  # more passes would learn a short text by heart
+    steps = args.steps or min(max(enough, 50), 20 if args.quick else 2000)
     for step in tqdm(range(1, steps + 1), unit="step"):
         # Seeding by the step's number lets a resumed run draw the same batches.
         rng = np.random.default_rng([seed, len(losses)])

@@ -38,7 +38,8 @@ def read_text(path: Path | None, encoding: str | None = None) -> str:
         fail(f"cannot read {path}: {error.strerror}")
     except LookupError:
         fail(f"there is no text encoding called {encoding!r}")
-    if "\0" in text or len(CONTROLS.findall(text)) > len(text) / 50:
+    text = re.sub(r"\x1b\[[\d;]*m", "", text)  # a terminal's colour codes
+    if len(CONTROLS.findall(text)) > len(text) / 50:
         fail(f"{path} is binary, not plain text")
     if text.count("\ufffd") > len(text) / 50:
         fail(f"{path} is not {encoding} text; name its encoding with --encoding")

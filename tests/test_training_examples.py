@@ -193,8 +193,9 @@ TEXT = "Zoë’s café\nis open, they say\n"
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
         unicodedata.normalize("NFD", TEXT).encode(),
+        TEXT.replace("open", "\x1b[1;31mopen\x1b[0m").encode(),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_text_reads_the_same_however_it_was_saved(texts, content):
     Path("text").write_bytes(content)

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
-from minigrad.kernels.types import Array
+from minigrad.kernels.types import Array, DType
 from minigrad.nn import loading, summary
 from minigrad.nn.arguments import float_dtype
 from minigrad.nn.parameter import Parameter
@@ -184,9 +184,7 @@ class Module:
         dtype = float_dtype(dtype)
         for variable in [*self.parameters(), *self.buffers()]:
             if dtypes.is_float(variable.dtype) and variable.dtype != dtype:
-                values, gradient = dtypes.cast(variable._data, dtype), variable.grad
-                Variable.__init__(variable, values, variable.requires_grad, name=variable.name)
-                variable.grad = gradient
+                _convert(variable, dtype)
         return self
 
     def float(self) -> Self:
@@ -267,6 +265,15 @@ def _distinct(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
     for name, value in named:
         first.setdefault(id(value), (name, value))
     return iter(first.values())
+
+
+def _convert(leaf: Variable, dtype: DType) -> None:
+    """Change the dtype of `leaf`. It keeps its entry, so that a tape in progress still finds it."""
+    gradient = leaf.grad
+    leaf._data, leaf._lent = dtypes.cast(leaf._data, dtype), False
+    if leaf._grad_entry and leaf._slot:
+        leaf._grad_entry.dtype, leaf._slot.dtype = dtypes.working_dtype(dtype), dtype
+        leaf._slot.set(None if gradient is None else dtypes.cast(gradient, dtype))
 
 
 def _as_buffer(name: str, value: Any) -> Variable | None:

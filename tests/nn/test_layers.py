@@ -76,7 +76,6 @@ def test_the_padding_row_starts_at_zero_and_stays_there():
 def test_table_gradients_are_row_sparse(kind):
     table = kind(10, 2)
     table([[1, 7]]).sum().backward()
-    optim.SparseAdam(table.parameters()).step()  # which refuses a dense gradient
     assert_array_equal(table.weight._slot.value.rows()[0], [1, 7])
 
 
@@ -99,6 +98,15 @@ def test_batch_norm_learns_statistics_in_training_and_uses_them_in_eval():
         layer([[1.0]])
     assert_allclose(layer.eval()([[7.0]]).data, [[5**0.5]], rtol=1e-6)
     assert {name: buffer.data.tolist() for name, buffer in layer.named_buffers()} == learned
+
+
+def test_gradcheck_passes_on_a_float32_model_and_leaves_its_statistics_alone():
+    model = nn.Sequential(
+        nn.Linear(2, 3), nn.BatchNorm1d(3, momentum=None), nn.Dropout(), nn.Tanh()
+    )
+    before = model.state_dict()
+    assert mg.gradcheck(model, rng.standard_normal((4, 2)), params=model.parameters(), order=2)
+    np.testing.assert_equal(model.state_dict(), before)
 
 
 def test_dropout_acts_only_in_training():

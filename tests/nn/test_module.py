@@ -177,6 +177,15 @@ def test_conversion_keeps_the_objects_so_an_optimizer_still_trains_them():
     assert not layer.weight.requires_grad
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float16"])
+def test_conversion_between_forward_and_backward_loses_no_gradient(dtype):
+    layer = nn.Linear(1, 1)
+    output = layer([3.0])
+    layer.to(dtype)
+    output.backward()
+    assert_array_equal(layer.weight.grad, np.array([[3]], dtype), strict=True)
+
+
 def test_freezing_and_zero_grad():
     model = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1))
     model[0].requires_grad_(False)
