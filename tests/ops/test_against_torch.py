@@ -114,7 +114,7 @@ def counterparts(torch):
         return x.clamp(*[None if b is None else spread(b, np.shape(b)) for b in (min, max)])
 
     def pad(x, pad_width, mode="constant", constant_values=0):
-        if mode != "constant":
+        if mode != "constant" or torch.is_tensor(constant_values):
             raise Unsupported
         widths = np.broadcast_to(pad_width, (x.ndim, 2))[::-1].ravel().tolist()
         return F.pad(x, widths, value=constant_values)

@@ -84,3 +84,15 @@ def test_a_gradient_does_not_depend_on_which_other_inputs_are_tracked(row):
         g = weights(f(*inputs).shape)
         for chosen, desired in enumerate(gradients(f, *inputs, g=g)):
             assert_close(gradient_of_one(f, inputs, chosen, g)[0], desired, note=sample)
+
+
+def test_the_third_derivative_through_max_pool2d():
+    def cube(x):
+        return (mg.max_pool2d(x, (1, 2), 1) ** 3).sum()  # 2·x[1]³, as it wins both windows
+
+    second = mg.grad(lambda x: mg.grad(cube)(x).sum())
+    x = np.array([[[1.0, 2, 0]]])
+    assert_close(mg.grad(lambda x: second(x).sum())(x), [[[0, 12, 0]]])
+    # Here the gradient that the second derivative starts from is tracked too.
+    second = mg.grad(lambda x: (mg.grad(cube)(x) ** 2).sum())  # of 36·x[1]⁴
+    assert_close(mg.grad(lambda x: second(x).sum())(x), [[[0, 36 * 12 * 2**2, 0]]])

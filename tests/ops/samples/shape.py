@@ -19,7 +19,8 @@ def triangle(function, reference):
     return Row(function, reference, samples, [refused(()), refused((2, 2), 0.5, error=TypeError)])
 
 
-def pad(x, pad_width, mode="constant", **options):
+def pad(x, pad_width, mode="constant", constant_values=0):
+    options = {"constant_values": constant_values} if mode == "constant" else {}
     return np.pad(x, pad_width, mode, **options) if x.ndim else x
 
 
@@ -107,6 +108,7 @@ ROWS = [
             on((2, 2), 1),
             on((3,), (2, 0), constant_values=1),
             on((2, 2), ((0, 1), (2, 0))),
+            on((2, 2), (1, 0), "constant", signed()),
             on((0, 2), 1),
             on((), 1),
             *[on((2, 3), ((1, 0), (4, 2)), m) for m in ("edge", "reflect", "symmetric", "wrap")],
