@@ -7,7 +7,7 @@ import numpy as np
 
 from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, as_tensor, composite
-from minigrad.core.state import no_grad
+from minigrad.core.state import announce_change, no_grad
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.convert import constant, rounds_once, widened
 from minigrad.ops.reductions import center, mean, var
@@ -119,6 +119,11 @@ def _blend(running: Tensor, batch: Tensor, momentum: float) -> Tensor:
     return (1 - momentum) * running + momentum * batch
 
 
+def _update(running: Tensor, batch: Tensor, momentum: float) -> None:
+    announce_change(running)  # a plain array cannot do so itself
+    running[...] = _blend(running, batch, momentum)
+
+
 @composite
 def batch_norm(
     input: Tensor,
@@ -156,7 +161,7 @@ def batch_norm(
     with no_grad():
         wide = widened(x)
         if running_mean is not None:
-            running_mean[...] = _blend(running_mean, mean(wide, axes), momentum)
+            _update(running_mean, mean(wide, axes), momentum)
         if running_var is not None:
-            running_var[...] = _blend(running_var, var(wide, axes, ddof=1), momentum)
+            _update(running_var, var(wide, axes, ddof=1), momentum)
     return out
