@@ -1,24 +1,76 @@
-"""Activation functions that neither overflow nor warn."""
+"""Exponentials and activation functions. None overflows or warns where its result is finite."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from minigrad.kernels import fast, normal
+from minigrad.kernels.blocks import LARGE, blockwise
 from minigrad.kernels.types import Array
 
 TANH_SCALE, TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
+_GELU_WORTH_TUNING = 2048  # elements: below this, one SciPy call beats twenty NumPy ones
+
+
+def _loops(x: Array) -> Any:
+    return fast.loops_for(x.size, x.dtype) if x.dtype == np.float32 else None
+
+
+def _tiered(name: str, into: Callable[[Array, Array], object], x: Array) -> Array:
+    """Blockwise, by the Numba loop called `name` if there is one, and otherwise by `into`."""
+    return blockwise(getattr(_loops(x), name, into), x)
+
+
+def _exp_into(x: Array, out: Array) -> None:
+    loops = _loops(x)
+    if not (loops and loops.exp(x, out)):  # at the ends of the range, NumPy knows when to warn
+        np.exp(x, out=out)
+
+
+def exp(x: Array) -> Array:
+    """eˣ."""
+    return np.exp(x) if x.size < LARGE else blockwise(_exp_into, x)
+
+
+def exp_of_shifted(x: Array) -> Array:
+    """eˣ for a new, contiguous `x` that is at most 0. It may be overwritten."""
+    if loops := _loops(x):
+        out = np.empty_like(x)
+        loops.exp(x.ravel("K"), out.ravel("K"))
+        return out
+    return np.exp(x, out=x if x.ndim else None)
+
+
+def tanh(x: Array) -> Array:
+    """The hyperbolic tangent."""
+    return np.tanh(x) if x.size < LARGE else _tiered("tanh", np.tanh, x)
+
+
+def relu(x: Array) -> Array:
+    """max(x, 0)."""
+    if x.size < 4096 or x.dtype.kind != "f":
+        return np.maximum(x, x.dtype.type(0))
+    return x.clip(0, np.inf)  # vectorised, unlike a maximum with a scalar
+
+
+def _sigmoid_into(x: Array, out: Array) -> None:
+    np.exp(np.negative(x, out=out), out=out)
+    out += 1
+    np.divide(1, out, out=out)
 
 
 @np.errstate(over="ignore", under="ignore")
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)). An overflow to infinity gives the right answer, 0."""
-    return 1 / (1 + np.exp(-x))
+    return 1 / (1 + np.exp(-x)) if x.size < LARGE else _tiered("sigmoid", _sigmoid_into, x)
 
 
 @np.errstate(under="ignore")
 def softplus(x: Array) -> Array:
     """log(1 + exp(x))."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return relu(x) + np.log1p(np.exp(-np.abs(x)))
 
 
 def erf(x: Array) -> Array:
@@ -34,20 +86,46 @@ def _normal_cdf(x: Array) -> Array:
     return special.ndtr(x)
 
 
+def _gelu_into(x: Array, out: Array) -> None:
+    u, bell, tail = normal.tail_factors(x)
+    tail *= u
+    tail *= bell
+    x.clip(0, np.inf, out)
+    out -= tail  # x·Φ(x) = relu(x) - |x|·Φ(-|x|)
+
+
+def _gelu_slope_into(x: Array, out: Array) -> None:
+    u, bell, on_the_left = normal.tail_factors(x)
+    u *= normal.PEAK_DENSITY
+    on_the_left -= u
+    on_the_left *= bell
+    # The slope at x is 1 less the slope at -x.
+    np.multiply(on_the_left, -2, out=out)
+    out += 1
+    out *= x > 0
+    out += on_the_left
+
+
+def _tanh_gate(x: Array) -> Array:
+    return sigmoid(2 * TANH_SCALE * x * (1 + TANH_CUBIC * x * x))
+
+
 @np.errstate(over="ignore", under="ignore")
 def gelu(x: Array, tanh: bool) -> Array:
     """x·Φ(x), exactly or by the tanh approximation."""
-    x = np.maximum(x, -40)  # Φ is 0 from here on, and -inf·0 would be NaN
-    if tanh:
-        return x * sigmoid(2 * TANH_SCALE * x * (1 + TANH_CUBIC * x * x))
-    return x * _normal_cdf(x)
+    if not tanh and x.dtype == np.float32 and x.size >= _GELU_WORTH_TUNING:
+        return _tiered("gelu", _gelu_into, x)
+    x = x.clip(-40, np.inf)  # Φ is 0 from here on, and -inf·0 would be NaN
+    return x * (_tanh_gate(x) if tanh else _normal_cdf(x))
 
 
 @np.errstate(over="ignore", under="ignore")
 def gelu_slope(x: Array, tanh: bool) -> Array:
     """The derivative of `gelu`."""
-    x = np.clip(x, -40, 40)
+    if not tanh and x.dtype == np.float32 and x.size >= _GELU_WORTH_TUNING:
+        return _tiered("gelu_slope", _gelu_slope_into, x)
+    x = x.clip(-40, 40)
     if tanh:
-        gate = sigmoid(2 * TANH_SCALE * x * (1 + TANH_CUBIC * x * x))
+        gate = _tanh_gate(x)
         return gate + x * gate * (1 - gate) * 2 * TANH_SCALE * (1 + 3 * TANH_CUBIC * x * x)
-    return _normal_cdf(x) + x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+    return _normal_cdf(x) + x * np.exp(-0.5 * x * x) * normal.PEAK_DENSITY

@@ -1,20 +1,69 @@
 """Sums and lengths over checked axes."""
 
+import math
+
 import numpy as np
 
 from minigrad.kernels.types import Array, Shape
 
+_WORTH_ARRANGING = 2048  # elements
+_LONGEST_RUN = 1024  # terms that are added one after another, which bounds the rounding error
+_ONES = {np.dtype(t): np.ones(_LONGEST_RUN, t) for t in (np.float32, np.float64)}
+
+
+def is_trailing(x: Array, axes: tuple[int, ...]) -> bool:
+    """Whether reducing `x` over `axes` is reducing the contiguous rows of a matrix."""
+    return x.flags.c_contiguous and axes == tuple(range(x.ndim - len(axes), x.ndim))
+
+
+def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
+    """What is left of `shape` after a reduction."""
+    return tuple([1 if a in axes else n for a, n in enumerate(shape) if keepdims or a not in axes])
+
+
+def _sum_middle(x: Array) -> Array:
+    """The sum over axis 1 of a contiguous 3-D float array, as products with ones.
+
+    BLAS does that several times faster than NumPy's reduction, which pays for each short row.
+    """
+    outer, length, inner = x.shape
+    ones = _ONES[x.dtype]
+    if inner == 1:
+        return x[..., 0] @ ones[:length] if length <= _LONGEST_RUN else np.add.reduce(x, 1)
+    if length <= _LONGEST_RUN:
+        return ones[:length] @ x
+    whole = length - length % _LONGEST_RUN
+    runs = ones @ x[:, :whole].reshape(outer, -1, _LONGEST_RUN, inner)
+    return _sum_middle(runs) + _sum_middle(x[:, whole:])
+
 
 def sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
     """The sum over `axes`."""
-    return np.add.reduce(x, axes, None, None, keepdims)  # type: ignore[call-overload]
+    if x.size < _WORTH_ARRANGING or not axes or x.dtype not in _ONES:
+        return np.add.reduce(x, axes, None, None, keepdims)  # type: ignore[call-overload]
+    shape = reduced_shape(x.shape, axes, keepdims)
+    order = sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
+    x = x.transpose(order)
+    if not x.flags.c_contiguous:
+        return np.add.reduce(x.transpose(np.argsort(order)), axes).reshape(shape)
+    stop = x.ndim
+    while stop:  # take each stretch of neighbouring axes in turn, from the innermost
+        start = stop
+        while start and order[start - 1] in axes:
+            start -= 1
+        if start < stop:
+            before, after = x.shape[:start], x.shape[stop:]
+            sums = _sum_middle(x.reshape(math.prod(before), -1, math.prod(after)))
+            x = sums.reshape(*before, *[1] * (stop - start), *after)
+        stop = max(start - 1, 0)
+    return x.transpose([order.index(axis) for axis in range(x.ndim)]).reshape(shape)
 
 
 def norm(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
     """The Euclidean length over `axes`, rescaled first if the squares would leave the range."""
     try:
         with np.errstate(over="raise", under="raise"):
-            return np.sqrt(sum(x * x, axes, keepdims))
+            return np.sqrt(np.add.reduce(x * x, axes, None, None, keepdims))  # type: ignore[call-overload]
     except FloatingPointError:
         _, exponent = np.frexp(np.abs(x).max(axes, keepdims=True))
         with np.errstate(under="ignore"):

@@ -1,9 +1,14 @@
-"""Writing at checked 1-D indices. `out` is always C-contiguous, and is changed in place."""
+"""Writing at checked indices. `out` is always C-contiguous, and is changed in place."""
 
 import numpy as np
 
-from minigrad.kernels import addressing
+from minigrad.kernels import fast, order
+from minigrad.kernels.addressing import around, element_addresses
+from minigrad.kernels.blocks import LARGE
+from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array
+
+_WORTH_GROUPING = 8192  # elements: from here on, sorting the index beats ufunc.at on rows
 
 
 def _picked_shape(out: Array, axis: int, index: Array) -> tuple[int, ...]:
@@ -11,36 +16,103 @@ def _picked_shape(out: Array, axis: int, index: Array) -> tuple[int, ...]:
 
 
 def assign_into(out: Array, axis: int, index: Array, values: Array) -> None:
-    """Write the slices of `values` at `index` along `axis`. Of repeated writes the last wins."""
+    """Write the slices of `values` at the 1-D `index` along `axis`. The last of repeats wins."""
     # NumPy writes in memory order, so both operands must be laid out in index order.
     values = np.ascontiguousarray(np.broadcast_to(values, _picked_shape(out, axis, index)))
     out[(slice(None),) * axis + (np.ascontiguousarray(index),)] = values
 
 
+def _combine_flat(ufunc: np.ufunc, out: Array, addresses: Array, values: Array) -> None:
+    # ufunc.at is quick, and safe from misreading its values, only when all three are flat.
+    with np.errstate(invalid=None if ufunc in (np.add, np.multiply) else "ignore"):
+        ufunc.at(out.reshape(-1), addresses, values.reshape(-1))
+
+
 def combine_into(ufunc: np.ufunc, out: Array, axis: int, index: Array, values: Array) -> None:
-    """Fold the slices of `values` into `out` at `index` along `axis`, repeats included."""
+    """Fold the slices of `values` into `out` at the 1-D `index` along `axis`, repeats included."""
     picked = _picked_shape(out, axis, index)
     if values.shape != picked:
         values = np.broadcast_to(values, picked)
-    if out.ndim > 1:
+    if ufunc is np.add and axis == 0 and _are_many_rows(values):
+        add_rows(out, index, values, 1)
+    else:
         spread = np.broadcast_to(index.reshape(-1, *[1] * (out.ndim - axis - 1)), picked)
-        index = addressing.element_addresses(out.shape, axis, spread)
-    # ufunc.at is quick, and safe from misreading its values, only when all three are flat.
-    with np.errstate(invalid=None if ufunc in (np.add, np.multiply) else "ignore"):
-        ufunc.at(out.reshape(-1), index, values.reshape(-1))
+        elements_into(ufunc, out, axis, spread, values)
+
+
+def elements_into(
+    ufunc: np.ufunc | None, out: Array, axis: int, index: Array, values: Array
+) -> None:
+    """Fold `values` into `out` at an `index` of their shape; with no `ufunc`, assign them."""
+
+    def write(out: Array, axis: int, index: Array, values: Array) -> None:
+        addresses = element_addresses(out.shape, axis, index)
+        if ufunc is None:
+            assign_into(out.reshape(-1), 0, addresses, values.reshape(-1))
+        else:
+            _combine_flat(ufunc, out, addresses, values)
+
+    if index.size < LARGE:
+        return write(out, axis, index, values)
+    outer, count, inner = around(index.shape, axis)
+    target = out.reshape(around(out.shape, axis))
+    picks, given = index.reshape(outer, count, inner), values.reshape(outer, count, inner)
+    loops = fast.loops_for(index.size, out.dtype) if inner == 1 else None
+
+    def write_rows(rows: slice) -> None:
+        if loops and ufunc in (np.add, np.maximum, np.minimum):
+            flat = [a[rows].reshape(-1, a.shape[1]) for a in (target, picks, given)]
+            if ufunc is np.add:
+                loops.scatter_add(*flat)
+            else:
+                loops.scatter_extreme(*flat, ufunc is np.maximum)
+        else:
+            write(target[rows], 1, picks[rows], given[rows])
+
+    return in_blocks(write_rows, outer, count * inner)
 
 
 def last_writes(index: Array, size: int) -> Array:
-    """True for each entry of `index` that no later entry repeats."""
+    """True for each entry of the 1-D `index` that no later entry repeats."""
     turns = np.arange(len(index))
     last_turn = np.empty(size, np.int64)
     assign_into(last_turn, 0, index, turns)
     return last_turn[index] == turns
 
 
-def sum_repeated_rows(index: Array, rows: Array) -> tuple[Array, Array]:
-    """The distinct entries of `index` in order, and the sum of the `rows` of each."""
-    distinct, group = np.unique(index, return_inverse=True)
-    sums = np.zeros((len(distinct), *rows.shape[1:]), rows.dtype)
-    combine_into(np.add, sums, 0, group, rows)
-    return distinct, sums
+def _are_many_rows(rows: Array) -> bool:
+    wide = rows.size >= max(_WORTH_GROUPING, 8 * len(rows))
+    return wide and rows.dtype in (np.float32, np.float64)
+
+
+def add_rows(out: Array, index: Array, rows: Array, scale: float) -> None:
+    """out[index] += scale · rows, repeats included."""
+    if loops := fast.loops_for(rows.size, out.dtype):
+        flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
+        loops.add_rows(out.reshape(len(out), -1), index, flat, out.dtype.type(scale))
+        return
+    distinct, sums = sum_repeated_rows(index, rows, scale)
+
+    def add(block: slice) -> None:
+        sums[block] += out.take(distinct[block], 0)
+        out[distinct[block]] = sums[block]
+
+    in_blocks(add, len(distinct), sums[:1].size)
+
+
+def sum_repeated_rows(index: Array, rows: Array, scale: float = 1) -> tuple[Array, Array]:
+    """The distinct entries of `index` in order, and `scale` times the sum of the `rows` of each."""
+    if not _are_many_rows(rows):
+        distinct, group = np.unique(index, return_inverse=True)
+        sums = np.zeros((len(distinct), *rows.shape[1:]), rows.dtype)
+        combine_into(np.add, sums, 0, group, rows if scale == 1 else scale * rows)
+        return distinct, sums
+    from scipy import sparse  # takes 0.2 s to import
+
+    by_row = order.argsort(index, False)
+    in_order = index[by_row]
+    edges = np.flatnonzero(np.concatenate(([True], in_order[1:] != in_order[:-1], [True])))
+    weights = np.full(len(index), scale, rows.dtype)
+    adder = sparse.csr_array((weights, by_row, edges), (len(edges) - 1, len(index)))
+    sums = adder @ rows.reshape(len(rows), -1)
+    return in_order[edges[:-1]], sums.reshape(-1, *rows.shape[1:])

@@ -1,40 +1,74 @@
 """softmax and its logarithms, over checked axes. A row of -inf has no mass, and gives no NaN."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
+from minigrad.kernels import reduce
+from minigrad.kernels.activations import exp_of_shifted
+from minigrad.kernels.blocks import LARGE
+from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array
+
+Kernel = Callable[[Array, tuple[int, ...], Array | None], Array]
+
+_LARGEST = {np.dtype(t): np.finfo(t).max for t in (np.float32, np.float64)}
 
 
 def _peak(x: Array, axes: tuple[int, ...]) -> Array:
     """The shift that keeps exp from overflowing: the maximum, or a finite stand-in for it."""
-    limits = np.finfo(x.dtype)
-    peak = np.maximum.reduce(x, axes, keepdims=True, initial=limits.min)
-    return np.minimum(peak, limits.max)
+    largest = _LARGEST[x.dtype]
+    if x.size >= 4096 and axes == (x.ndim - 1,) and x.flags.c_contiguous:
+        # Unlike reduce, reduceat does not set up an iterator for each short row.
+        peak = np.maximum.reduceat(x.reshape(-1), np.arange(0, x.size, x.shape[-1]))
+        return peak.clip(-largest, largest).reshape(*x.shape[:-1], 1)
+    return np.minimum(np.maximum.reduce(x, axes, keepdims=True, initial=-largest), largest)
 
 
 def _mass(powers: Array, axes: tuple[int, ...]) -> Array:
     """The sum of shifted exponentials. It is at least 1, or 0 for a row of -inf, taken as 1."""
-    return np.maximum(np.add.reduce(powers, axes, keepdims=True), 1)
+    return np.maximum(reduce.sum(powers, axes, True), 1)
+
+
+def _by_rows(kernel: Kernel, x: Array, axes: tuple[int, ...], reduces: bool = False) -> Array:
+    """Run `kernel` on a block of rows at a time, if `x` is large and `axes` make rows of it."""
+    if x.size < LARGE or not reduce.is_trailing(x, axes):
+        return kernel(x, axes, None)
+    rows = x.reshape(math.prod(x.shape[: x.ndim - len(axes)]), -1)
+    out = np.empty((len(rows), 1) if reduces else rows.shape, x.dtype)
+    in_blocks(lambda block: kernel(rows[block], (1,), out[block]), *rows.shape)
+    return out.reshape(reduce.reduced_shape(x.shape, axes, True) if reduces else x.shape)
+
+
+def _logsumexp(x: Array, axes: tuple[int, ...], out: Array | None) -> Array:
+    peak = _peak(x, axes)
+    return np.add(np.log(reduce.sum(exp_of_shifted(x - peak), axes, True)), peak, out=out)
+
+
+def _softmax(x: Array, axes: tuple[int, ...], out: Array | None) -> Array:
+    powers = exp_of_shifted(x - _peak(x, axes))
+    return np.divide(powers, _mass(powers, axes), out=out)
+
+
+def _log_softmax(x: Array, axes: tuple[int, ...], out: Array | None) -> Array:
+    shifted = x - _peak(x, axes)
+    return np.subtract(shifted, np.log(_mass(exp_of_shifted(shifted.copy("K")), axes)), out=out)
 
 
 @np.errstate(over="ignore", under="ignore", divide="ignore")
 def logsumexp(x: Array, axes: tuple[int, ...]) -> Array:
     """log(sum(exp(x))), with `axes` kept at size 1."""
-    peak = _peak(x, axes)
-    return np.log(np.add.reduce(np.exp(x - peak), axes, keepdims=True)) + peak
+    return _by_rows(_logsumexp, x, axes, reduces=True)
 
 
 @np.errstate(over="ignore", under="ignore")
 def softmax(x: Array, axes: tuple[int, ...]) -> Array:
     """exp(x) / sum(exp(x))."""
-    powers = np.exp(x - _peak(x, axes))
-    powers /= _mass(powers, axes)
-    return powers
+    return _by_rows(_softmax, x, axes)
 
 
 @np.errstate(over="ignore", under="ignore")
 def log_softmax(x: Array, axes: tuple[int, ...]) -> Array:
     """x - logsumexp(x)."""
-    shifted = x - _peak(x, axes)
-    shifted -= np.log(_mass(np.exp(shifted), axes))
-    return shifted
+    return _by_rows(_log_softmax, x, axes)

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from minigrad.kernels import fast
+from minigrad.kernels.blocks import LARGE
+from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array
 
 
@@ -11,23 +14,33 @@ def descend(weights: Array, direction: Array, rate: float) -> None:
 
 
 def adam(
-    weights: Array,
-    grad: Array,
-    mean: Array,
-    square: Array,
-    peak: Array | None,
-    beta1: float,
-    beta2: float,
-    rate: float,
-    eps: float,
-    shrink: float,
+    weights: Array, grad: Array, mean: Array, square: Array, peak: Array | None, *constants: float
 ) -> None:
-    """Update both moments; then weights = shrink·weights - rate·mean / (sqrt(square) + eps)."""
+    """Update both moments; then weights = shrink·weights - rate·mean / (sqrt(square) + eps).
+
+    The `constants` are 1 - beta1, beta2, 1 - beta2, rate, eps and shrink. If there is a `peak`, it
+    keeps the largest `square` so far, and is used in its place.
+    """
+    arrays = (weights, grad, mean, square)
+    if weights.size < LARGE or peak is not None or not all(a.flags.c_contiguous for a in arrays):
+        return _adam(*arrays, peak, *constants)
+    flat = [array.reshape(-1) for array in arrays]
+    if loops := fast.loops_for(weights.size, weights.dtype):
+        typed = np.array(constants, weights.dtype)
+        return in_blocks(lambda block: loops.adam(*[a[block] for a in flat], typed), weights.size)
+    w, g, m, s = flat
+    return in_blocks(lambda at: _adam(w[at], g[at], m[at], s[at], None, *constants), weights.size)
+
+
+def _adam(
+    weights: Array, grad: Array, mean: Array, square: Array, peak: Array | None, *constants: float
+) -> None:
+    gain1, beta2, gain2, rate, eps, shrink = constants
     scratch = np.subtract(grad, mean, out=np.empty_like(mean))
-    scratch *= 1 - beta1
+    scratch *= gain1
     mean += scratch
-    np.multiply(grad, grad, out=scratch)
-    scratch *= 1 - beta2
+    np.square(grad, out=scratch)
+    scratch *= gain2
     square *= beta2
     square += scratch
     np.sqrt(square if peak is None else np.maximum(peak, square, out=peak), out=scratch)

@@ -25,7 +25,7 @@ def _moments_step(
     rate = float(group["lr"]) * root / (1 - beta1**step)
     eps = group["eps"] * (root if correct_eps else 1)
     moments = state["exp_avg"], state["exp_avg_sq"], state.get("max_exp_avg_sq")
-    updates.adam(weights, grad, *moments, beta1, beta2, rate, eps, shrink)
+    updates.adam(weights, grad, *moments, 1 - beta1, beta2, 1 - beta2, rate, eps, shrink)
 
 
 class Adam(Optimizer):

@@ -1,0 +1,22 @@
+"""How the loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Fused multiply-adds are the one liberty taken: NaN and infinities keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+def loop(function: Callable[..., Any]) -> Any:
+    """Compile at first use, and keep the result on disk if there is anywhere to write it."""
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:
+        return numba.njit(function, **_OPTIONS)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile into each loop that calls it, so that the loop can be vectorised."""
+    return numba.njit(function, inline="always", **_OPTIONS)

@@ -1,0 +1,130 @@
+"""The training workloads, each written once against the small interface of `libraries.py`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+BATCHES = 8
+
+
+class Workload(NamedTuple):
+    title: str
+    make: Callable  # a generator of random numbers -> (weights, batches, loss function)
+    optimizer: str
+    lr: float
+    targets: tuple[float, float]  # as multiples of PyTorch's time: the NumPy tier, and with `fast`
+    sparse: bool = False
+
+
+def normal(random, *shape, scale=1.0):
+    return (random.standard_normal(shape, np.float32) * scale).astype(np.float32)
+
+
+def dense(random, name, inputs, outputs):
+    weight = normal(random, outputs, inputs, scale=inputs**-0.5)
+    return {f"{name}.weight": weight, f"{name}.bias": np.zeros(outputs, np.float32)}
+
+
+def apply(layer, w, name, x):
+    return layer(x, w[f"{name}.weight"], w[f"{name}.bias"])
+
+
+def labelled(random, *shape):
+    return [(normal(random, *shape), random.integers(10, size=shape[0])) for _ in range(BATCHES)]
+
+
+def chain(random):
+    def loss(lib, w):
+        h, a, b = w["x"], w["a"], w["b"]
+        for _ in range(100):
+            h = lib.tanh(h * a + b)
+        return h.sum()
+
+    return {name: normal(random, 8) for name in "xab"}, [()], loss
+
+
+def mlp(inputs, hidden, batch):
+    def loss(lib, w, x, labels):
+        h = lib.relu(apply(lib.linear, w, "hidden", x))
+        return lib.cross_entropy(apply(lib.linear, w, "out", h), labels)
+
+    def make(random):
+        weights = dense(random, "hidden", inputs, hidden) | dense(random, "out", hidden, 10)
+        return weights, labelled(random, batch, inputs), loss
+
+    return make
+
+
+def skip_gram(random):
+    def loss(lib, w, words, contexts, signs):
+        word, context = lib.embedding(words, w["in"]), lib.embedding(contexts, w["out"])
+        return -lib.log_sigmoid((word * context).sum(-1) * signs).mean()
+
+    signs = np.float32([1, -1, -1, -1, -1, -1])
+    batches = [
+        (random.integers(50_000, size=(512, 1)), random.integers(50_000, size=(512, 6)), signs)
+        for _ in range(BATCHES)
+    ]
+    return {name: normal(random, 50_000, 64, scale=0.3) for name in ("in", "out")}, batches, loss
+
+
+def cnn(random):
+    def loss(lib, w, h, labels):
+        for name in ("conv1", "conv2"):
+            h = lib.max_pool(lib.relu(apply(lib.conv, w, name, h)))
+        return lib.cross_entropy(apply(lib.linear, w, "out", h.reshape(64, -1)), labels)
+
+    weights = dense(random, "out", 32 * 7 * 7, 10)
+    for name, inputs, outputs in (("conv1", 1, 16), ("conv2", 16, 32)):
+        weights |= dense(random, name, inputs * 9, outputs)
+        weights[f"{name}.weight"] = weights[f"{name}.weight"].reshape(outputs, inputs, 3, 3)
+    return weights, labelled(random, 64, 1, 28, 28), loss
+
+
+def transformer(random):
+    batch, context, width, heads, vocabulary = 32, 64, 64, 4, 65
+
+    def loss(lib, w, tokens, following):
+        h = lib.embedding(tokens, w["tokens"]) + w["places"]
+        for block in "01":
+            x = apply(lib.layer_norm, w, f"{block}.norm1", h)
+            q, k, v = (
+                apply(lib.linear, w, f"{block}.{name}", x)
+                .reshape(batch, context, heads, -1)
+                .swapaxes(1, 2)
+                for name in "qkv"
+            )
+            mixed = lib.attention(q, k, v).swapaxes(1, 2).reshape(batch, context, width)
+            h = h + apply(lib.linear, w, f"{block}.mix", mixed)
+            x = apply(lib.linear, w, f"{block}.up", apply(lib.layer_norm, w, f"{block}.norm2", h))
+            h = h + apply(lib.linear, w, f"{block}.down", lib.gelu(x))
+        logits = apply(lib.linear, w, "out", apply(lib.layer_norm, w, "norm", h))
+        return lib.cross_entropy(logits.reshape(-1, vocabulary), following)
+
+    weights = {
+        "tokens": normal(random, vocabulary, width),
+        "places": normal(random, context, width),
+    }
+    weights |= dense(random, "out", width, vocabulary)
+    for block in "01":
+        for name in ("q", "k", "v", "mix"):
+            weights |= dense(random, f"{block}.{name}", width, width)
+        weights |= dense(random, f"{block}.up", width, 4 * width)
+        weights |= dense(random, f"{block}.down", 4 * width, width)
+    for name in ("0.norm1", "0.norm2", "1.norm1", "1.norm2", "norm"):
+        weights[f"{name}.weight"] = np.ones(width, np.float32)
+        weights[f"{name}.bias"] = np.zeros(width, np.float32)
+    texts = random.integers(vocabulary, size=(BATCHES, batch, context + 1))
+    return weights, [(text[:, :-1].copy(), text[:, 1:].ravel()) for text in texts], loss
+
+
+WORKLOADS = {
+    "chain": Workload("300 ops on 8 floats", chain, "", 0, (0.7, 0.7)),
+    "small-mlp": Workload("MLP 64-64-10", mlp(64, 64, 32), "Adam", 1e-3, (0.45, 0.45)),
+    "mlp": Workload("MLP 784-256-10", mlp(784, 256, 128), "Adam", 1e-3, (0.9, 0.7)),
+    "skip-gram": Workload("skip-gram", skip_gram, "SGD", 10, (0.4, 0.25)),
+    "sparse": Workload("skip-gram, PyTorch sparse", skip_gram, "SGD", 10, (1.8, 1.0), True),
+    "cnn": Workload("CNN", cnn, "Adam", 1e-3, (1.3, 1.0)),
+    "transformer": Workload("transformer", transformer, "AdamW", 1e-3, (1.5, 1.1)),
+}
