@@ -62,10 +62,13 @@ class BackwardPass:
                 shares, started = [], perf_counter()
             for parent, rule, saved in edges:
                 try:
-                    if liveness is None and rule.builtin:
-                        share = rule.function(g, *saved)
-                    else:
+                    function = rule.function
+                    if liveness is not None or not rule.builtin:
                         share = self._with_care(liveness, entry, parent, rule, g, saved)
+                    elif not saved:  # spelling out the usual calls makes them a third quicker
+                        share = function(g)
+                    else:
+                        share = function(g, saved[0]) if len(saved) == 1 else function(g, *saved)
                 except (RuleError, MemoryError):
                     raise
                 except Exception as error:

@@ -1,11 +1,11 @@
-"""The less usual parts of recording an op. `Variable._intercept` has the usual ones."""
+"""The less usual parts of recording an op. `Variable._record` has the usual ones."""
 
 from typing import Any, NoReturn
 
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.entry import Edge, Entry
+from minigrad.core.entry import Edge, Entry, new_entry
 from minigrad.core.errors import ComplexGradientError
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import snapshot
@@ -14,12 +14,12 @@ from minigrad.kernels.types import Array
 
 
 def protect_saved(
-    op: Op, values: list[Any], writable: list[int], parents: list[tuple[int, Entry]]
+    values: list[Any], writable: list[int], parents: list[tuple[Entry, Rule]]
 ) -> None:
     """Replace each argument that the user could still change with a copy, if a rule needs it."""
     for position in writable:
-        for tracked, _ in parents:
-            if op.rules[tracked].needs(position):
+        for _, rule in parents:
+            if rule.needs(position):
                 values[position] = snapshot(values[position])
                 break
 
@@ -44,4 +44,6 @@ def entry_of_other_dtype(op: Op, edges: list[Edge], out: Array) -> Entry | None:
             raise ComplexGradientError(op.name)
 
         edges = [(p, Rule(op.parameters, rule.position, refuse, True), ()) for p, rule, _ in edges]
-    return Entry(op, edges, out.shape, dtypes.working_dtype(out.dtype)) if kind in "fc" else None
+    return (
+        new_entry(op, edges, out.shape, dtypes.working_dtype(out.dtype)) if kind in "fc" else None
+    )

@@ -29,7 +29,6 @@ class Storage(Interceptor):
     def data(self) -> Array:
         """The values, as an array that may be written to. What is done with it is not recorded."""
         self._leave_tape(".data")
-        announce_change(self)
         array = self._writable()
         self._lent = True
         return array
@@ -117,6 +116,7 @@ class Storage(Interceptor):
 
     def _writable(self) -> Array:
         """The array, for writing in place. If a tape or a view shares it, they keep the old one."""
+        announce_change(self)
         if not self._lent and not is_unshared([self._data], known=1):
             self._data = self._data.copy()
         return self._data

@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
+from numpy import ndarray
 
 from minigrad.autodiff import display, numpy_protocols, recording
 from minigrad.autodiff.backward import BackwardPass
@@ -14,13 +15,13 @@ from minigrad.autodiff.methods import ArrayMethods
 from minigrad.autodiff.storage import Storage
 from minigrad.core import dtypes
 from minigrad.core.dtypes import FLOAT32, FLOAT64
-from minigrad.core.entry import Edge, Entry, tape_behind
+from minigrad.core.entry import Edge, Entry, new_entry, next_number, tape_behind
 from minigrad.core.errors import ComplexGradientError
 from minigrad.core.events import Call, user_line
 from minigrad.core.grad_slot import GradSlot
 from minigrad.core.op import Op
 from minigrad.core.ownership import IMMUTABLE, snapshot
-from minigrad.core.state import Mode, announce_change, current_mode, enable_grad, using
+from minigrad.core.state import RECORDING, Mode, announce_change, current_mode, enable_grad, using
 from minigrad.kernels.types import Array
 from minigrad.ops import arithmetic, convert, products, subscript
 
@@ -60,6 +61,51 @@ class Variable(ArrayMethods):
         self.requires_grad = dtypes.is_float(self.dtype) if requires_grad is None else requires_grad
 
     def _intercept(self, op: Op, args: tuple[Any, ...]) -> Any:
+        """`_record`, with its commonest case unrolled: `x * y`, `x + 1` or `exp(x)` on floats.
+
+        On small arrays this takes a third less time. Read `_record` for what it means.
+        """
+        kernel, x, left = op.plain_kernel, self._data, self._entry
+        dtype = x.dtype
+        if (
+            kernel is None
+            or left is None
+            or self._lent
+            or self is not args[0]
+            or (dtype is not FLOAT32 and dtype is not FLOAT64)
+            or current_mode() is not RECORDING
+        ):
+            return self._record(op, args)
+        y, right = args[-1], None
+        if isinstance(y, Storage) and y._data.dtype is dtype and not y._lent:
+            y, right = y._data, y._entry
+        elif type(y) is float or (type(y) is int and abs(y) < 2**63):
+            y = np.array(y, dtype)
+        else:
+            return self._record(op, args)
+        unary = len(args) == 1
+        try:
+            out = kernel(x) if unary else kernel(x, y)
+        except (ValueError, ArithmeticError):
+            return self._record(op, args)  # which fails too, with a full message
+        if type(out) is not ndarray:
+            out = np.asarray(out)
+
+        values, rule = (x, y, out), op.rules[0]
+        result, entry = _allocate(Variable), Entry()
+        if unary or right is None:
+            entry.edges = [(left, rule, rule.pick(values))]
+        else:
+            other = op.rules[1]
+            entry.edges = [(left, rule, rule.pick(values)), (right, other, other.pick(values))]
+        entry.op, entry.shape, entry.dtype = op, out.shape, dtype
+        entry.number, entry.slot = next_number(), None
+        result._data, result._entry = out, entry
+        result._lent = result._is_view = False
+        result._grad_entry = result.name = None
+        return result
+
+    def _record(self, op: Op, args: tuple[Any, ...]) -> Any:
         """Run `op` on the arrays inside `args`, and record it if any of them is tracked."""
         mode = current_mode()
         if mode.observers:
@@ -68,38 +114,34 @@ class Variable(ArrayMethods):
         values = list(args)
         parents = []
         writable = []  # the arguments that the user could change before backward
-        position = 0
-        for arg in args:
+        for position, arg in enumerate(args):
             if isinstance(arg, Storage):
                 if arg._lent and arg._still_lent():
                     writable.append(position)
                 values[position] = arg._data
                 if arg._entry is not None:
-                    parents.append((position, arg._entry))
+                    parents.append((arg._entry, op.rules[position]))
             elif type(arg) not in IMMUTABLE:
                 writable.append(position)
-            position += 1  # noqa: SIM113 - enumerate costs 3% of a small op
 
         out = op.run(values)
 
-        result = _allocate(Variable)
-        result._lent = result._is_view = False
-        result._entry = result._grad_entry = result.name = None
+        is_view = False
         if op.exact or out.base is not None:
-            out, result._is_view = recording.part_from_inputs(out, values, writable)
-        result._data = out
+            out, is_view = recording.part_from_inputs(out, values, writable)
+        entry = None
         if parents and mode.recording and op.differentiable:
             if writable:
-                recording.protect_saved(op, values, writable, parents)
+                recording.protect_saved(values, writable, parents)
             edges = []
-            for position, parent in parents:
-                rule = op.rules[position]
+            for parent, rule in parents:
                 edges.append((parent, rule, rule.pick(values)))
-            dtype = out.dtype
-            if dtype is FLOAT32 or dtype is FLOAT64:
-                result._entry = Entry(op, edges, out.shape, dtype)
+            if out.dtype is FLOAT32 or out.dtype is FLOAT64:
+                entry = new_entry(op, edges, out.shape, out.dtype)
             else:
-                result._entry = recording.entry_of_other_dtype(op, edges, out)
+                entry = recording.entry_of_other_dtype(op, edges, out)
+        result = lift(out, entry)
+        result._is_view = is_view
         return result
 
     def _observed(self, op: Op, args: tuple[Any, ...], mode: Mode) -> Variable:
@@ -108,7 +150,7 @@ class Variable(ArrayMethods):
         values = tuple(a._frozen() if isinstance(a, Storage) else snapshot(a) for a in args)
         with using(Mode(mode.recording, (), mode.exit_listeners)):
             started = perf_counter()
-            result: Variable = self._intercept(op, args)
+            result: Variable = self._record(op, args)
             seconds = perf_counter() - started
         entry = result._entry
         edges = (entry.edges if entry else None) or []
@@ -243,7 +285,7 @@ class Variable(ArrayMethods):
         announce_change(self)
         if result._entry is not None:
             self._check_recorded_change()
-            if self._entry is not None and self._entry.op is not None and self._entry.slot:
+            if self._entry is not None and self._entry.op and self._entry is self._grad_entry:
                 result._entry.slot, self._entry.slot = self._entry.slot, None  # retain_grad moves
                 self._grad_entry = result._entry
             self._entry = result._entry
@@ -347,4 +389,4 @@ def lift(array: Array, entry: Entry | None) -> Variable:
 
 def new_leaf(array: Array) -> Entry:
     """An entry for `array` with nothing behind it."""
-    return Entry(None, [], array.shape, dtypes.working_dtype(array.dtype))
+    return new_entry(None, [], array.shape, dtypes.working_dtype(array.dtype))

@@ -24,19 +24,25 @@ class Entry:
     """The record of one tracked value. It points at older entries only, so there are no cycles."""
 
     __slots__ = ("dtype", "edges", "number", "op", "shape", "slot")
-
-    def __init__(self, op: Op | None, edges: list[Edge], shape: Shape, dtype: DType) -> None:
-        self.op = op  # None for a leaf
-        self.edges: list[Edge] | None = edges  # None once a backward pass has freed them
-        self.shape = shape
-        self.dtype = dtype  # of the gradient on its way, so at least float32
-        self.number = next_number()
-        self.slot: GradSlot | None = None  # where `.grad` goes, if anyone wants it
+    op: Op | None  # None for a leaf
+    edges: list[Edge] | None  # None once a backward pass has freed them
+    shape: Shape
+    dtype: DType  # of the gradient on its way, so at least float32
+    number: int
+    slot: GradSlot | None  # where `.grad` goes, if anyone wants it
 
     @property
     def name(self) -> str:
         """The op's name, or "leaf"."""
         return self.op.name if self.op else "leaf"
+
+
+def new_entry(op: Op | None, edges: list[Edge], shape: Shape, dtype: DType) -> Entry:
+    """The newest entry on the tape. (A function costs half as much to call as an __init__.)"""
+    entry = Entry()
+    entry.op, entry.edges, entry.slot = op, edges, None
+    entry.shape, entry.dtype, entry.number = shape, dtype, next_number()
+    return entry
 
 
 def tape_behind(
@@ -62,8 +68,9 @@ def tape_behind(
                 )
             edges = kept[entry]
         found[entry] = edges
-        for edge in edges:
-            waiting.append(edge[0])
+        for parent, _, _ in edges:
+            if parent not in found:
+                waiting.append(parent)
     return [(entry, found[entry]) for entry in sorted(found, key=_by_number, reverse=True)]
 
 

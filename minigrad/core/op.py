@@ -80,6 +80,8 @@ class Op:
         self._arity = self.parameters.arity
         self._kernel = self.parameters.call if self.builtin else self._guarded_kernel
         self._takes_floats = "f" in accepts.kinds
+        # Set for a built-in elementwise op that takes one or two arrays, and nothing else.
+        self.plain_kernel: Callable[..., Any] | None = None
 
     @classmethod
     def declare(cls, **traits: Any) -> Callable[[Callable[..., Any]], Self]:
@@ -98,6 +100,9 @@ class Op:
         self._add_operands(list(rules))
         self.rule_functions |= rules
         self.rules.clear()
+        simple = self.builtin and self.elementwise and self._takes_floats and not self.exact
+        if simple and len(self._operands) == self._arity <= 2:
+            self.plain_kernel = self._kernel
 
     def not_differentiable(self, *operands: str) -> None:
         """Declare that results are never tracked, and name the inputs that are arrays of values."""

@@ -37,7 +37,7 @@ class Rule:
         self._within_variadic = position - len(parameters.names)
         self.wishes = [self._resolve(name, parameters) for name in self._wish_names()]
         # From the flat arguments followed by the result, picks what `function` takes after `g`.
-        self.pick: Callable[[list[Any]], Sequence[Any]] = self._make_picker()
+        self.pick: Callable[[Sequence[Any]], Sequence[Any]] = self._make_picker()
 
     def needs(self, position: int) -> bool:
         """Whether the rule reads the value of the argument at `position`."""
@@ -72,7 +72,7 @@ class Rule:
             "or for any of those followed by _shape"
         )
 
-    def _make_picker(self) -> Callable[[list[Any]], Sequence[Any]]:
+    def _make_picker(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
         if not self.builtin:  # all the shapes come last, to check the rule's answer against
             return lambda values: [*self._pick_one_by_one(values), list(map(_shape_of, values))]
         places = [p for p, shape_only in self.wishes if isinstance(p, int) and not shape_only]
@@ -82,7 +82,7 @@ class Rule:
             return itemgetter(*places)
         return itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
 
-    def _pick_one_by_one(self, values: list[Any]) -> Sequence[Any]:
+    def _pick_one_by_one(self, values: Sequence[Any]) -> Sequence[Any]:
         picked: list[Any] = []
         for place, shape_only in self.wishes:
             if place is None:

@@ -21,8 +21,8 @@ class Mode:
     exit_listeners: tuple[ExitListener, ...] = ()
 
 
-UNRECORDED = Mode(recording=False)
-active_mode: ContextVar[Mode] = ContextVar("minigrad_mode", default=Mode())  # noqa: B039
+RECORDING, UNRECORDED = Mode(), Mode(recording=False)
+active_mode: ContextVar[Mode] = ContextVar("minigrad_mode", default=RECORDING)
 current_mode = active_mode.get
 
 

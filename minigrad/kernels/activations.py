@@ -106,6 +106,20 @@ def _gelu_slope_into(x: Array, out: Array) -> None:
     out += on_the_left
 
 
+def _gelu_slope_given_into(x: Array, value: Array, out: Array) -> None:
+    """Φ(x) is `value` / x, which saves most of the work unless x is 0, subnormal or huge."""
+    squares = np.square(x)
+    if not 1e-37 < squares.min() <= squares.max() < np.inf:
+        return _gelu_slope_into(x, out)
+    squares *= -0.5
+    density = np.exp(squares, out=squares)
+    density *= x
+    density *= normal.PEAK_DENSITY
+    np.divide(value, x, out=out)
+    out += density
+    return None
+
+
 def _tanh_gate(x: Array) -> Array:
     return sigmoid(2 * TANH_SCALE * x * (1 + TANH_CUBIC * x * x))
 
@@ -120,9 +134,11 @@ def gelu(x: Array, tanh: bool) -> Array:
 
 
 @np.errstate(over="ignore", under="ignore")
-def gelu_slope(x: Array, tanh: bool) -> Array:
-    """The derivative of `gelu`."""
+def gelu_slope(x: Array, tanh: bool, value: Array | None = None) -> Array:
+    """The derivative of `gelu`. It is found more quickly if `value`, gelu(x), is known."""
     if not tanh and x.dtype == np.float32 and x.size >= _GELU_WORTH_TUNING:
+        if value is not None and not _loops(x):
+            return blockwise(_gelu_slope_given_into, x, value)
         return _tiered("gelu_slope", _gelu_slope_into, x)
     x = x.clip(-40, 40)
     if tanh:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.kernels.threads import BLOCK, in_blocks
 from minigrad.kernels.types import Array, Axes, Shape
 
 
@@ -46,6 +47,16 @@ def as_index(index: Any) -> Array:
     return array.astype(np.int64) if array.size == 0 and isinstance(index, list | tuple) else array
 
 
+def _unsigned_max(index: Array) -> int:
+    """Read as unsigned, a negative int64 is huge, so one maximum checks both ends of a range."""
+    unsigned = index.view(np.uint64)
+    if index.size <= BLOCK or not index.flags.c_contiguous:
+        return int(np.maximum.reduce(unsigned, None))
+    flat, maxima = unsigned.reshape(-1), []
+    in_blocks(lambda block: maxima.append(int(flat[block].max())), flat.size)
+    return max(maxima)
+
+
 def check_index(index: Any, size: int, axis: int) -> Array:
     """`index` as int64 in `range(size)`, with negative entries counted from the end."""
     index = as_index(index)
@@ -54,8 +65,7 @@ def check_index(index: Any, size: int, axis: int) -> Array:
         raise IndexTypeError(f"an index must have an integer dtype, not {index.dtype}")
     if index.size == 0:
         return index.astype(np.int64)
-    # Read as unsigned, a negative number is huge, so one pass clears the usual case.
-    if index.dtype == np.int64 and np.maximum.reduce(index.view(np.uint64), None) < size:
+    if index.dtype == np.int64 and _unsigned_max(index) < size:
         return index
     low, high = int(index.min()), int(index.max())
     if low < -size or high >= size:
@@ -163,7 +173,7 @@ def check_labels(labels: Any, classes: int | None) -> Array:
         raise IndexTypeError(f"class labels must have an integer dtype, not {labels.dtype}")
     limit = np.iinfo(np.int64).max if classes is None else classes
     wide = labels.astype(np.int64, copy=False)
-    if wide.size and np.maximum.reduce(wide.view(np.uint64), None) >= limit:
+    if wide.size and _unsigned_max(wide) >= limit:
         culprit = labels.min() if labels.min() < 0 else labels.max()
         allowed = (
             "from 0 up" if classes is None else f"from 0 to {classes - 1} for {classes} classes"

@@ -10,19 +10,31 @@ from minigrad.kernels.types import Array
 LARGE = 1 << 15  # elements: smaller arrays take the plain path, which has less overhead
 
 
-def blockwise(kernel: Callable[[Array, Array], object], x: Array) -> Array:
-    """An array like `x`, filled by `kernel(block of x, block of the result)`, both 1-D."""
-    out = np.empty_like(x)
-    if out.strides != x.strides:  # `x` has gaps, repeats or reversed axes
-        out[...] = x
-        x, out = out, np.empty_like(out)
-    flat_x, flat_out = x.ravel("K"), out.ravel("K")
-    in_blocks(lambda block: kernel(flat_x[block], flat_out[block]), x.size)
+def _flat_like(model: Array, x: Array) -> Array:
+    """The elements of `x`, in the order that those of the new array `model` have in memory."""
+    if x.strides != model.strides:  # `x` has gaps, repeats, or axes in another order
+        arranged = np.empty_like(model, x.dtype)
+        arranged[...] = x
+        x = arranged
+    return x.ravel("K")
+
+
+def blockwise(kernel: Callable[..., object], *inputs: Array) -> Array:
+    """An array like the inputs, filled by `kernel(*blocks of them, block of the result)`, all 1-D."""
+    out = np.empty_like(inputs[0])
+    arrays = [_flat_like(out, x) for x in (*inputs, out)]
+    in_blocks(lambda block: kernel(*[array[block] for array in arrays]), out.size)
     return out
 
 
-def keep(values: Array, mask: Array) -> Array:
-    """`np.where(mask, values, 0)`, for a bool `mask`. Multiplying the bits avoids any branch."""
-    if values.size < 512 or values.itemsize > 8:
-        return np.where(mask, values, values.dtype.type(0))
-    return (values.view(f"u{values.itemsize}") * mask).view(values.dtype)
+def choose(mask: Array, x: Array, y: Array) -> Array:
+    """`np.where` for `x` and `y` of one dtype. Arithmetic on their bits avoids its branches."""
+    if max(x.size, y.size) < 2048 or x.itemsize > 8 or mask.dtype != bool:
+        return np.where(mask, x, y)
+    bits = f"u{x.itemsize}"
+    x_bits, y_bits = x.view(bits), y.view(bits)
+    if y.ndim == 0 and y_bits == 0:
+        return (x_bits * mask).view(x.dtype)
+    chosen = (x_bits ^ y_bits) * mask
+    chosen ^= y_bits
+    return chosen.view(x.dtype)

@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.kernels.types import Array, Shape
 
-_WORTH_ARRANGING = 2048  # elements
+_WORTH_ARRANGING = 8192  # elements
 _LONGEST_RUN = 1024  # terms that are added one after another, which bounds the rounding error
 _ONES = {np.dtype(t): np.ones(_LONGEST_RUN, t) for t in (np.float32, np.float64)}
 
@@ -34,7 +34,7 @@ def _sum_middle(x: Array) -> Array:
         return ones[:length] @ x
     whole = length - length % _LONGEST_RUN
     runs = ones @ x[:, :whole].reshape(outer, -1, _LONGEST_RUN, inner)
-    return _sum_middle(runs) + _sum_middle(x[:, whole:])
+    return _sum_middle(runs) + _sum_middle(x[:, whole:]) if whole < length else _sum_middle(runs)
 
 
 def sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
@@ -42,6 +42,9 @@ def sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
     if x.size < _WORTH_ARRANGING or not axes or x.dtype not in _ONES:
         return np.add.reduce(x, axes, None, None, keepdims)  # type: ignore[call-overload]
     shape = reduced_shape(x.shape, axes, keepdims)
+    if x.flags.c_contiguous and axes == tuple(range(axes[0], axes[0] + len(axes))):
+        before, after = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
+        return _sum_middle(x.reshape(before, -1, after)).reshape(shape)
     order = sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
     x = x.transpose(order)
     if not x.flags.c_contiguous:

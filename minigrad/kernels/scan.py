@@ -9,6 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.kernels import fast
+from minigrad.kernels.addressing import around
+from minigrad.kernels.blocks import LARGE
+from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array
 
 Floats: TypeAlias = Any  # an Array or a Wide
@@ -16,7 +20,22 @@ Floats: TypeAlias = Any  # an Array or a Wide
 
 def cumsum(x: Array, axis: int) -> Array:
     """Running sums along a checked axis."""
-    return np.cumsum(x, axis)
+    if x.size < LARGE or x.dtype.kind != "f" or not x.flags.c_contiguous:
+        return np.cumsum(x, axis)
+    outer, length, inner = around(x.shape, axis)
+    source = x.reshape(outer, length, inner)
+    out = np.empty_like(source)
+    if inner == 1 and (loops := fast.loops_for(x.size, x.dtype)):
+        rows, sums = x.reshape(outer, length), out.reshape(outer, length)
+        in_blocks(lambda block: loops.cumsum(rows[block], sums[block]), outer, length)
+    elif inner >= 8 and outer * inner >= 256:  # NumPy would walk down one column at a time
+        layers, totals = source.swapaxes(0, 1), out.swapaxes(0, 1)
+        totals[0] = layers[0]
+        for before, layer, total in zip(totals, layers[1:], totals[1:], strict=False):
+            np.add(before, layer, total)
+    else:
+        in_blocks(lambda block: source[block].cumsum(1, None, out[block]), outer, length * inner)
+    return out.reshape(x.shape)
 
 
 def _shifted(x: Floats, fill: float) -> Floats:

@@ -22,12 +22,6 @@ def assign_into(out: Array, axis: int, index: Array, values: Array) -> None:
     out[(slice(None),) * axis + (np.ascontiguousarray(index),)] = values
 
 
-def _combine_flat(ufunc: np.ufunc, out: Array, addresses: Array, values: Array) -> None:
-    # ufunc.at is quick, and safe from misreading its values, only when all three are flat.
-    with np.errstate(invalid=None if ufunc in (np.add, np.multiply) else "ignore"):
-        ufunc.at(out.reshape(-1), addresses, values.reshape(-1))
-
-
 def combine_into(ufunc: np.ufunc, out: Array, axis: int, index: Array, values: Array) -> None:
     """Fold the slices of `values` into `out` at the 1-D `index` along `axis`, repeats included."""
     picked = _picked_shape(out, axis, index)
@@ -37,39 +31,45 @@ def combine_into(ufunc: np.ufunc, out: Array, axis: int, index: Array, values: A
         add_rows(out, index, values, 1)
     else:
         spread = np.broadcast_to(index.reshape(-1, *[1] * (out.ndim - axis - 1)), picked)
-        elements_into(ufunc, out, axis, spread, values)
+        _elements_into(ufunc, out, axis, spread, values)
 
 
-def elements_into(
+def _elements_into(
     ufunc: np.ufunc | None, out: Array, axis: int, index: Array, values: Array
 ) -> None:
-    """Fold `values` into `out` at an `index` of their shape; with no `ufunc`, assign them."""
+    addresses, flat = element_addresses(out.shape, axis, index), out.reshape(-1)
+    if ufunc is None:
+        return assign_into(flat, 0, addresses, values.reshape(-1))
+    # ufunc.at is quick, and safe from misreading its values, only when all three are flat.
+    with np.errstate(invalid=None if ufunc in (np.add, np.multiply) else "ignore"):
+        return ufunc.at(flat, addresses, values.reshape(-1))
 
-    def write(out: Array, axis: int, index: Array, values: Array) -> None:
-        addresses = element_addresses(out.shape, axis, index)
-        if ufunc is None:
-            assign_into(out.reshape(-1), 0, addresses, values.reshape(-1))
-        else:
-            _combine_flat(ufunc, out, addresses, values)
 
+def elements(ufunc: np.ufunc | None, x: Array, axis: int, index: Array, values: Array) -> Array:
+    """A copy of `x` with `values` folded in at an `index` of their shape, or assigned if no ufunc."""
     if index.size < LARGE:
-        return write(out, axis, index, values)
+        out = x.copy(order="C")
+        _elements_into(ufunc, out, axis, index, values)
+        return out
     outer, count, inner = around(index.shape, axis)
-    target = out.reshape(around(out.shape, axis))
+    source = x.reshape(around(x.shape, axis))
     picks, given = index.reshape(outer, count, inner), values.reshape(outer, count, inner)
-    loops = fast.loops_for(index.size, out.dtype) if inner == 1 else None
+    out = np.empty(source.shape, x.dtype)
+    has_loop = inner == 1 and ufunc in (np.add, np.maximum, np.minimum)
+    loops = fast.loops_for(index.size, x.dtype) if has_loop else None
 
-    def write_rows(rows: slice) -> None:
-        if loops and ufunc in (np.add, np.maximum, np.minimum):
-            flat = [a[rows].reshape(-1, a.shape[1]) for a in (target, picks, given)]
-            if ufunc is np.add:
-                loops.scatter_add(*flat)
-            else:
-                loops.scatter_extreme(*flat, ufunc is np.maximum)
+    def write(rows: slice) -> None:
+        out[rows] = source[rows]
+        if not loops:
+            _elements_into(ufunc, out[rows], 1, picks[rows], given[rows])
+        elif ufunc is np.add:
+            loops.scatter_add(out[rows, :, 0], picks[rows, :, 0], given[rows, :, 0])
         else:
-            write(target[rows], 1, picks[rows], given[rows])
+            largest = ufunc is np.maximum
+            loops.scatter_extreme(out[rows, :, 0], picks[rows, :, 0], given[rows, :, 0], largest)
 
-    return in_blocks(write_rows, outer, count * inner)
+    in_blocks(write, outer, count * inner)
+    return out.reshape(x.shape)
 
 
 def last_writes(index: Array, size: int) -> Array:

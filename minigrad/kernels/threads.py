@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-BLOCK = 1 << 16  # elements: a few float32 arrays of this size stay in a core's cache
+BLOCK = 1 << 17  # elements: temporaries stay in cache, and threads seldom wait for the GIL
 _WORTH_SHARING = 1 << 18  # elements: below this, waking a thread costs more than it saves
 
 _wanted: int | None = None

@@ -16,7 +16,7 @@ from minigrad.ops.unary import exp
 @gate
 def relu(x: Array) -> Array:
     """max(x, 0). The gradient at 0 is 0."""
-    return np.maximum(x, x.dtype.type(0))
+    return kernels.relu(x)
 
 
 relu.backward(x=lambda g, out: g * (out != 0))
@@ -87,19 +87,23 @@ def _uses_tanh(approximate: str) -> bool:
     return approximate == "tanh"
 
 
+def _if_plain(value: Tensor) -> Array | None:
+    return value if isinstance(value, np.ndarray) else None
+
+
 @real_function
 def gelu(x: Array, approximate: str = "none") -> Array:
     """x·Φ(x), with Φ the normal distribution function, or its "tanh" approximation."""
     return kernels.gelu(x, _uses_tanh(approximate))
 
 
-gelu.backward(x=lambda g, x, approximate: g * gelu_slope(x, approximate))
+gelu.backward(x=lambda g, x, approximate, out: g * gelu_slope(x, approximate, _if_plain(out)))
 
 
 @real_function
-def gelu_slope(x: Array, approximate: str = "none") -> Array:
-    """The derivative of gelu, Φ(x) + x·Φ'(x), as one op."""
-    return kernels.gelu_slope(x, _uses_tanh(approximate))
+def gelu_slope(x: Array, approximate: str = "none", value: Array | None = None) -> Array:
+    """The derivative of gelu, Φ(x) + x·Φ'(x). Passing gelu(x) as `value` only saves time."""
+    return kernels.gelu_slope(x, _uses_tanh(approximate), value)
 
 
 def _gelu_curvature(x: Tensor, approximate: str) -> Tensor:

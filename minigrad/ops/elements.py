@@ -13,18 +13,18 @@ from minigrad.core import dtypes
 from minigrad.core.op import Op
 from minigrad.kernels import gather as reading
 from minigrad.kernels.addressing import check_element_index, element_addresses
-from minigrad.kernels.scatter import last_writes
+from minigrad.kernels import scatter as writing
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.logic import where
 from minigrad.ops.traits import accumulate, contest, move
-from minigrad.ops.writes import check_values, contest_shares, written
+from minigrad.ops.writes import check_values, contest_shares
 from minigrad.ops.zeros import zeros
 
 
 def _write(x: Array, axis: int, index: Any, values: Array, combine: np.ufunc | None) -> Array:
     axis, index = check_element_index(x.shape, axis, index)
     values = check_values(values, index.shape)
-    return written(x, 0, element_addresses(x.shape, axis, index), values, combine, (x.size,))
+    return writing.elements(combine, x, axis, index, values)
 
 
 @move
@@ -60,7 +60,9 @@ def scatter(x: Array, axis: int, index: Any, values: Array) -> Array:
 
 def _winners(shape: Shape, axis: int, index: Any) -> Array:
     axis, index = check_element_index(shape, axis, index)
-    return last_writes(element_addresses(shape, axis, index), math.prod(shape)).reshape(index.shape)
+    return writing.last_writes(element_addresses(shape, axis, index), math.prod(shape)).reshape(
+        index.shape
+    )
 
 
 scatter.backward(

@@ -6,6 +6,7 @@ import numpy as np
 
 from minigrad.core import dtypes
 from minigrad.core.op import Op
+from minigrad.kernels.blocks import choose
 from minigrad.kernels.types import Array
 from minigrad.ops.traits import elementwise
 
@@ -121,7 +122,7 @@ def where(condition: Any, x: Array, y: Array) -> Array:
     >>> x.grad
     array([0.  , 0.25])
     """
-    return np.where(condition, x, y)
+    return choose(np.asarray(condition), x, y)
 
 
 where.backward(

@@ -1,4 +1,4 @@
-"""Layer, RMS and batch normalisation: one op, over different axes."""
+"""Layer, RMS and batch normalisation: one computation, over different axes."""
 
 import math
 from collections.abc import Sequence
@@ -9,32 +9,24 @@ from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, as_tensor, composite
 from minigrad.core.state import announce_change, no_grad
 from minigrad.kernels.types import Array, Shape
+from minigrad.ops.arithmetic import mul
 from minigrad.ops.convert import constant, rounds_once, widened
-from minigrad.ops.reductions import center, mean, var
+from minigrad.ops.reductions import center, count, mean, var
 from minigrad.ops.unary import rsqrt
 
 
-def _inverse_spread(deviations: Tensor, axes: tuple[int, ...], eps: float) -> Tensor:
-    return rsqrt(mean(deviations * deviations, axes, True) + eps)
-
-
-def _deviations(x: Tensor, axes: tuple[int, ...], centered: bool) -> Tensor:
-    return center(x, axes) if centered else x
-
-
 @Op.declare(accepts=dtypes.AS_REAL_FLOAT)
-def standardize(x: Array, axes: tuple[int, ...], eps: float, centered: bool) -> Array:
-    """`x`, less its mean if `centered`, over sqrt(mean square + eps)."""
-    deviations = _deviations(x, axes, centered)
-    return deviations * _inverse_spread(deviations, axes, eps)
+def inverse_rms(x: Array, axes: tuple[int, ...], eps: float) -> Array:
+    """1 / sqrt(mean(x²) + eps), with `axes` kept at size 1."""
+    return 1 / np.sqrt(mean(x * x, axes, True) + eps)
 
 
-standardize.backward(
-    x=lambda g, x, axes, eps, centered, out: (
-        (_deviations(g, axes, centered) - out * mean(g * out, axes, True))
-        * _inverse_spread(_deviations(x, axes, centered), axes, eps)
-    )
-)
+inverse_rms.backward(x=lambda g, x, axes, out: x * (g * out * out * out / -count(x.shape, axes)))
+
+
+def _standardize(x: Tensor, axes: tuple[int, ...], eps: float, centered: bool) -> Tensor:
+    deviations = center(x, axes) if centered else x
+    return mul(deviations, inverse_rms(deviations, axes, eps))
 
 
 def _shaped(name: str, value: Tensor | None, shape: Shape) -> Tensor | None:
@@ -62,7 +54,7 @@ def _normalize_last(
         raise ValueError(f"an input of shape {x.shape} must end in normalized_shape {shape}")
     weight, bias = _shaped("weight", weight, shape), _shaped("bias", bias, shape)
     axes = tuple(range(-len(shape), 0))
-    return _affine(standardize(x, axes, constant(eps), centered), weight, bias)
+    return _affine(_standardize(x, axes, constant(eps), centered), weight, bias)
 
 
 @composite
@@ -101,7 +93,7 @@ def _normalize_channels(
     shape = (x.shape[1], *[1] * (x.ndim - 2))
     middle, variance, weight, bias = (v if v is None else v.reshape(shape) for v in per_channel)
     if middle is None or variance is None:
-        return _affine(standardize(x, axes, eps, True), weight, bias)
+        return _affine(_standardize(x, axes, eps, True), weight, bias)
     return _affine((x - middle) * rsqrt(variance + eps), weight, bias)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, composite
-from minigrad.kernels import windows
+from minigrad.kernels import pooling
 from minigrad.kernels.types import Array
 from minigrad.kernels.windows import Window
 from minigrad.ops.traits import accumulate, contest, move
@@ -27,7 +27,7 @@ def _pooling_window(
 @contest
 def _max_pool2d(x: Array, window: Window) -> Array:
     """The maximum of each window."""
-    return windows.window_max(x, window)
+    return pooling.window_max(x, window)
 
 
 _max_pool2d.backward(x=lambda g, x, window, out: to_cells(g, first_maxima(x, out, window), window))
@@ -36,7 +36,7 @@ _max_pool2d.backward(x=lambda g, x, window, out: to_cells(g, first_maxima(x, out
 @Op.declare(accepts=dtypes.REALS)
 def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
     """The first cell of each window that holds its maximum."""
-    return windows.first_maxima(x, maxima, window)
+    return pooling.first_maxima(x, maxima, window)
 
 
 first_maxima.not_differentiable("x", "maxima")
@@ -45,7 +45,7 @@ first_maxima.not_differentiable("x", "maxima")
 @accumulate
 def to_cells(values: Array, cells: Array, window: Window) -> Array:
     """An image with each window's value added to the pixel under its one chosen cell."""
-    return windows.to_cells(values, cells, window)
+    return pooling.to_cells(values, cells, window)
 
 
 to_cells.backward(values=lambda g, cells, window: from_cells(g, cells, window))
@@ -54,7 +54,7 @@ to_cells.backward(values=lambda g, cells, window: from_cells(g, cells, window))
 @move
 def from_cells(x: Array, cells: Array, window: Window) -> Array:
     """For each window, the pixel under its one chosen cell."""
-    return windows.from_cells(x, cells, window)
+    return pooling.from_cells(x, cells, window)
 
 
 from_cells.backward(x=lambda g, cells, window: to_cells(g, cells, window))
@@ -78,7 +78,7 @@ def max_pool2d(
 @_averaging
 def _avg_pool2d(x: Array, window: Window, divisors: Array) -> Array:
     """The sum of each window over its divisor."""
-    return windows.window_sum(x, window) / divisors.astype(x.dtype)
+    return pooling.window_sum(x, window) / divisors.astype(x.dtype)
 
 
 _avg_pool2d.backward(x=lambda g, window, divisors: avg_unpool(g, window, divisors))
@@ -87,7 +87,7 @@ _avg_pool2d.backward(x=lambda g, window, divisors: avg_unpool(g, window, divisor
 @_averaging
 def avg_unpool(values: Array, window: Window, divisors: Array) -> Array:
     """An image with each window's value, over its divisor, added to all its pixels."""
-    return windows.window_spread(values / divisors.astype(values.dtype), window)
+    return pooling.window_spread(values / divisors.astype(values.dtype), window)
 
 
 avg_unpool.backward(values=lambda g, window, divisors: _avg_pool2d(g, window, divisors))

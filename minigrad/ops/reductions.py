@@ -16,7 +16,8 @@ from minigrad.ops.traits import accumulate, contest
 _fractional = Op.declare(accepts=dtypes.AS_FLOAT)
 
 
-def _count(shape: Shape, axis: Axes) -> int:
+def count(shape: Shape, axis: Axes) -> int:
+    """How many elements a reduction over `axis` takes in."""
     return math.prod([shape[a] for a in check_axes(axis, len(shape))])
 
 
@@ -32,12 +33,12 @@ sum.backward(x=lambda g, x_shape, axis: broadcast_to(restore_axes(g, x_shape, ax
 @Op.declare(routes=True, accepts=dtypes.AS_FLOAT)
 def mean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """The average."""
-    return reduce.sum(x, check_axes(axis, x.ndim), keepdims) / _count(x.shape, axis)
+    return reduce.sum(x, check_axes(axis, x.ndim), keepdims) / count(x.shape, axis)
 
 
 mean.backward(
     x=lambda g, x_shape, axis: broadcast_to(
-        restore_axes(g, x_shape, axis) / _count(x_shape, axis), x_shape
+        restore_axes(g, x_shape, axis) / count(x_shape, axis), x_shape
     )
 )
 
@@ -70,15 +71,16 @@ def center(x: Array, axis: Axes = None) -> Array:
     if x.size == 0:
         return x.copy()
     offsets = x - x[tuple(slice(1 if a in axes else None) for a in range(x.ndim))]
-    return offsets - mean(offsets, axes, True)
+    offsets -= mean(offsets, axes, True)
+    return offsets
 
 
-center.backward(x=lambda g, axis: center(g, axis))
+center.backward(x=lambda g, axis: g - mean(g, axis, True))
 
 
 def _freedom(shape: Shape, axis: Axes, ddof: int) -> float:
-    count = _count(shape, axis) - float(ddof)
-    return count if count > 0 else math.nan
+    freedom = count(shape, axis) - float(ddof)
+    return freedom if freedom > 0 else math.nan
 
 
 @_fractional

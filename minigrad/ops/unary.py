@@ -88,7 +88,7 @@ cbrt.backward(x=lambda g, out: g / (3 * out * out))
 @float_function
 def exp(x: Array) -> Array:
     """eˣ."""
-    return np.exp(x)
+    return activations.exp(x)
 
 
 exp.backward(x=lambda g, out: g * out)
@@ -223,10 +223,10 @@ cosh.backward(x=lambda g, x: g * sinh(x))
 @float_function
 def tanh(x: Array) -> Array:
     """The hyperbolic tangent."""
-    return np.tanh(x)
+    return activations.tanh(x)
 
 
-tanh.backward(x=lambda g, out: g * (1 - out * out))
+tanh.backward(x=lambda g, out: g - g * out * out)
 
 
 @float_function

@@ -1,7 +1,9 @@
 """Stochastic gradient descent."""
 
 from minigrad.core.grad_slot import GradSlot
-from minigrad.kernels import updates
+from minigrad.autodiff.variable import Variable
+from minigrad.kernels import scatter, updates
+from minigrad.kernels.patches import Patches
 from minigrad.kernels.types import Array
 from minigrad.optim.optimizer import Group, Optimizer, Params, State, descent_gradient, sparse_rows
 
@@ -44,6 +46,15 @@ class SGD(Optimizer):
 
     def _buffers(self, group: Group) -> dict[str, float]:
         return {"momentum_buffer": 0} if group["momentum"] else {}
+
+    def _step_parameter(self, param: Variable, slot: GradSlot, group: Group) -> None:
+        grad = slot.value
+        plain = not (group["momentum"] or group["weight_decay"] or group["maximize"])
+        if plain and isinstance(grad, Patches) and grad.dtype == param.dtype:
+            # The step is linear in the gradient, so repeated rows need not be summed first.
+            scatter.add_rows(param._writable(), *grad.raw_rows(), -float(group["lr"]))
+        else:
+            super()._step_parameter(param, slot, group)
 
     def _rows_to_update(self, slot: GradSlot, group: Group) -> tuple[Array, Array] | None:
         return None if group["momentum"] or group["weight_decay"] else sparse_rows(slot)

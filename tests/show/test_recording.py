@@ -259,7 +259,7 @@ def test_assignment_in_the_block_is_an_op():
     assert [tape[k].grad.tolist() for k in ("h#2", "h", "x")] == [[1, 1], [0, 1], [0, 2]]
 
 
-def test_assignment_after_the_block_shows_no_wrong_gradient():
+def test_assignment_after_the_block_keeps_the_recorded_gradients():
     x = mg.Variable([1.0, 2.0])
     with mg.Tape() as tape:
         h, k = x * 2, x * 3
@@ -267,7 +267,8 @@ def test_assignment_after_the_block_shows_no_wrong_gradient():
     (h + k).sum().backward()
     assert x.grad.tolist() == [3, 5]
     assert tape["k"].grad.tolist() == [1, 1]
-    assert tape["h"].grad is tape["x"].grad is None
+    assert tape["h"].grad.tolist() == [0, 1]
+    assert tape["x"].grad.tolist() == [3, 5]
 
 
 def test_a_recorded_backward_pass_is_on_the_tape():

@@ -25,12 +25,15 @@ def scatter_add(out: Array, index: Array, values: Array) -> None:
 @loop
 def scatter_extreme(out: Array, index: Array, values: Array, largest: bool) -> None:
     """The same with the maximum or the minimum, where NaN wins."""
+    sign = out.dtype.type(1 if largest else -1)
     for i in range(index.shape[0]):
         for j in range(index.shape[1]):
-            place, new = uint64(index[i, j]), values[i, j]
-            old = out[i, place]
-            better = (new if new > old else old) if largest else (new if new < old else old)
-            out[i, place] = new if new != new else better
+            place, new = uint64(index[i, j]), sign * values[i, j]
+            old = sign * out[i, place]
+            out[i, place] = sign * (new if new > old else old)  # one instruction, with no branch
+        for j in range(index.shape[1]):
+            if values[i, j] != values[i, j]:
+                out[i, uint64(index[i, j])] = values[i, j]
 
 
 @loop

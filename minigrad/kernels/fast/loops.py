@@ -3,7 +3,7 @@
 from minigrad.kernels.fast.exponentials import exp, gelu, gelu_slope, sigmoid, tanh
 from minigrad.kernels.fast.indexing import add_rows, gather, scatter_add, scatter_extreme
 from minigrad.kernels.fast.passes import adam, cumsum, top_indices
-from minigrad.kernels.fast.pooling import first_maxima, to_cells, window_max
+from minigrad.kernels.fast.pooling import first_maxima, to_cells
 
 __all__ = [
     "adam",
@@ -20,5 +20,4 @@ __all__ = [
     "tanh",
     "to_cells",
     "top_indices",
-    "window_max",
 ]

@@ -1,27 +1,10 @@
-"""Max pooling on (channel, pixel, batch) arrays.
+"""The backward pass of max pooling, on (channel, pixel, batch) arrays.
 
 `sees[window, cell]` is the pixel under each cell of each window, or -1 for padding.
 """
 
-import numpy as np
-
 from minigrad.kernels.fast.compiling import loop
 from minigrad.kernels.types import Array
-
-
-@loop
-def window_max(x: Array, sees: Array, out: Array) -> None:
-    """The maximum of each window, where NaN wins."""
-    for channel in range(len(x)):
-        for window in range(len(sees)):
-            best = out[channel, window]
-            best[:] = -np.inf
-            for pixel in sees[window]:
-                if pixel >= 0:
-                    values = x[channel, pixel]
-                    for n in range(len(best)):
-                        value = values[n]
-                        best[n] = value if (value > best[n]) | (value != value) else best[n]
 
 
 @loop
@@ -30,12 +13,13 @@ def first_maxima(x: Array, maxima: Array, sees: Array, out: Array) -> None:
     for channel in range(len(x)):
         for window in range(len(sees)):
             best, winners = maxima[channel, window], out[channel, window]
+            winners[:] = sees.shape[1]
             for cell in range(sees.shape[1] - 1, -1, -1):
                 if sees[window, cell] >= 0:
                     values, label = x[channel, sees[window, cell]], out.dtype.type(cell)
                     for n in range(len(best)):
                         wins = (values[n] == best[n]) | (values[n] != values[n])
-                        winners[n] = label if wins else winners[n]
+                        winners[n] += (label - winners[n]) * wins  # arithmetic, so it vectorises
 
 
 @loop
@@ -50,5 +34,5 @@ def to_cells(values: Array, cells: Array, sees: Array, image: Array) -> None:
                 if sees[window, cell] >= 0:
                     target, label = image[channel, sees[window, cell]], cells.dtype.type(cell)
                     for n in range(len(given)):
-                        value = given[n]
-                        target[n] += value if chosen[n] == label else zero
+                        value, so_far = given[n], target[n]
+                        target[n] = so_far + (value if chosen[n] == label else zero)

@@ -260,7 +260,7 @@ ROWS = [
         ],
         REALS,
         "float",
-        through=["standardize"],
+        through=["inverse_rms"],
     ),
     Row(
         mg.rms_norm,

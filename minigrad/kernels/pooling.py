@@ -1,0 +1,103 @@
+"""Reductions over sliding windows, and their transposes. Results keep their input's layout."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from minigrad.kernels import fast
+from minigrad.kernels.blocks import choose
+from minigrad.kernels.threads import in_blocks
+from minigrad.kernels.types import Array
+from minigrad.kernels.windows import Pair, Window, as_batch_innermost, batch_innermost
+
+
+def _like(x: Array, size: Pair, fill: Any, dtype: Any = None) -> Array:
+    return np.full_like(x, fill, dtype, shape=(*x.shape[:2], *size))
+
+
+def _loops_for(x: Array, size: int, dtype: Any) -> Any:
+    """The Numba loops run along the batch axis, so it must be long, and innermost in `x`."""
+    suits = len(x) >= 8 and x.strides[0] == x.itemsize
+    return fast.loops_for(size, dtype) if suits else None
+
+
+@lru_cache(32)
+def _pixels_seen(window: Window) -> Array:
+    """For each window and cell, the flat position of its pixel, or -1 in the padding."""
+    positions = np.arange(window.image[0] * window.image[1]).reshape(window.image)
+    seen = np.full((window.size[0] * window.size[1], *window.out), -1)
+    for cell, outputs, pixels in window.overlaps():
+        seen[cell][outputs] = positions[pixels]
+    return seen.reshape(len(seen), -1).T.copy()
+
+
+def _by_loop(loop: Any, inputs: list[Array], window: Window, size: Pair, dtype: Any) -> Array:
+    out = batch_innermost((*inputs[0].shape[:2], *size), dtype)
+    *sources, target = (
+        as_batch_innermost(a).transpose(1, 2, 3, 0).reshape(a.shape[1], -1, len(a))
+        for a in (*inputs, out)
+    )
+    seen, width = _pixels_seen(window), len(out) * window.image[0] * window.image[1]
+    in_blocks(lambda at: loop(*[a[at] for a in sources], seen, target[at]), len(target), width)
+    return out
+
+
+def window_max(x: Array, window: Window) -> Array:
+    """The maximum of each window."""
+    out = _like(x, window.out, -np.inf if x.dtype.kind == "f" else x.min(initial=0))
+    for _, outputs, pixels in window.overlaps():
+        np.maximum(out[outputs], x[pixels], out=out[outputs])
+    return out
+
+
+def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
+    """The first cell of each window that holds its maximum, or a NaN."""
+    cells = window.size[0] * window.size[1]
+    dtype = np.min_scalar_type(cells)
+    if loops := _loops_for(x, x.size, x.dtype):
+        return _by_loop(loops.first_maxima, [x, maxima], window, window.out, dtype)
+    # Each winner scores the number of cells from it to the end, so the first scores highest.
+    best, has_nan = _like(maxima, window.out, 0, dtype), np.isnan(maxima).any()
+    for cell, outputs, pixels in window.overlaps():
+        wins = x[pixels] == maxima[outputs]
+        if has_nan:
+            wins |= x[pixels] != x[pixels]
+        np.maximum(best[outputs], wins.view(np.uint8) * dtype.type(cells - cell), out=best[outputs])
+    return cells - best
+
+
+def from_cells(x: Array, cells: Array, window: Window) -> Array:
+    """For each window, the pixel under its one chosen cell."""
+    out = _like(x, window.out, 0)
+    for cell, outputs, pixels in window.overlaps():
+        np.copyto(out[outputs], x[pixels], where=cells[outputs] == cell)
+    return out
+
+
+def to_cells(values: Array, cells: Array, window: Window) -> Array:
+    """The transpose of `from_cells`: each window's value is added to the pixel under its cell."""
+    if loops := _loops_for(cells, values.size, values.dtype):
+        return _by_loop(loops.to_cells, [values, cells], window, window.image, values.dtype)
+    if cells.strides[0] == cells.itemsize:
+        values = as_batch_innermost(values)
+    image, zero = _like(cells, window.image, 0, values.dtype), np.zeros((), values.dtype)
+    for cell, outputs, pixels in window.overlaps():
+        image[pixels] += choose(cells[outputs] == cell, values[outputs], zero)
+    return image
+
+
+def window_sum(x: Array, window: Window) -> Array:
+    """The sum of each window."""
+    out = _like(x, window.out, 0)
+    for _, outputs, pixels in window.overlaps():
+        out[outputs] += x[pixels]
+    return out
+
+
+def window_spread(values: Array, window: Window) -> Array:
+    """The transpose of `window_sum`: each window's value is added to all its pixels."""
+    image = _like(values, window.image, 0)
+    for _, outputs, pixels in window.overlaps():
+        image[pixels] += values[outputs]
+    return image
