@@ -27,7 +27,7 @@ _HINTS = {
     "pow cbrt": "a negative base needs a whole exponent, and a root is infinitely steep at 0",
     "asin acos atanh acosh": "its input is at or past the edge of its domain; clamp it",
     "inv solve log_abs_det": "the matrix is singular, or nearly; add a little to its diagonal",
-    "cross_entropy soft_cross_entropy nll_loss mean": "is it an average over no samples?",
+    "general_cross_entropy nll_loss mean": "is it an average over no samples?",
     "astype": "the value is too large for the new dtype",
 }
 _GENERAL_HINT = "look at the size of its inputs; if they grow step by step, lower the learning rate"

@@ -37,7 +37,7 @@ def working_dtype(dtype: DType) -> DType:
 
 def cast(array: Array, dtype: DType) -> Array:
     """`array` as `dtype`, uncopied if it is that already."""
-    if array.dtype != dtype:
+    if array.dtype is not dtype and array.dtype != dtype:
         # ml_dtypes has no direct cast between some of its types; float32 holds them all.
         array = array.astype(working_dtype(array.dtype), copy=False).astype(dtype, copy=False)
     return array

@@ -1,6 +1,7 @@
 """A backward rule, and how its parameter names decide what the tape keeps."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -36,17 +37,15 @@ class Rule:
         self.function = function
         self._within_variadic = position - len(parameters.names)
         self.wishes = [self._resolve(name, parameters) for name in self._wish_names()]
+        read = [place for place, shape_only in self.wishes if not shape_only]
+        self._reads = {place for place in read if isinstance(place, int)}
+        self._reads_from = min((p.start for p in read if isinstance(p, slice)), default=math.inf)
         # From the flat arguments followed by the result, picks what `function` takes after `g`.
         self.pick: Callable[[Sequence[Any]], Sequence[Any]] = self._make_picker()
 
     def needs(self, position: int) -> bool:
         """Whether the rule reads the value of the argument at `position`."""
-        for place, shape_only in self.wishes:
-            if not shape_only and (
-                position >= place.start if isinstance(place, slice) else place == position
-            ):
-                return True
-        return False
+        return position in self._reads or position >= self._reads_from
 
     def _wish_names(self) -> list[str]:
         if not callable(self.function):

@@ -15,7 +15,7 @@ _GELU_WORTH_TUNING = 2048  # elements: below this, one SciPy call beats twenty N
 
 
 def _loops(x: Array) -> Any:
-    return fast.loops_for(x.size, x.dtype) if x.dtype == np.float32 else None
+    return fast.load() if x.size >= LARGE and x.dtype == np.float32 else None
 
 
 def _tiered(name: str, into: Callable[[Array, Array], object], x: Array) -> Array:
@@ -34,13 +34,13 @@ def exp(x: Array) -> Array:
     return np.exp(x) if x.size < LARGE else blockwise(_exp_into, x)
 
 
-def exp_of_shifted(x: Array) -> Array:
-    """eˣ for a new, contiguous `x` that is at most 0. It may be overwritten."""
-    if loops := _loops(x):
-        out = np.empty_like(x)
-        loops.exp(x.ravel("K"), out.ravel("K"))
-        return out
-    return np.exp(x, out=x if x.ndim else None)
+def quiet_exp(x: Array) -> Array:
+    """eˣ in one thread, for a caller that wants no warning of overflow or underflow."""
+    if x.size < LARGE or not x.flags.c_contiguous or not (loops := _loops(x)):
+        return np.exp(x)
+    out = np.empty_like(x)
+    loops.exp(x.reshape(-1), out.reshape(-1))
+    return out
 
 
 def tanh(x: Array) -> Array:

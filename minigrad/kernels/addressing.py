@@ -50,6 +50,8 @@ def as_index(index: Any) -> Array:
 def _unsigned_max(index: Array) -> int:
     """Read as unsigned, a negative int64 is huge, so one maximum checks both ends of a range."""
     unsigned = index.view(np.uint64)
+    if index.size <= 1024:
+        return int(unsigned.item(unsigned.argmax()))  # a reduction takes longer to set up
     if index.size <= BLOCK or not index.flags.c_contiguous:
         return int(np.maximum.reduce(unsigned, None))
     flat, maxima = unsigned.reshape(-1), []
@@ -171,7 +173,7 @@ def check_labels(labels: Any, classes: int | None) -> Array:
     labels = as_index(labels)
     if labels.dtype.kind not in "iu":
         raise IndexTypeError(f"class labels must have an integer dtype, not {labels.dtype}")
-    limit = np.iinfo(np.int64).max if classes is None else classes
+    limit = 2**63 if classes is None else classes
     wide = labels.astype(np.int64, copy=False)
     if wide.size and _unsigned_max(wide) >= limit:
         culprit = labels.min() if labels.min() < 0 else labels.max()

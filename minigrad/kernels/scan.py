@@ -12,7 +12,7 @@ import numpy as np
 from minigrad.kernels import fast
 from minigrad.kernels.addressing import around
 from minigrad.kernels.blocks import LARGE
-from minigrad.kernels.threads import in_blocks
+from minigrad.kernels.threads import BLOCK, in_blocks
 from minigrad.kernels.types import Array
 
 Floats: TypeAlias = Any  # an Array or a Wide
@@ -34,7 +34,9 @@ def cumsum(x: Array, axis: int) -> Array:
         for before, layer, total in zip(totals, layers[1:], totals[1:], strict=False):
             np.add(before, layer, total)
     else:
-        in_blocks(lambda block: source[block].cumsum(1, None, out[block]), outer, length * inner)
+        # cumsum lets go of the GIL only for more than 500 rows, so ask for blocks that tall.
+        width = min(length * inner, BLOCK // 512)
+        in_blocks(lambda block: source[block].cumsum(1, None, out[block]), outer, width)
     return out.reshape(x.shape)
 
 

@@ -6,34 +6,39 @@ from collections.abc import Callable
 import numpy as np
 
 from minigrad.kernels import reduce
-from minigrad.kernels.activations import exp_of_shifted
-from minigrad.kernels.blocks import LARGE
-from minigrad.kernels.threads import in_blocks
+from minigrad.kernels.activations import quiet_exp
+from minigrad.kernels.threads import BLOCK, in_blocks
 from minigrad.kernels.types import Array
 
 Kernel = Callable[[Array, tuple[int, ...], Array | None], Array]
 
-_LARGEST = {np.dtype(t): np.finfo(t).max for t in (np.float32, np.float64)}
+# The lowest and the largest finite value, and 1; as arrays, which NumPy need not convert.
+_CONSTANTS = {
+    np.dtype(t): [np.array(value, t) for value in (np.finfo(t).min, np.finfo(t).max, 1)]
+    for t in (np.float32, np.float64)
+}
 
 
 def _peak(x: Array, axes: tuple[int, ...]) -> Array:
     """The shift that keeps exp from overflowing: the maximum, or a finite stand-in for it."""
-    largest = _LARGEST[x.dtype]
-    if x.size >= 4096 and axes == (x.ndim - 1,) and x.flags.c_contiguous:
+    lowest, largest, _ = _CONSTANTS[x.dtype]
+    if x.size and axes == (x.ndim - 1,) and x.flags.c_contiguous:
         # Unlike reduce, reduceat does not set up an iterator for each short row.
         peak = np.maximum.reduceat(x.reshape(-1), np.arange(0, x.size, x.shape[-1]))
-        return peak.clip(-largest, largest).reshape(*x.shape[:-1], 1)
-    return np.minimum(np.maximum.reduce(x, axes, keepdims=True, initial=-largest), largest)
+        peak = np.maximum(peak, lowest).reshape(*x.shape[:-1], 1)
+    else:
+        peak = np.maximum.reduce(x, axes, keepdims=True, initial=lowest)
+    return np.minimum(peak, largest)
 
 
 def _mass(powers: Array, axes: tuple[int, ...]) -> Array:
     """The sum of shifted exponentials. It is at least 1, or 0 for a row of -inf, taken as 1."""
-    return np.maximum(reduce.sum(powers, axes, True), 1)
+    return np.maximum(reduce.sum(powers, axes, True), _CONSTANTS[powers.dtype][2])
 
 
 def _by_rows(kernel: Kernel, x: Array, axes: tuple[int, ...], reduces: bool = False) -> Array:
     """Run `kernel` on a block of rows at a time, if `x` is large and `axes` make rows of it."""
-    if x.size < LARGE or not reduce.is_trailing(x, axes):
+    if x.size <= BLOCK or not reduce.is_trailing(x, axes):
         return kernel(x, axes, None)
     rows = x.reshape(math.prod(x.shape[: x.ndim - len(axes)]), -1)
     out = np.empty((len(rows), 1) if reduces else rows.shape, x.dtype)
@@ -43,17 +48,23 @@ def _by_rows(kernel: Kernel, x: Array, axes: tuple[int, ...], reduces: bool = Fa
 
 def _logsumexp(x: Array, axes: tuple[int, ...], out: Array | None) -> Array:
     peak = _peak(x, axes)
-    return np.add(np.log(reduce.sum(exp_of_shifted(x - peak), axes, True)), peak, out=out)
+    return np.add(np.log(reduce.sum(quiet_exp(x - peak), axes, True)), peak, out=out)
 
 
 def _softmax(x: Array, axes: tuple[int, ...], out: Array | None) -> Array:
-    powers = exp_of_shifted(x - _peak(x, axes))
+    # The shift only guards against overflow and underflow, and moderate values do without it.
+    if x.size and x.flags.c_contiguous and x.item(x.argmax()) < 50:
+        powers = quiet_exp(x)
+        mass = np.asarray(reduce.sum(powers, axes, True))
+        if mass.item(mass.argmin()) > 1e-6:
+            return np.divide(powers, mass, out=out)
+    powers = quiet_exp(x - _peak(x, axes))
     return np.divide(powers, _mass(powers, axes), out=out)
 
 
 def _log_softmax(x: Array, axes: tuple[int, ...], out: Array | None) -> Array:
     shifted = x - _peak(x, axes)
-    return np.subtract(shifted, np.log(_mass(exp_of_shifted(shifted.copy("K")), axes)), out=out)
+    return np.subtract(shifted, np.log(_mass(quiet_exp(shifted), axes)), out=out)
 
 
 @np.errstate(over="ignore", under="ignore", divide="ignore")

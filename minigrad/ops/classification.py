@@ -96,10 +96,29 @@ def _per_sample(g: Tensor, samples: _Samples) -> Tensor:
 
 
 @_on_scores
-def _cross_entropy(
+def _cross_entropy(input: Array, labels: Array) -> Array:
+    """`cross_entropy` with its defaults: the mean over the rows of -log softmax(row)[label]."""
+    rows, classes = input.shape
+    addresses = np.arange(0, input.size, classes) + check_labels(labels, classes)
+    return np.add.reduce(kernels.log_softmax(input, (1,)).take(addresses)) / -rows
+
+
+def _is_label(labels: Array, classes: int) -> Array:
+    return labels[:, None] == np.arange(classes)
+
+
+_cross_entropy.backward(
+    input=lambda g, input, labels: (
+        (softmax(input, 1) - _is_label(labels, input.shape[1])) * (g / len(labels))
+    )
+)
+
+
+@_on_scores
+def general_cross_entropy(
     input: Array, target: Any, weight: Any, ignore_index: int, reduction: str, smoothing: float
 ) -> Array:
-    """`cross_entropy` for labels."""
+    """`cross_entropy` for labels, with any of its options."""
     axis = _class_axis(input.shape)
     samples = _samples(target, input.shape, input.dtype, weight, ignore_index, reduction)
     log_p = kernels.log_softmax(input, (axis,))
@@ -111,7 +130,7 @@ def _cross_entropy(
     return _total(losses, samples, reduction)
 
 
-def _cross_entropy_rule(
+def _general_rule(
     g: Tensor,
     input: Tensor,
     target: Any,
@@ -133,7 +152,7 @@ def _cross_entropy_rule(
     return gradient if samples.counted is None else where(samples.counted, gradient, 0)
 
 
-_cross_entropy.backward(input=_cross_entropy_rule)
+general_cross_entropy.backward(input=_general_rule)
 
 
 def _smoothed(target: Tensor, weight: Any, smoothing: float) -> Tensor:
@@ -175,6 +194,15 @@ soft_cross_entropy.backward(
 )
 
 
+def _labels_every_row(target: Tensor, shape: Shape, ignore_index: int) -> bool:
+    fits = len(shape) == 2 and 0 not in shape and target.shape == shape[:1]
+    return (
+        fits
+        and target.dtype.kind in "iu"
+        and not np.count_nonzero(np.asarray(target) == ignore_index)
+    )
+
+
 @composite
 def cross_entropy(
     input: Tensor,
@@ -195,9 +223,12 @@ def cross_entropy(
     """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
-    smoothing, given = constant(label_smoothing), as_tensor(target)
-    if given.dtype.kind in "biu" or given.shape != as_tensor(input).shape:
-        return _cross_entropy(input, target, weight, ignore_index, reduction, smoothing)
+    smoothing, given, shape = constant(label_smoothing), as_tensor(target), as_tensor(input).shape
+    defaults = weight is None and not smoothing and reduction == "mean"
+    if defaults and _labels_every_row(given, shape, ignore_index):
+        return _cross_entropy(input, given)
+    if given.dtype.kind in "biu" or given.shape != shape:
+        return general_cross_entropy(input, target, weight, ignore_index, reduction, smoothing)
     if ignore_index >= 0:
         raise ValueError("ignore_index needs integer labels, and the target holds probabilities")
     return soft_cross_entropy(input, target, weight, reduction, smoothing)

@@ -12,8 +12,8 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.op import Op
 from minigrad.kernels import gather as reading
-from minigrad.kernels.addressing import check_element_index, element_addresses
 from minigrad.kernels import scatter as writing
+from minigrad.kernels.addressing import check_element_index, element_addresses
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.logic import where
 from minigrad.ops.traits import accumulate, contest, move

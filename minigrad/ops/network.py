@@ -35,7 +35,7 @@ def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
 
 
 linear.backward(
-    input=lambda g, weight: (as_rows(g) @ weight).reshape((*g.shape[:-1], weight.shape[1])),
+    input=lambda g, weight: matmul(g, weight),
     weight=lambda g, input: as_rows(g).T @ as_rows(input),
     bias=lambda g: g,
 )

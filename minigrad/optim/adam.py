@@ -14,13 +14,12 @@ def _moments_step(
     weights: Array,
     grad: Array,
     state: State,
-    step: int,
     group: Group,
     shrink: float = 1,
     correct_eps: bool = True,
 ) -> None:
     """One Adam step. The bias corrections are folded into the rate and eps, which are scalars."""
-    beta1, beta2 = group["betas"]
+    (beta1, beta2), step = group["betas"], state["step"]
     root = math.sqrt(1 - beta2**step)
     rate = float(group["lr"]) * root / (1 - beta1**step)
     eps = group["eps"] * (root if correct_eps else 1)
@@ -55,8 +54,8 @@ class Adam(Optimizer):
     def _buffers(self, group: Group) -> dict[str, float]:
         return {"exp_avg": 0, "exp_avg_sq": 0} | ({"max_exp_avg_sq": 0} if group["amsgrad"] else {})
 
-    def _update(self, weights: Array, grad: Array, state: State, step: int, group: Group) -> None:
-        _moments_step(weights, descent_gradient(weights, grad, group), state, step, group)
+    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+        _moments_step(weights, descent_gradient(weights, grad, group), state, group)
 
 
 class AdamW(Adam):
@@ -75,9 +74,9 @@ class AdamW(Adam):
     ) -> None:
         super().__init__(params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize)
 
-    def _update(self, weights: Array, grad: Array, state: State, step: int, group: Group) -> None:
+    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         shrink = float(1 - group["lr"] * group["weight_decay"])
-        _moments_step(weights, -grad if group["maximize"] else grad, state, step, group, shrink)
+        _moments_step(weights, -grad if group["maximize"] else grad, state, group, shrink)
 
 
 class SparseAdam(Optimizer):
@@ -104,6 +103,6 @@ class SparseAdam(Optimizer):
             used[slot.rows_used] = True
         return np.flatnonzero(used), slot.value[used]
 
-    def _update(self, weights: Array, grad: Array, state: State, step: int, group: Group) -> None:
+    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         grad = -grad if group["maximize"] else grad
-        _moments_step(weights, grad, state, step, group, correct_eps=False)
+        _moments_step(weights, grad, state, group, correct_eps=False)

@@ -38,10 +38,10 @@ class Adagrad(Optimizer):
     def _rows_to_update(self, slot: GradSlot, group: Group) -> tuple[Array, Array] | None:
         return None if group["weight_decay"] else sparse_rows(slot)
 
-    def _update(self, weights: Array, grad: Array, state: State, step: int, group: Group) -> None:
+    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         grad = descent_gradient(weights, grad, group)
         state["sum"] += grad * grad
-        rate = float(group["lr"] / (1 + (step - 1) * group["lr_decay"]))
+        rate = float(group["lr"] / (1 + (state["step"] - 1) * group["lr_decay"]))
         updates.descend(weights, grad / (np.sqrt(state["sum"]) + group["eps"]), rate)
 
 
@@ -79,7 +79,7 @@ class RMSprop(Optimizer):
         }
         return {name: 0 for name in needed if needed[name]}
 
-    def _update(self, weights: Array, grad: Array, state: State, step: int, group: Group) -> None:
+    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         grad, alpha = descent_gradient(weights, grad, group), group["alpha"]
         spread = state["square_avg"]
         spread *= alpha

@@ -15,7 +15,7 @@ from minigrad.kernels.types import Array
 
 Params: TypeAlias = Iterable[Variable] | Iterable[dict[str, Any]]
 Group: TypeAlias = dict[str, Any]
-State: TypeAlias = dict[str, Array]
+State: TypeAlias = dict[str, Any]  # the arrays, and "step", which counts from 1
 
 _LABELS = {"params", "name", "initial_lr"}  # what a group may hold besides options
 
@@ -26,7 +26,7 @@ class Optimizer:
     def __init__(self, params: Params, **defaults: Any) -> None:
         self.defaults = self._checked(defaults)
         self.param_groups: list[Group] = []
-        self.state: dict[Variable, dict[str, Any]] = {}
+        self.state: dict[Variable, State] = {}
         self._reminder = ZeroGradReminder()
         given = self._listed(params)
         if not given:
@@ -70,10 +70,11 @@ class Optimizer:
             with enable_grad():
                 loss = closure()
         for group in self.param_groups:
+            buffers = self._buffers(group)
             for param in group["params"]:
                 slot = param._slot
                 if slot and slot.value is not None:
-                    self._step_parameter(param, slot, group)
+                    self._step_parameter(param, slot, group, buffers)
                     slot.used_by = self._reminder
         return loss
 
@@ -112,8 +113,8 @@ class Optimizer:
         """The names of the arrays kept for each parameter, and the values that they start from."""
         return {}
 
-    def _update(self, weights: Array, grad: Array, state: State, step: int, group: Group) -> None:
-        """Change `weights` and `state` in place, but not `grad`. The first `step` is 1."""
+    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+        """Change `weights` and `state` in place, but not `grad`."""
         raise NotImplementedError
 
     def _rows_to_update(self, slot: GradSlot, group: Group) -> tuple[Array, Array] | None:
@@ -125,30 +126,27 @@ class Optimizer:
 
     # The shared machinery
 
-    def _step_parameter(self, param: Variable, slot: GradSlot, group: Group) -> None:
+    def _step_parameter(
+        self, param: Variable, slot: GradSlot, group: Group, buffers: dict[str, float]
+    ) -> None:
         weights = param._writable()
         dtype = working_dtype(weights.dtype)
-        kept = self.state.setdefault(param, {"step": 0})
-        state = {}
-        for name, start in self._buffers(group).items():
-            if name not in kept:  # np.zeros costs nothing for the rows that are never touched
-                shape = weights.shape
-                kept[name] = np.full(shape, start, dtype) if start else np.zeros(shape, dtype)
-            state[name] = kept[name]
-        kept["step"] += 1
+        state = self.state.setdefault(param, {"step": 0})
+        for name in buffers:
+            if name not in state:  # np.zeros costs nothing for the rows that are never touched
+                shape, start = weights.shape, buffers[name]
+                state[name] = np.full(shape, start, dtype) if start else np.zeros(shape, dtype)
+        state["step"] += 1
         rows = self._rows_to_update(slot, group)
-        if rows is None:
-            wide = cast(weights, dtype)
-            self._update(wide, cast(np.asarray(slot.value), dtype), state, kept["step"], group)
-            if wide is not weights:
-                weights[...] = wide
-        else:
-            index, grad = rows
-            wide, part = cast(weights[index], dtype), {n: a[index] for n, a in state.items()}
-            self._update(wide, cast(grad, dtype), part, kept["step"], group)
-            weights[index] = wide
-            for name, array in state.items():
-                array[index] = part[name]
+        if rows is None and weights.dtype is dtype:
+            self._update(weights, np.asarray(slot.value, dtype), state, group)
+            return
+        index, grad = rows or (..., np.asarray(slot.value))
+        wide, part = cast(weights[index], dtype), {name: state[name][index] for name in buffers}
+        self._update(wide, cast(grad, dtype), state | part, group)
+        weights[index] = wide
+        for name in buffers:
+            state[name][index] = part[name]
 
     def _restored(self, number: int, param: Variable, saved: dict[str, Any]) -> dict[str, Any]:
         state: dict[str, Any] = {"step": 0}

@@ -36,7 +36,7 @@ def test_arguments_read_as_they_were_typed():
         "getitem(x, key=(1:, ::2))",
         "sub(2, x)",
         "clamp(x, max=0.5)",
-        "cross_entropy(x, target, reduction='sum')",
+        "general_cross_entropy(x, target, reduction='sum')",
         "stack(x, x, x, x, x, x, x, x, 2 more)",
         "select(x, 1, index)",
     ]

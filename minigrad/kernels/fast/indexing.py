@@ -10,8 +10,9 @@ from minigrad.kernels.types import Array
 def gather(x: Array, index: Array, out: Array) -> None:
     """out[i, j] = x[i, index[i, j]]."""
     for i in range(index.shape[0]):
-        for j in range(index.shape[1]):
-            out[i, j] = x[i, uint64(index[i, j])]
+        row, picks, picked = x[i], index[i], out[i]
+        for j in range(len(picks)):
+            picked[j] = row[uint64(picks[j])]
 
 
 @loop
