@@ -78,7 +78,7 @@ class Variable(ArrayMethods):
             return self._record(op, args)
         y, right = args[-1], None
         if isinstance(y, Storage) and y._data.dtype is dtype and not y._lent:
-            y, right = y._data, y._entry
+            right, y = y._entry, y._data
         elif type(y) is float or (type(y) is int and abs(y) < 2**63):
             y = np.array(y, dtype)
         else:

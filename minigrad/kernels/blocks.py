@@ -20,7 +20,7 @@ def _flat_like(model: Array, x: Array) -> Array:
 
 
 def blockwise(kernel: Callable[..., object], *inputs: Array) -> Array:
-    """An array like the inputs, filled by `kernel(*blocks of them, block of the result)`, all 1-D."""
+    """An array like the inputs, filled by `kernel(*their blocks, its block)`, all 1-D."""
     out = np.empty_like(inputs[0])
     arrays = [_flat_like(out, x) for x in (*inputs, out)]
     in_blocks(lambda block: kernel(*[array[block] for array in arrays]), out.size)

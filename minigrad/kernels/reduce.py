@@ -43,8 +43,8 @@ def sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
         return np.add.reduce(x, axes, None, None, keepdims)  # type: ignore[call-overload]
     shape = reduced_shape(x.shape, axes, keepdims)
     if x.flags.c_contiguous and axes == tuple(range(axes[0], axes[0] + len(axes))):
-        before, after = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
-        return _sum_middle(x.reshape(before, -1, after)).reshape(shape)
+        outer, inner = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
+        return _sum_middle(x.reshape(outer, -1, inner)).reshape(shape)
     order = sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
     x = x.transpose(order)
     if not x.flags.c_contiguous:
@@ -82,6 +82,6 @@ def broadcast_axes(shape: Shape, original: Shape) -> tuple[int, ...]:
 
 def sum_to_shape(x: Array, shape: Shape) -> Array:
     """Undo broadcasting from `shape`, by adding up the copies."""
-    if x.shape[1:] == shape and len(x) <= _LONGEST_RUN and x.ndim == 2 and x.dtype in _ONES:
+    if x.ndim == 2 and x.shape[1:] == shape and len(x) <= _LONGEST_RUN and x.dtype in _ONES:
         return _ONES[x.dtype][: len(x)] @ x  # a bias
     return sum(x, broadcast_axes(x.shape, shape), True).reshape(shape)

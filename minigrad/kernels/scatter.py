@@ -46,7 +46,7 @@ def _elements_into(
 
 
 def elements(ufunc: np.ufunc | None, x: Array, axis: int, index: Array, values: Array) -> Array:
-    """A copy of `x` with `values` folded in at an `index` of their shape, or assigned if no ufunc."""
+    """A copy of `x` with `values` folded in at an `index` of their shape; None assigns them."""
     if index.size < LARGE:
         out = x.copy(order="C")
         _elements_into(ufunc, out, axis, index, values)

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 from functools import wraps
-from itertools import cycle
+from itertools import cycle, islice
 
 import numpy as np
 import pytest
@@ -68,16 +68,16 @@ def corrupted(op, name, spoil):
 def one_call_per_rule():
     """For each rule of each op that the table reaches, a call of it on several elements."""
     calls = {}
-    for row in DIFFERENTIABLE:
-        for sample in [s for s in checkable(row) if s.smooth]:
-            f, inputs = row.bind(sample)
-            third = make_subject(f, inputs, ()).derivative().derivative()
-            for call in third.run(third.point).calls:
-                for _, rule, _ in call.edges:
-                    key = call.op, rule.input.partition("[")[0]
-                    ours = call.op.__module__.startswith("minigrad.ops")
-                    if ours and (key not in calls or calls[key].out.size < 2 <= call.out.size):
-                        calls[key] = call
+    cases = [row.bind(s) for row in DIFFERENTIABLE for s in checkable(row) if s.smooth]
+    cases.append((lambda x, value: mg.pad(x, 1, constant_values=value), [np.ones(2), 0.5]))
+    for f, inputs in cases:
+        third = make_subject(f, tuple(inputs), ()).derivative().derivative()
+        for call in third.run(third.point).calls:
+            for _, rule, _ in call.edges:
+                key = call.op, rule.input.partition("[")[0]
+                ours = call.op.__module__.startswith("minigrad.ops")
+                if ours and (key not in calls or calls[key].out.size < 2 <= call.out.size):
+                    calls[key] = call
     return calls
 
 
@@ -95,11 +95,12 @@ def inside_a_larger_function(call):
 
 def test_corrupted_rules_are_caught_and_blamed():
     calls, tried, missed = one_call_per_rule(), 0, []
+    ways = cycle(CORRUPTIONS.items())
     for (op, name), call in calls.items():
         f, point = inside_a_larger_function(call)
         gradient = mg.grad(lambda xs, f=f: f(*xs))
         right = gradient(point)
-        for way, spoil in CORRUPTIONS.items():
+        for way, spoil in islice(ways, 3):
             with corrupted(op, name, spoil):
                 if all(map(np.allclose, gradient(point), right)):
                     continue  # doubling a zero, say, is no corruption

@@ -1,0 +1,128 @@
+"""How the engine scales: `python -m tests.benchmarks.engine`. It needs no other library."""
+
+import gc
+import subprocess
+import sys
+import time
+import tracemalloc
+from statistics import median
+
+import numpy as np
+
+import minigrad as mg
+from minigrad import nn, optim
+from tests.benchmarks.worker import median_seconds
+
+RANDOM = np.random.default_rng(0)
+
+
+def seconds(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def ratio_of_times(numerator, denominator):
+    return median(
+        median_seconds(numerator, 0.2) / median_seconds(denominator, 0.2) for _ in range(5)
+    )
+
+
+def traced(function):
+    """The bytes that `function` and its result hold at the end, and at the most."""
+    tracemalloc.start()
+    result = function()
+    sizes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    del result
+    return sizes
+
+
+def chain(length):
+    y = x = mg.Variable(1.0)
+    for _ in range(length):
+        y = y * x
+    return y
+
+
+def long_chain():
+    short, long = (seconds(lambda n=n: chain(n).backward()) for n in (100_000, 1_000_000))
+    size = traced(lambda: chain(1_000_000))[0] / 1e6
+    return f"{long / short:.1f}× the time of 100,000; {size:.0f} bytes an op"
+
+
+def trainer(model, optimizer, loss):
+    def step():
+        optimizer.zero_grad()
+        loss(model).backward()
+        optimizer.step()
+
+    step()
+    return step
+
+
+def memory_growth():
+    model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
+    x, labels = RANDOM.normal(size=(32, 64)), RANDOM.integers(10, size=32)
+    step = trainer(model, optim.Adam(model.parameters()), lambda m: mg.cross_entropy(m(x), labels))
+    gc.disable()
+    held = [traced(lambda n=n: any(step() for _ in range(n)))[0] for n in (200, 2200)]
+    gc.enable()
+    return f"{held[1] - held[0]:+,} bytes"
+
+
+def table_size(kind):
+    def on_table(rows):
+        table = nn.Embedding(rows, 64)
+
+        def loss(table):
+            return (table(RANDOM.integers(rows, size=512)) ** 2).mean()
+
+        step = trainer(table, kind(table.parameters()), loss)
+        for _ in range(500):  # until the pages of the optimizer's state have been touched
+            step()
+        return step
+
+    large, small = on_table(1_000_000), on_table(10_000)
+    return (
+        f"{ratio_of_times(large, small):.2f}× the time; {traced(large)[1] / 1e6:.1f} MB at its peak"
+    )
+
+
+def import_time():
+    code = "import numpy, time; t = time.perf_counter(); import minigrad; print(time.perf_counter() - t)"
+    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
+    return f"{median(times) * 1e3:.0f} ms"
+
+
+def forward_mode():
+    x = RANDOM.normal(size=(128, 256))
+    weights = list(RANDOM.normal(size=(3, 256, 256)) / 16)
+
+    def loss(weights):
+        return mg.tanh(mg.tanh(mg.tanh(x @ weights[0]) @ weights[1]) @ weights[2]).sum()
+
+    ratio = ratio_of_times(
+        lambda: mg.jvp(loss, [weights], [weights]), lambda: mg.grad(loss)(weights)
+    )
+    return f"{ratio:.1f}× the time of `grad`"
+
+
+def model_check():
+    model = nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
+    x, labels = RANDOM.normal(size=(32, 784)), RANDOM.integers(10, size=32)
+    return f"{seconds(lambda: mg.gradcheck(lambda: mg.cross_entropy(model(x), labels), params=model)):.2f} s"
+
+
+if __name__ == "__main__":
+    print("| Measure | Result |\n| --- | --- |")
+    for title, measure in {
+        "`import minigrad`, after NumPy": import_time,
+        "a chain of 1,000,000 scalar ops: forward, backward, dropped": long_chain,
+        "memory after 2,000 more training steps, with the garbage collector off": memory_growth,
+        "an SGD step on 512 of 1,000,000 rows, against 10,000": lambda: table_size(optim.SGD),
+        "the same with Adagrad": lambda: table_size(optim.Adagrad),
+        "`jvp` through three dense layers": forward_mode,
+        "`gradcheck` of an MLP with 101,770 parameters": model_check,
+    }.items():
+        print(f"| {title} | {measure()} |")

@@ -1,0 +1,262 @@
+"""The tuned paths, which only large arrays take, against plain NumPy and SciPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+import minigrad as mg
+
+pytestmark = pytest.mark.usefixtures("tier")
+
+LAYOUTS = {
+    "contiguous": lambda a: a,
+    "transposed": np.asfortranarray,
+    "reversed": lambda a: a[::-1].copy()[::-1],
+    "gaps": lambda a: np.repeat(a, 2, -1)[..., ::2],
+}
+layouts = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0]
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def with_ties(random, shape, dtype, specials=SPECIAL):
+    x = (random.normal(size=shape) * 30).round().astype(np.int64).astype(dtype)
+    if x.dtype.kind == "f" and specials:
+        x.flat[random.integers(x.size, size=200)] = random.choice(specials, 200)
+    return x
+
+
+def normal_density(x):
+    return np.exp(-x * x / 2) / np.sqrt(2 * np.pi)
+
+
+# The function, a float64 reference, and an absolute error for where the result passes through 0.
+ELEMENTWISE = {
+    "exp": (mg.exp, np.exp, 0),
+    "tanh": (mg.tanh, np.tanh, 0),
+    "sigmoid": (mg.sigmoid, special.expit, 0),
+    "relu": (mg.relu, lambda x: np.maximum(x, 0), 0),
+    "softplus": (mg.softplus, lambda x: np.logaddexp(x, 0), 0),
+    "gelu": (mg.gelu, lambda x: x * special.ndtr(x), 1e-9),
+    "gelu slope": (
+        mg.grad(lambda x: mg.gelu(x).sum()),
+        lambda x: special.ndtr(x) + x * normal_density(x),
+        2e-7,
+    ),
+}
+
+
+@layouts
+@floats
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_elementwise_functions_are_right_to_rounding(random, name, dtype, layout):
+    function, reference, near_zero = ELEMENTWISE[name]
+    x = (random.normal(size=(600, 500)) * 10.0 ** random.uniform(-8, 1, 500)).astype(dtype)
+    rtol, atol = (2e-6, near_zero) if dtype == np.float32 else (1e-13, 1e-15)
+    found = function(layout(x))
+    assert found.dtype == dtype
+    assert_allclose(found, reference(x.astype(np.float64)), rtol, atol)
+
+
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_extreme_values_give_what_the_plain_path_gives(name):
+    extremes = np.float32([*SPECIAL, 1e4, -1e4, 88.5, 89.5, -88.5, -100, 1e-40, 1e-20, 3e38, -3e38])
+    with np.errstate(over="ignore", invalid="ignore"):
+        plain, tuned = (ELEMENTWISE[name][0](np.tile(extremes, n)) for n in (1, 20_000))
+    assert_allclose(tuned, np.tile(plain, 20_000), rtol=2e-6, atol=1e-38)
+
+
+def test_an_overflow_in_any_block_is_reported_as_numpy_would():
+    x = np.zeros(1 << 20, np.float32)
+    x[-1] = 100
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        mg.exp(x)
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        mg.exp(x)
+
+
+@layouts
+@floats
+@pytest.mark.parametrize("axis", [-1, 0, (1, 2), None])
+@pytest.mark.parametrize("shift", [0, -200, 1000])
+def test_the_softmax_family(random, dtype, layout, axis, shift):
+    x = (random.normal(size=(50, 60, 100)) * 3 + shift).astype(dtype)
+    x[3, 4, :50] = -np.inf
+    tolerance = 1e-5 if dtype == np.float32 else 1e-12
+    for name in ("softmax", "log_softmax", "logsumexp"):
+        expected = getattr(special, name)(x.astype(np.float64), axis=axis)
+        atol = 0 if name == "softmax" else tolerance
+        assert_allclose(getattr(mg, name)(layout(x), axis), expected, tolerance, atol)
+
+
+def test_softmax_keeps_masked_and_nan_rows_to_themselves():
+    x = np.zeros((3000, 100), np.float32)
+    x[7], x[2900, 0] = -np.inf, np.nan
+    expected = np.full(x.shape, 0.01)
+    expected[7], expected[2900] = 0, np.nan
+    assert_allclose(mg.softmax(x), expected, rtol=1e-6)
+
+
+@layouts
+@pytest.mark.parametrize("axis", [0, 1, 3, (0, 1), (0, 2), (3, 1), (0, 2, 3), None])
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_sums(random, layout, axis, keepdims):
+    x = with_ties(random, (1500, 1, 6, 5), np.float32, specials=None)
+    assert_array_equal(
+        mg.sum(layout(x), axis, keepdims), x.sum(axis, keepdims=keepdims), strict=True
+    )
+
+
+def test_a_long_float32_sum_does_not_drift():
+    assert_allclose(mg.sum(np.full((10**6, 2), 0.1, np.float32), 0), 1e5, rtol=2e-5)
+
+
+@floats
+@pytest.mark.parametrize("shape", [(1100, 300), (40, 30, 20, 3), (300_000,), (100_000, 2)])
+def test_cumsum(random, shape, dtype):
+    x = with_ties(random, shape, dtype, [np.nan])
+    for axis in range(len(shape)):
+        assert_array_equal(mg.cumsum(x, axis), np.cumsum(x, axis), strict=True)
+
+
+@layouts
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, np.int8, bool, complex])
+def test_where(random, layout, dtype):
+    x, y = layout(with_ties(random, (90, 80), dtype)), with_ties(random, (90, 80), dtype)
+    mask = random.random(80) < 0.5
+    for pair in [(x, y), (x, y[:, :1]), (y.dtype.type(1), x), (x, y.dtype.type(0))]:
+        assert mg.where(mask, *pair).tobytes() == np.where(mask, *pair).tobytes()
+
+
+@layouts
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((700, 400), 1), ((700, 400), 0), ((9, 70, 80), 1), ((10**5,), 0)]
+)
+def test_gather_and_the_scatters(random, shape, axis, dtype, layout):
+    x, values = (with_ties(random, shape, dtype, [np.nan, np.inf]) for _ in range(2))
+    index = random.integers(-shape[axis], shape[axis], shape)
+    assert_array_equal(
+        mg.gather(layout(x), axis, layout(index)), np.take_along_axis(x, index, axis)
+    )
+    place = list(np.indices(shape))
+    place[axis] = index
+    place = tuple(part.ravel() for part in place)
+    scatters = {mg.scatter_add: np.add, mg.scatter_max: np.maximum, mg.scatter_min: np.minimum}
+    for scatter, ufunc in (scatters | {mg.scatter: None}).items():
+        expected = x.copy()
+        with np.errstate(invalid="ignore"):
+            (ufunc.at if ufunc else np.ndarray.__setitem__)(expected, place, values.ravel())
+        assert_array_equal(scatter(layout(x), axis, layout(index), layout(values)), expected)
+
+
+@pytest.mark.parametrize("culprit", [400, -401, 2**62])
+def test_one_bad_index_among_many_is_found(culprit):
+    x, index = np.zeros((700, 400), np.float32), np.zeros((700, 400), np.int64)
+    index[-1, -1] = culprit
+    for call in (lambda: mg.gather(x, 1, index), lambda: mg.scatter_add(x, 1, index, x)):
+        with pytest.raises(IndexError, match=f"{culprit}.*400"):
+            call()
+
+
+@layouts
+@floats
+@pytest.mark.parametrize("table_rows", [5, 20_000])
+def test_rows_are_read_added_and_stepped(random, table_rows, dtype, layout):
+    x, index = (
+        with_ties(random, (table_rows, 4, 8), dtype, None),
+        random.integers(table_rows, size=9000),
+    )
+    rows = with_ties(random, (9000, 4, 8), dtype, [np.nan, np.inf])
+    expected = x.copy()
+    np.add.at(expected, index, rows)
+    assert_array_equal(mg.take(layout(x), index.reshape(90, 100), 0), x[index.reshape(90, 100)])
+    assert_array_equal(mg.select_add(layout(x), 0, index, layout(rows)), expected, strict=True)
+    table = mg.Variable(x)
+    table[index].backward(-2 * rows)
+    mg.optim.SGD([table], lr=0.5).step()
+    assert_array_equal(table.data, expected)
+
+
+def ranks(x):
+    """Small integers in the order of `x`, with NaN last."""
+    return np.unique(x, return_inverse=True)[1].reshape(x.shape)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint32, np.int64, np.uint8])
+@pytest.mark.parametrize(("shape", "axis"), [((700, 400), 1), ((400, 100), 0), ((50_000,), 0)])
+@pytest.mark.parametrize("specials", [SPECIAL, SPECIAL[1:]], ids=["NaN", "no NaN"])
+def test_sorting_and_top_k(random, shape, axis, dtype, specials):
+    x = with_ties(random, shape, dtype, specials)
+    for descending, keys in ((False, ranks(x)), (True, -ranks(x))):
+        expected = np.argsort(keys, axis, kind="stable")
+        assert_array_equal(mg.argsort(x, axis, descending), expected, strict=True)
+        for k in (1, 7, 50):
+            assert_array_equal(mg.topk(x, k, axis, descending)[1], expected.take(range(k), axis))
+
+
+def test_top_k_without_ties(random):
+    x = random.permutation(300_000).reshape(300, -1).astype(np.float32)
+    assert_array_equal(mg.topk(x, 5)[1], np.argsort(-x)[:, :5])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.int64, np.uint64, bool])
+def test_unique_and_searchsorted(random, dtype):
+    x = with_ties(random, (300, 1000), dtype)
+    expected = np.unique(x.ravel(), return_inverse=True, return_counts=True)
+    for found, wanted in zip(mg.unique_with_counts(x), expected, strict=True):
+        assert_array_equal(found, wanted, strict=True)
+    edges = np.sort(x[0])
+    for side in ("left", "right"):
+        assert_array_equal(
+            mg.searchsorted(edges, x.T, side == "right"), edges.searchsorted(x.T, side)
+        )
+
+
+@floats
+@pytest.mark.parametrize(("size", "stride", "padding"), [(2, 2, 0), (3, 2, 1)])
+def test_max_pooling_matches_one_image_at_a_time(random, size, stride, padding, dtype):
+    images = with_ties(random, (6, 29, 28, 64), dtype, [np.nan]).transpose(3, 0, 1, 2)
+    values, pullback = mg.vjp(lambda x: mg.max_pool2d(x, size, stride, padding), images)
+    g = with_ties(random, values.shape, dtype, [np.inf])
+    (gradient,) = pullback(g)
+    for n in (0, 63):
+        value, pull_one = mg.vjp(
+            lambda x: mg.max_pool2d(x, size, stride, padding), images[n].copy()
+        )
+        assert_array_equal(values[n], value)
+        assert_array_equal(gradient[n], pull_one(g[n])[0])
+
+
+@floats
+def test_adam_on_one_large_parameter_matches_many_small_ones(random, dtype):
+    start = random.normal(size=(30, 10_000)).astype(dtype)
+    whole, parts = mg.Variable(start), [mg.Variable(row) for row in start]
+    optimizer = mg.optim.AdamW([whole, *parts], lr=0.1)
+    for _ in range(3):
+        whole.grad = random.normal(size=start.shape)
+        for part, row in zip(parts, whole.grad, strict=True):
+            part.grad = row
+        optimizer.step()
+    assert_allclose(whole.data, [part.data for part in parts], atol=10 * np.finfo(dtype).eps)
+
+
+def test_results_do_not_depend_on_the_thread_count(random, monkeypatch):
+    monkeypatch.setattr("minigrad.kernels.threads._wanted", None)
+    x, index = (
+        random.normal(size=(999, 777)).astype(np.float32),
+        random.integers(777, size=(999, 777)),
+    )
+
+    def results(threads):
+        mg.set_num_threads(threads)
+        unary = [f(x) for f in (mg.gelu, mg.exp, mg.softmax, mg.argsort, mg.cumsum, mg.sum)]
+        return [r.tobytes() for r in (*unary, mg.scatter_add(x, 1, index, x), mg.logsumexp(x, 1))]
+
+    assert results(1) == results(2) == results(5)
