@@ -91,7 +91,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _outline(value: Any, keys: tuple[Any, ...], tensors: dict[str, Array]) -> Any:
     """`value`, found under `keys`, as JSON. Its arrays are moved to `tensors`."""
     if isinstance(value, Variable):
-        value = value._data
+        value = value._array
     if isinstance(value, np.ndarray | np.number | np.bool_) or _is_narrow_scalar(value):
         return _store(value, keys, tensors)
     if isinstance(value, float) and not math.isfinite(value):

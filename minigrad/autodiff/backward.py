@@ -1,6 +1,5 @@
 """The backward loop: visit the tape newest first, and hand each gradient on to the op's inputs."""
 
-import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from time import perf_counter
 from typing import Any, TypeAlias
@@ -9,6 +8,7 @@ import numpy as np
 
 from minigrad.autodiff import user_rules
 from minigrad.autodiff.masking import Liveness
+from minigrad.core import grad_slot
 from minigrad.core.entry import Entry, Schedule
 from minigrad.core.errors import ComplexGradientError, RuleError
 from minigrad.core.events import Share, Step
@@ -22,8 +22,6 @@ from minigrad.kernels.types import Array
 
 # Makes a Variable of an array, tracked if an entry is given.
 Lift: TypeAlias = Callable[[Array, Entry | None], Tensor]
-
-_commit_lock = threading.Lock()
 
 
 class BackwardPass:
@@ -123,7 +121,7 @@ class BackwardPass:
     def commit(self, retain_graph: bool) -> None:
         """Add the results to `.grad` and free the tape. Before this, nothing has changed."""
         self.seeds = {}
-        with _commit_lock:
+        with grad_slot.LOCK:
             totals = [
                 (entry.slot, [entry.slot.plus(self.results.pop(entry))])
                 for entry in list(self.results)
@@ -179,9 +177,9 @@ class BackwardPass:
             share = rule.function(g, *wished)
         else:
             try:
-                share = user_rules.run_recorded(rule, lift(g._data, g._entry), wished)
+                share = user_rules.run_recorded(rule, lift(g._array, g._entry), wished)
             except user_rules.Unrecordable as cause:
-                value = user_rules.run_plain(rule, g._data, saved)
+                value = user_rules.run_plain(rule, g._array, saved)
                 share = user_rules.unrecorded_rule(value, rule, str(cause), *sources)
         return share if isinstance(share, Interceptor) else lift(np.asarray(share), None)
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.backward import BackwardPass, Lift
+from minigrad.autodiff.tracking import new_leaf
 from minigrad.autodiff.trees import leaves, rebuild
-from minigrad.autodiff.variable import Variable, lift, new_leaf
+from minigrad.autodiff.variable import Variable, lift
 from minigrad.core import dtypes
 from minigrad.core.entry import Entry, leading_to, tape_behind
 from minigrad.core.op import Tensor
@@ -48,10 +49,15 @@ def pull_back(
     return results
 
 
-def place_on_tape(x: Variable) -> Entry | None:
-    """The entry that a gradient for `x` is taken at. A leaf keeps its own if it is assigned to."""
-    was_leaf = x._entry is not None and x._grad_entry is not None and x._grad_entry.op is None
-    return x._grad_entry if was_leaf else x._entry
+def _version_used(entry: Entry, root: Entry) -> Entry:
+    """For a Variable that was changed in place, its latest entry that `root` depends on."""
+    versions = [entry]
+    while earlier := getattr(versions[-1], "replaces", None):
+        versions.append(earlier)
+    if len(versions) == 1:
+        return entry
+    behind = {used for used, _ in tape_behind([root], since=versions[-1].number + 1)}
+    return next((version for version in versions if version in behind), entry)
 
 
 def gradients(y: Variable, xs: Any, create_graph: bool = False) -> Any:
@@ -69,19 +75,18 @@ def gradients(y: Variable, xs: Any, create_graph: bool = False) -> Any:
         raise TypeError(f"gradients: y must be a Variable, not {type(y).__name__}")
     if not isinstance(xs, Variable | np.ndarray | dict | list | tuple) and hasattr(xs, "__iter__"):
         xs = list(xs)
-    targets = []
+    root, targets = y._root("gradients"), []
     for number, x in enumerate(leaves(xs)):
         if not isinstance(x, Variable):
             raise TypeError(f"gradients: xs must hold Variables, not {type(x).__name__}")
-        entry = place_on_tape(x)
-        if entry is None:
+        if x._entry is None:
             raise RuntimeError(
                 f"gradients: x number {number} is not tracked, so it has no gradient"
             )
-        targets.append((entry, x.dtype))
-    seed = y._root("gradients"), y._seed("gradients", None)
+        targets.append((_version_used(x._entry, root), x.dtype))
+    seed = root, y._seed("gradients", None)
     results = pull_back([seed], targets, lift if create_graph else None)
     if create_graph:
         for result in results:  # a constant gradient must still differentiate, to zero
-            result._entry = result._entry or new_leaf(result._data)
+            result._entry = result._entry or new_leaf(result._array)
     return rebuild(xs, results)

@@ -294,7 +294,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: tuple[Any, ...], kwargs: dict
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """What `np.concatenate([v, w])` does."""
     if function in _BLIND and args and isinstance(args[0], Storage):
-        return function(args[0]._data, *args[1:], **kwargs)
+        return function(args[0]._array, *args[1:], **kwargs)
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
     return _call(name, _FUNCTIONS.get(function), function, args, kwargs)
 

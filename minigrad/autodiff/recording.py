@@ -38,6 +38,11 @@ def part_from_inputs(out: Array, values: list[Any], writable: list[int]) -> tupl
 def entry_of_other_dtype(op: Op, edges: list[Edge], out: Array) -> Entry | None:
     """The entry for a result that is not float32 or float64. Integers and bools get none."""
     kind = dtypes.kind_of(out.dtype)
+    if kind in "biu" and not op.builtin and op.rule_functions:
+        raise TypeError(
+            f"{op.name} has a backward rule, but its kernel returned {out.dtype}, which cannot be "
+            "tracked; return floats"
+        )
     if kind == "c":
 
         def refuse(g: Tensor) -> NoReturn:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.gradients import pull_back
+from minigrad.autodiff.tracking import new_leaf
 from minigrad.autodiff.trees import leaves, rebuild
-from minigrad.autodiff.variable import Variable, lift, new_leaf
+from minigrad.autodiff.variable import Variable, lift
 from minigrad.core import dtypes
 from minigrad.core.entry import Entry, next_number, tape_behind
 from minigrad.core.errors import ComplexGradientError
@@ -113,7 +114,7 @@ class Trace:
             raise ComplexGradientError(self._name)
         if x._entry is not None and current_mode().recording:
             return x.copy()
-        array = x._data if dtypes.is_float(x.dtype) else x._data.astype(np.float64)
+        array = x._array if dtypes.is_float(x.dtype) else x._array.astype(np.float64)
         return lift(array, new_leaf(array))
 
     def _matched(self, tree: Any, like: Any, variables: Sequence[Variable]) -> list[Variable]:
@@ -146,7 +147,7 @@ class Trace:
                 with enable_grad():
                     start.append((y._entry, seed.astype(y._entry.dtype)))
             elif y._entry is not None:
-                start.append((y._entry, dtypes.cast(seed._data, y._entry.dtype)))
+                start.append((y._entry, dtypes.cast(seed._array, y._entry.dtype)))
         return pull_back(start, _places(inputs), self._lift if record else None)
 
     def _lift(self, array: Array, entry: Entry | None) -> Variable:
@@ -163,7 +164,7 @@ class Trace:
         given = [leaf for leaf in leaves(vectors) if isinstance(leaf, Variable)]
         outer = _places(given) or (self._has_outer_level and self._reaches_outer_level([result]))
         if outer and current_mode().recording:
-            return lift(result._data, result._entry)
+            return lift(result._array, result._entry)
         if self._takes_variables or given:
-            return lift(result._data, None)
-        return np.array(result._data)[()]
+            return lift(result._array, None)
+        return np.array(result._array)[()]

@@ -8,10 +8,11 @@ import numpy as np
 from minigrad.autodiff.storage import Storage
 from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError, RuleError, RuleShapeError
+from minigrad.core.events import Call, Observer
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import read_only
 from minigrad.core.rule import Rule
-from minigrad.core.state import UNRECORDED, listening, using
+from minigrad.core.state import UNRECORDED, current_mode, listening, observing, using
 from minigrad.kernels.types import Array, Shape
 
 
@@ -32,7 +33,7 @@ def run_recorded(rule: Rule, g: Tensor, lifted: Sequence[Any]) -> Tensor:
             exits.append(way_out)
 
     try:
-        with listening(note_exit):
+        with listening(note_exit), observing(_NoGradWatch(exits)):
             share = rule.function(g, *map(read_only, lifted[:-1]))
         if not exits:
             return _checked(rule, share, lifted[-1], recording=True)
@@ -42,6 +43,16 @@ def run_recorded(rule: Rule, g: Tensor, lifted: Sequence[Any]) -> Tensor:
     except Exception as error:
         cause = f"on Variables it raises {type(error).__name__}: {error}"
     raise Unrecordable(cause)
+
+
+class _NoGradWatch(Observer):
+    def __init__(self, exits: list[str]) -> None:
+        self.exits = exits
+
+    def on_call(self, call: Call) -> None:
+        tracked = any(isinstance(arg, Storage) and arg._entry for arg in call.args)
+        if tracked and call.op.differentiable and not current_mode().recording:
+            self.exits.append("no_grad")
 
 
 class Unrecordable(Exception):

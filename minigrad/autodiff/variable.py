@@ -11,22 +11,21 @@ from numpy import ndarray
 
 from minigrad.autodiff import display, numpy_protocols, recording
 from minigrad.autodiff.backward import BackwardPass
-from minigrad.autodiff.methods import ArrayMethods
+from minigrad.autodiff.in_place import InPlace
 from minigrad.autodiff.storage import Storage
 from minigrad.core import dtypes
 from minigrad.core.dtypes import FLOAT32, FLOAT64
 from minigrad.core.entry import Edge, Entry, new_entry, next_number, tape_behind
 from minigrad.core.errors import ComplexGradientError
 from minigrad.core.events import Call, user_line
-from minigrad.core.grad_slot import GradSlot
 from minigrad.core.op import Op
 from minigrad.core.ownership import IMMUTABLE, snapshot
-from minigrad.core.state import RECORDING, Mode, announce_change, current_mode, enable_grad, using
+from minigrad.core.state import RECORDING, Mode, current_mode, using
 from minigrad.kernels.types import Array
-from minigrad.ops import arithmetic, convert, products, subscript
+from minigrad.ops import products
 
 
-class Variable(ArrayMethods):
+class Variable(InPlace):
     """An array that records the ops done on it, so that `backward` can find gradients.
 
     `data` is copied. Floats are tracked unless `requires_grad` says otherwise.
@@ -37,9 +36,7 @@ class Variable(ArrayMethods):
     array([2., 4., 6.])
     """
 
-    __slots__ = ("__weakref__", "_grad_entry", "_is_view", "name")
-    _grad_entry: Entry | None  # the entry whose slot holds `.grad`: a leaf's own, or a retained one
-    _is_view: bool  # whether NumPy would have made this a window onto another array
+    __slots__ = ("__weakref__", "name")
     name: str | None
 
     def __init__(
@@ -54,7 +51,7 @@ class Variable(ArrayMethods):
             raise TypeError(
                 f"Variable: dtype {array.dtype} is not supported; pass numbers or bools"
             )
-        self._data = array.astype(array.dtype.newbyteorder("="), copy=False)
+        self._array = array.astype(array.dtype.newbyteorder("="), copy=False)
         self._entry = self._grad_entry = None
         self._lent = self._is_view = False
         self.name = name
@@ -65,7 +62,7 @@ class Variable(ArrayMethods):
 
         On small arrays this takes a third less time. Read `_record` for what it means.
         """
-        kernel, x, left = op.plain_kernel, self._data, self._entry
+        kernel, x, left = op.plain_kernel, self._array, self._entry
         dtype = x.dtype
         if (
             kernel is None
@@ -77,8 +74,8 @@ class Variable(ArrayMethods):
         ):
             return self._record(op, args)
         y, right = args[-1], None
-        if isinstance(y, Storage) and y._data.dtype is dtype and not y._lent:
-            right, y = y._entry, y._data
+        if isinstance(y, Storage) and y._array.dtype is dtype and not y._lent:
+            right, y = y._entry, y._array
         elif type(y) is float or (type(y) is int and abs(y) < 2**63):
             y = np.array(y, dtype)
         else:
@@ -100,7 +97,7 @@ class Variable(ArrayMethods):
             entry.edges = [(left, rule, rule.pick(values)), (right, other, other.pick(values))]
         entry.op, entry.shape, entry.dtype = op, out.shape, dtype
         entry.number, entry.slot = next_number(), None
-        result._data, result._entry = out, entry
+        result._array, result._entry = out, entry
         result._lent = result._is_view = False
         result._grad_entry = result.name = None
         return result
@@ -118,7 +115,7 @@ class Variable(ArrayMethods):
             if isinstance(arg, Storage):
                 if arg._lent and arg._still_lent():
                     writable.append(position)
-                values[position] = arg._data
+                values[position] = arg._array
                 if arg._entry is not None:
                     parents.append((arg._entry, op.rules[position]))
             elif type(arg) not in IMMUTABLE:
@@ -154,71 +151,12 @@ class Variable(ArrayMethods):
             seconds = perf_counter() - started
         entry = result._entry
         edges = (entry.edges if entry else None) or []
-        call = Call(op, args, values, result, result._data, entry, edges, user_line(), seconds)
+        call = Call(op, args, values, result, result._array, entry, edges, user_line(), seconds)
         for observer in mode.observers:
             observer.on_call(call)
         return result
 
-    # Gradients
-
-    @property
-    def requires_grad(self) -> bool:
-        """Whether this Variable is tracked. It can be set on a leaf."""
-        return self._entry is not None
-
-    @requires_grad.setter
-    def requires_grad(self, tracked: bool) -> None:
-        if bool(tracked) == self.requires_grad:
-            return
-        if not self.is_leaf:
-            raise RuntimeError("requires_grad can be set only on a leaf; use detach()")
-        if tracked and not dtypes.is_float(self.dtype):
-            raise TypeError(f"only floats can be tracked, not {self.dtype}; convert with astype")
-        self._entry = self._leaf_entry() if tracked else None
-
-    @property
-    def is_leaf(self) -> bool:
-        """Whether this Variable is not the result of a recorded op."""
-        return self._entry is None or self._entry.op is None
-
-    @property
-    def grad(self) -> Array | None:
-        """The gradient that `backward` has accumulated, or None. Set it to None to start afresh."""
-        slot = self._slot
-        return slot.dense() if slot else None
-
-    @grad.setter
-    def grad(self, values: Any) -> None:
-        slot = self._slot
-        if values is None:
-            if slot:
-                slot.set(None)
-        elif slot is None or values is not slot.value:
-            if not dtypes.is_float(self.dtype):
-                raise TypeError(f"only floats have gradients, not {self.dtype}")
-            gradient = self._conformed("grad", values)
-            self._keep_grad_of(self._grad_entry or self._entry or self._leaf_entry()).set(gradient)
-
-    @property
-    def _slot(self) -> GradSlot | None:
-        return self._grad_entry.slot if self._grad_entry else None
-
-    def _leaf_entry(self) -> Entry:
-        entry = self._grad_entry or new_leaf(self._data)
-        self._keep_grad_of(entry)
-        return entry
-
-    def _keep_grad_of(self, entry: Entry) -> GradSlot:
-        entry.slot = entry.slot or GradSlot(self.dtype)
-        self._grad_entry = entry
-        return entry.slot
-
-    def retain_grad(self) -> Self:
-        """Have `backward` fill in `.grad` for this Variable too, although it is not a leaf."""
-        if self._entry is None:
-            raise RuntimeError("retain_grad: this Variable is not tracked, so it gets no gradient")
-        self._keep_grad_of(self._entry)
-        return self
+    # Backward
 
     def detach(self) -> Variable:
         """The same values, untracked."""
@@ -261,80 +199,6 @@ class Variable(ArrayMethods):
             return np.array(1, dtype, ndmin=self.ndim)
         return lift(np.empty(self.shape, dtype), None)._conformed(f"{caller}: grad", grad)
 
-    # Changing values
-
-    def __setitem__(self, key: Any, values: Any) -> None:
-        if self._is_view:
-            raise RuntimeError(
-                "this Variable is a slice or a reshaping of another, and assigning to it would not "
-                "change that one. Write x[i, j] = v in place of x[i][j] = v, or assign to a copy()"
-            )
-        if isinstance(values, Storage):
-            self._check_assignable("a value", values.dtype)
-        else:
-            self._check_assignable("a value", np.asarray(values).dtype)
-        if current_mode().recording or self.is_leaf:
-            self._become(subscript.assign(self, key, values))
-        else:  # the gradient must not flow into what was overwritten, even under no_grad
-            constant = convert.stop_gradient(values)
-            with enable_grad():
-                self._become(subscript.assign(self, key, constant))
-
-    def _become(self, result: Variable) -> None:
-        """Take on the value of `result` and, if that is tracked, its place on the tape."""
-        announce_change(self)
-        if result._entry is not None:
-            self._check_recorded_change()
-            if self._entry is not None and self._entry.op and self._entry is self._grad_entry:
-                result._entry.slot, self._entry.slot = self._entry.slot, None  # retain_grad moves
-                self._grad_entry = result._entry
-            self._entry = result._entry
-        if self._still_lent():
-            self._data[...] = result._data
-        else:
-            self._data = result._data
-
-    def _check_recorded_change(self) -> None:
-        """A hook for leaves that must stay leaves."""
-
-    def _update(self, op: Op, other: Any) -> Any:
-        """`self op= other`: in place where that is safe, else as `self = self op other`."""
-        is_recording = current_mode().recording
-        if is_recording and self._entry is not None and self._entry.op is None:
-            self._check_recorded_change()
-            if self._slot and self._slot.value is not None:
-                raise RuntimeError(
-                    "updating a leaf in place while recording would put the update on the tape. "
-                    "Do it under `with mg.no_grad():`, or on .data"
-                )
-            return op(self, other)
-        result = op(self, other)
-        if self._is_view or (not is_recording and not self.is_leaf):
-            return result
-        if result.shape != self.shape:
-            raise ValueError(
-                f"{op.name}: a result of shape {result.shape} does not fit in place in shape "
-                f"{self.shape}; write x = x + y in place of x += y"
-            )
-        self._check_assignable(f"{op.name}: an in-place result", result.dtype)
-        self._become(result if result.dtype == self.dtype else result.astype(self.dtype))
-        return self
-
-    def __iadd__(self, other: Any) -> Self:
-        return self._update(arithmetic.add, other)
-
-    def __isub__(self, other: Any) -> Self:
-        return self._update(arithmetic.sub, other)
-
-    def __imul__(self, other: Any) -> Self:
-        return self._update(arithmetic.mul, other)
-
-    def __itruediv__(self, other: Any) -> Self:
-        return self._update(arithmetic.div, other)
-
-    def __ipow__(self, other: Any) -> Self:
-        return self._update(arithmetic.pow, other)
-
     # Python's and NumPy's protocols
 
     def dot(self, other: Any) -> Self:
@@ -358,7 +222,7 @@ class Variable(ArrayMethods):
                 "only a leaf can be pickled or deep-copied, since the tape does not go with it; "
                 "use detach(), or copy() for a copy on the same tape"
             )
-        state = {"data": self._data, "requires_grad": self.requires_grad, "name": self.name}
+        state = {"data": self._array, "requires_grad": self.requires_grad, "name": self.name}
         return state | {"grad": self.grad, "attributes": getattr(self, "__dict__", {})}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -368,11 +232,11 @@ class Variable(ArrayMethods):
             setattr(self, attribute, value)
 
     def __repr__(self) -> str:
-        return display.as_text(type(self).__name__, self._data, self._entry, self.name)
+        return display.as_text(type(self).__name__, self._array, self._entry, self.name)
 
     def _repr_html_(self) -> str:
         gradient = self._slot.value if self._slot else None
-        return display.as_html(type(self).__name__, self._data, self._entry, self.name, gradient)
+        return display.as_html(type(self).__name__, self._array, self._entry, self.name, gradient)
 
 
 _allocate = object.__new__
@@ -381,12 +245,7 @@ _allocate = object.__new__
 def lift(array: Array, entry: Entry | None) -> Variable:
     """A Variable around `array`, which nobody may write to, standing at `entry` on the tape."""
     variable = _allocate(Variable)
-    variable._data, variable._entry = array, entry
+    variable._array, variable._entry = array, entry
     variable._lent = variable._is_view = False
     variable._grad_entry = variable.name = None
     return variable
-
-
-def new_leaf(array: Array) -> Entry:
-    """An entry for `array` with nothing behind it."""
-    return new_entry(None, [], array.shape, dtypes.working_dtype(array.dtype))

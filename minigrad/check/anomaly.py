@@ -5,7 +5,7 @@ followed as a *taint*, and the op that made it is reported as soon as the taint 
 read, differentiated, lost in a finite value, or still there at the end of the block.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
@@ -15,7 +15,7 @@ from minigrad.autodiff.variable import Variable
 from minigrad.check.subject import subscript
 from minigrad.core import dtypes
 from minigrad.core.entry import Entry
-from minigrad.core.events import Call, Observer, SourceLine, Step
+from minigrad.core.events import Call, Observer, SourceLine, Step, user_line
 from minigrad.core.state import listening, observing
 from minigrad.kernels.types import Array
 
@@ -34,12 +34,19 @@ _GENERAL_HINT = "look at the size of its inputs; if they grow step by step, lowe
 _DEAD = -1  # in a taint, marks an element that is fine
 
 
-def _message(what: str, op: str, values: Array, bad: Array, source: SourceLine | None) -> str:
+def _message(
+    what: str,
+    op: str,
+    values: Array,
+    bad: Array,
+    source: SourceLine | None,
+    start: str = "finite values",
+) -> str:
     first = int(np.flatnonzero(bad)[0])
     place = f" at {subscript(first, bad.shape)}" if bad.ndim else ""
     hint = next((hint for ops, hint in _HINTS.items() if op in ops.split()), _GENERAL_HINT)
     return (
-        f"{what} made {values.flat[first]}{place} out of finite values "
+        f"{what} made {values.flat[first]}{place} out of {start} "
         f"({np.count_nonzero(bad)} of {bad.size} elements)\n"
         f"  called at: {source or 'a line outside the detect_anomaly block'}\n  hint: {hint}"
     )
@@ -50,6 +57,10 @@ def _not_finite(value: Any) -> Array:
     if dtypes.kind_of(array.dtype) not in ("f", "c"):
         return np.zeros(array.shape, bool)
     return np.asarray(~np.isfinite(dtypes.cast(array, dtypes.working_dtype(array.dtype))))
+
+
+def _is_nan(value: Any) -> Array:
+    return _not_finite(value) & (np.asarray(value) != np.asarray(value))
 
 
 class _Taint(NamedTuple):
@@ -72,21 +83,28 @@ class _Detector(Observer):
     def on_call(self, call: Call) -> None:
         if call.entry:
             self._sources[call.entry.number] = call.source
-            if _given_bad(call).any():
+            if _given(call, _not_finite).any():
                 self._excused.add(call.entry.number)
         bad = _not_finite(call.out)
         taints = {
-            position: self._taints[id(arg._data)].origins
+            position: self._taints[id(arg._array)].origins
             for position, arg in enumerate(call.args)
-            if isinstance(arg, Variable) and id(arg._data) in self._taints
+            if isinstance(arg, Variable) and id(arg._array) in self._taints
         }
         if not (taints or bad.any()) or dtypes.kind_of(call.out.dtype) == "b":
             return  # a comparison with a bad value may be making the mask that discards it
-        self._unused -= {id(call.args[position]._data) for position in taints}
+        self._unused -= {id(call.args[position]._array) for position in taints}
         origins = self._inherited(call, taints, bad)
-        if (made := bad & (origins == _DEAD) & ~_given_bad(call)).any():
+        # An infinity may be passed on, as a mask's is, but must not be turned into a NaN.
+        given_bad = _given(call, _not_finite)
+        made = (
+            bad & (origins == _DEAD) & (~given_bad | (_is_nan(call.out) & ~_given(call, _is_nan)))
+        )
+        if made.any():
             origins = np.where(made, len(self._messages), origins)
-            self._messages.append(_message(call.op.name, call.op.name, call.out, made, call.source))
+            start = "an infinity" if (made & given_bad).any() else "finite values"
+            name = call.op.name
+            self._messages.append(_message(name, name, call.out, made, call.source, start))
         if (origins != _DEAD).any():
             self._taints[id(call.out)] = _Taint(call.out, origins)
             self._unused.add(id(call.out))
@@ -110,13 +128,16 @@ class _Detector(Observer):
         if op.elementwise:
             reached = np.any([np.broadcast_to(t != _DEAD, bad.shape) for t in taints.values()], 0)
             return np.where(reached & (bad | (not op.routes)), first, clean)
-        if not bad.any() and not op.routes:
+        absorbed = any(
+            ((t != _DEAD) & ~_not_finite(call.values[p])).any() for p, t in taints.items()
+        )
+        if not bad.any() and (absorbed or not op.routes):  # max may discard; nothing else here does
             self._raise(first)
         return np.where(bad, first, clean)
 
     def on_exit(self, variable: Variable, way_out: str) -> None:
         """A value is being read off a Variable."""
-        if way_out != ".detach()" and (taint := self._taints.get(id(variable._data))):
+        if way_out != ".detach()" and (taint := self._taints.get(id(variable._array))):
             self._raise(_earliest(taint.origins))
 
     def finish(self) -> None:
@@ -140,6 +161,11 @@ class _Detector(Observer):
         message = self._bad_gradients.pop(entry, None)
         if message and not step.shares and _not_finite(step.gradient).any():
             raise FloatingPointError(message)  # it has reached a leaf without being discarded
+        if entry.slot and entry.slot.dtype != entry.dtype:
+            rounded = dtypes.cast(step.gradient, entry.slot.dtype)
+            if (bad := _not_finite(rounded) & ~_not_finite(step.gradient)).any():
+                what = f"rounding a gradient to {entry.slot.dtype}"
+                raise FloatingPointError(_message(what, "astype", rounded, bad, user_line()))
         for share in step.shares:
             bad = _not_finite(share.total)
             if bad.any() and message:
@@ -156,10 +182,10 @@ def _earliest(origins: Array) -> int:
     return int(origins[origins != _DEAD].min())
 
 
-def _given_bad(call: Call) -> Array:
+def _given(call: Call, is_bad: Callable[[Any], Array]) -> Array:
     """Which elements of the result may owe a bad value to the inputs, as with a mask of -inf."""
     numbers = [v for v in call.values if isinstance(v, float | np.ndarray | np.generic | list)]
-    given = [_not_finite(value) for value in numbers]
+    given = [is_bad(value) for value in numbers]
     if call.op.elementwise:
         return np.any([np.broadcast_to(bad, call.out.shape) for bad in given], 0)
     return np.asarray(any(bad.any() for bad in given))

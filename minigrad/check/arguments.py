@@ -88,9 +88,9 @@ def make_subject(f: Callable[..., Any], inputs: tuple[Any, ...], params: Any) ->
         widened = [lift(cast(constant._frozen(), FLOAT64), None) for constant in constants]
         for variable, stand_in in zip([*checked, *constants], [*stand_ins, *widened], strict=True):
             on_change(variable)
-            variable._data, variable._entry = stand_in._data, stand_in._entry
+            variable._array, variable._entry = stand_in._array, stand_in._entry
             variable._grad_entry, variable._lent = None, False
         return f(*rebuild(inputs, [snapshot(x) if isinstance(x, np.ndarray) else x for x in given]))
 
-    point = [np.array(cast(variable._data, FLOAT64)) for variable in checked]
+    point = [np.array(cast(variable._array, FLOAT64)) for variable in checked]
     return Subject(body, point, list(checked.values()), dice_of(f))

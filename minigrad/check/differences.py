@@ -8,6 +8,7 @@ neighbours agree with it best. How well they agree is the tolerance.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -90,12 +91,13 @@ class Comparison:
         count = len(self.finite)
         self._rows = np.eye(count) if self.one_by_one else self._signs((_RANDOM_TRIES, count))
         rows, noise = [], []
-        for row in self._rows:
+        # A seed of 1 would not show up a rule that ignores its gradient, or that gradient's sign.
+        for row, factor in zip(self._rows, cycle([-0.5, 2.0]), strict=False):
             weights = np.zeros(self._values.size)
-            weights[self.finite] = row
+            weights[self.finite] = factor * row
             gradients, rounding = self.run.row(weights)
-            rows.append(gradients)
-            noise.append(rounding)
+            rows.append([gradient / factor for gradient in gradients])
+            noise.append(rounding / abs(factor))
         # For each input, a matrix with a row of derivatives for each row of the outputs.
         self._jacobians = [
             np.array([row[number] for row in rows]).reshape(len(rows), x.size)

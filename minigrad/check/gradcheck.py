@@ -89,6 +89,9 @@ def _compare(subject: Subject, forward_calls: list[Call], order: int) -> Gradche
             return _blameless(fault)
 
     for call in blame.suspects(whole.run.calls):
+        # A user's op is tried alone even so, since larger terms may have drowned its error.
+        if not call.op.builtin and (fault := blame.judge_op(Trial(call, 1).subject)[0]):
+            return _blamed(call, fault, 1, probed=False)
         for probe in blame.with_repeated_indices(call):
             if fault := blame.judge_op(probe)[0]:
                 return _blamed(call, fault, 1, probed=True)
@@ -126,7 +129,9 @@ def _blameless(fault: Fault) -> GradcheckReport:
     comparison = fault.comparison
     slope = comparison.narrowed(fault.slope)
     name = comparison.subject.names[slope.direction.input]
-    exits = [f"{way} at {line}" for way, line in dict.fromkeys(comparison.run.exits)]
+    # Layers use no_grad themselves, for running statistics, so it is the less likely culprit.
+    ways = sorted(dict.fromkeys(comparison.run.exits), key=lambda exit: "no_grad" in exit[0])
+    exits = [f"{way} at {line}" for way, line in ways]
     if not np.isfinite(slope.by_rule).all():
         cause = "a zero meets an infinite slope on the way back; detect_anomaly() shows where"
     elif exits:

@@ -11,13 +11,14 @@ import numpy as np
 
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
-from minigrad.core.events import Call, Observer, SourceLine, user_line
+from minigrad.core.events import Call, Observer, SourceLine, Step, user_line
+from minigrad.core.grad_slot import GradSlot
 from minigrad.core.op import Op
 from minigrad.core.random import generator
 from minigrad.core.state import Mode, using
 from minigrad.ops.convert import astype
 
-_FIELDS = ("_data", "_entry", "_grad_entry", "_lent")
+_FIELDS = ("_array", "_entry", "_grad_entry", "_lent")
 
 
 class Sandbox(Observer):
@@ -26,6 +27,7 @@ class Sandbox(Observer):
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self.exits: list[tuple[str, SourceLine]] = []
+        self._gradients: dict[GradSlot, tuple[Any, Any, Any]] = {}
         self._before: dict[int, tuple[Any, list[Any], Any]] = {}
 
     def rewrite(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -49,19 +51,25 @@ class Sandbox(Observer):
             return
         if isinstance(target, Variable):
             # Holding the array makes a later write go to a copy, unless it is already lent out.
-            contents = target._data.copy() if target._still_lent() else None
+            contents = target._array.copy() if target._still_lent() else None
             self._before[id(target)] = target, [getattr(target, f) for f in _FIELDS], contents
         else:
             self._before[id(target)] = target, [], target.copy()
 
+    def on_step(self, step: Step) -> None:
+        if (slot := step.entry.slot) and slot not in self._gradients:  # the function ran backward
+            self._gradients[slot] = slot.value, slot.rows_used, slot.used_by
+            slot.used_by = None
+
     def undo(self) -> None:
-        """Put back every Variable and array that was changed."""
+        """Put back every Variable, array and gradient that was changed."""
         for target, fields, contents in self._before.values():
             for field, value in zip(_FIELDS, fields, strict=False):
                 setattr(target, field, value)
             if contents is not None:
-                (target._data if fields else target)[...] = contents
-        self._before.clear()
+                (target._array if fields else target)[...] = contents
+        for slot, held in self._gradients.items():
+            slot.value, slot.rows_used, slot.used_by = held
 
 
 class Dice(NamedTuple):
@@ -78,9 +86,11 @@ def dice_of(f: Callable[..., Any]) -> list[Dice]:
         found = inspect.getclosurevars(f)
         named += [*found.nonlocals.values(), *found.globals.values()]
     own = [value.bit_generator for value in named if isinstance(value, np.random.Generator)]
+    legacy: list[Any] = [value for value in named if isinstance(value, np.random.RandomState)]
+    builtin: list[Any] = [value for value in named if type(value) is random.Random]
     return [
-        Dice(np.random.get_state, np.random.set_state),
-        Dice(random.getstate, random.setstate),
+        *(Dice(source.get_state, source.set_state) for source in [np.random, *legacy]),
+        *(Dice(source.getstate, source.setstate) for source in [random, *builtin]),
         *(Dice(partial(getattr, bits, "state"), partial(setattr, bits, "state")) for bits in own),
     ]
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.gradients import pull_back
+from minigrad.autodiff.tracking import new_leaf
 from minigrad.autodiff.trees import leaves
-from minigrad.autodiff.variable import Variable, lift, new_leaf
+from minigrad.autodiff.variable import Variable, lift
 from minigrad.check.stillness import Dice, Sandbox, dice_of, held_still
 from minigrad.core.dtypes import FLOAT64, cast, is_float
 from minigrad.core.entry import Entry
@@ -58,7 +59,7 @@ class Run:
     def __init__(self, inputs: list[tuple[Entry, Array]], result: Any, sandbox: Sandbox) -> None:
         self.inputs, self.calls, self.exits = inputs, sandbox.calls, sandbox.exits
         self.outputs = _float_results(result)
-        self.values = np.concatenate([cast(y._data, FLOAT64).reshape(-1) for y in self.outputs])
+        self.values = np.concatenate([cast(y._array, FLOAT64).reshape(-1) for y in self.outputs])
 
     def row(self, weights: Array) -> tuple[list[Array], float]:
         """The gradient of `weights` · values by the rules, and the rounding error of that sum."""
@@ -69,7 +70,7 @@ class Run:
         with using(Mode(observers=(rounding,))):
             found = pull_back(seeds, [(entry, FLOAT64) for entry, _ in self.inputs])
         own = float(np.abs(weights[used] * self.values[used]).sum() * np.finfo(FLOAT64).eps)
-        return [gradient._data for gradient in found], rounding.total + own
+        return [gradient._array for gradient in found], rounding.total + own
 
     def element_name(self, number: int) -> str:
         """Which result, and which element of it, is element `number` of `values`."""

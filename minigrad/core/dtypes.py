@@ -134,6 +134,8 @@ def unify(operands: Sequence[Any], accepts: Accepts, widen: bool) -> tuple[list[
 
     With `widen`, floats under 32 bits are handed over as float32, to be rounded once afterwards.
     """
+    if any(isinstance(operand, np.ndarray) and hasattr(operand, "mask") for operand in operands):
+        raise TypeError("a masked array's mask would be ignored; use .filled(), or where")
     arrays = [np.asarray(operand) for operand in operands]
     for array in arrays:
         if not kind_of(array.dtype):

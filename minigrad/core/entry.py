@@ -23,13 +23,14 @@ _by_number = attrgetter("number")
 class Entry:
     """The record of one tracked value. It points at older entries only, so there are no cycles."""
 
-    __slots__ = ("dtype", "edges", "number", "op", "shape", "slot")
+    __slots__ = ("dtype", "edges", "number", "op", "replaces", "shape", "slot")
     op: Op | None  # None for a leaf
     edges: list[Edge] | None  # None once a backward pass has freed them
     shape: Shape
     dtype: DType  # of the gradient on its way, so at least float32
     number: int
     slot: GradSlot | None  # where `.grad` goes, if anyone wants it
+    replaces: Entry | None  # set only by a change in place: the entry that the Variable had before
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """Where a Variable's gradient is kept between backward passes."""
 
 import os
+import threading
 import warnings
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from minigrad.core.dtypes import cast, working_dtype
 from minigrad.kernels.patches import Patches
 from minigrad.kernels.types import Array, DType
+
+LOCK = threading.RLock()  # held while a gradient is read and replaced, so that none is lost
 
 
 class ZeroGradReminder:
@@ -52,10 +55,11 @@ class GradSlot:
 
     def dense(self) -> Array | None:
         """The gradient as an array. It stays that array, since the reader may write to it."""
-        if isinstance(self.value, Patches):
-            self.rows_used = self.value.rows()[0]
-            self.value = cast(self.value.dense(), self.dtype)
-        return self.value
+        with LOCK:
+            if isinstance(self.value, Patches):
+                self.rows_used = self.value.rows()[0]
+                self.value = cast(self.value.dense(), self.dtype)
+            return self.value
 
     def plus(self, gradient: Array | Patches) -> Array | Patches:
         """What the slot should hold after `gradient` is added. The slot itself is not changed."""

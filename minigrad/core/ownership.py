@@ -8,6 +8,7 @@ the array that owns the memory, so an owner with one reference has no other read
 import copy
 import operator
 from sys import getrefcount
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def snapshot(value: Any) -> Any:
         return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
     if kind is memoryview:
         return np.array(value)
-    if isinstance(value, np.generic | np.dtype) or callable(value):
+    if isinstance(value, np.generic | np.dtype | MethodType):
         return value
     try:
         return copy.deepcopy(value)
@@ -65,7 +66,9 @@ def snapshot(value: Any) -> Any:
 
 
 def read_only(value: Any) -> Any:
-    """A view of an array that refuses writes; anything else as it is."""
+    """`value`, with each array in it replaced by a view that refuses writes."""
+    if type(value) in (list, tuple):
+        return type(value)(map(read_only, value))
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False

@@ -1,13 +1,16 @@
 """Recording state. It lives in a context variable, so each thread and asyncio task has its own."""
 
+import inspect
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar, cast
 
 from minigrad.core.events import Observer
 
+F = TypeVar("F", bound=Callable[..., Any])
 # Told the Variable and the way out (".data", "float()", ...) whenever a value is read off one.
 ExitListener: TypeAlias = Callable[[Any, str], None]
 
@@ -24,6 +27,8 @@ class Mode:
 RECORDING, UNRECORDED = Mode(), Mode(recording=False)
 active_mode: ContextVar[Mode] = ContextVar("minigrad_mode", default=RECORDING)
 current_mode = active_mode.get
+# Not kept on the no_grad object, which several threads may be inside at once.
+_outer_modes: ContextVar[tuple[Mode, ...]] = ContextVar("minigrad_outer_modes", default=())
 
 
 @contextmanager
@@ -36,13 +41,51 @@ def using(mode: Mode) -> Iterator[None]:
         active_mode.reset(token)
 
 
-def _recording(on: bool) -> AbstractContextManager[None]:
-    mode = current_mode()
-    return using(Mode(on, mode.observers, mode.exit_listeners))
+class _Recording:
+    """Turns recording on or off, as a context manager or a decorator."""
+
+    on: bool
+
+    def __enter__(self) -> None:
+        mode = current_mode()
+        watched = mode.observers or mode.exit_listeners
+        plain = RECORDING if self.on else UNRECORDED
+        _outer_modes.set((*_outer_modes.get(), mode))
+        active_mode.set(replace(mode, recording=self.on) if watched else plain)
+
+    def __exit__(self, *_: object) -> None:
+        *outer, mode = _outer_modes.get()
+        _outer_modes.set(tuple(outer))
+        active_mode.set(mode)
+
+    def __call__(self, function: F) -> F:
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        def generator(*args: Any, **kwargs: Any) -> Any:
+            steps, sent = function(*args, **kwargs), None
+            with closing(steps):
+                while True:
+                    try:
+                        with self:  # but not while the caller has control
+                            item = steps.send(sent)
+                    except StopIteration as stop:
+                        return stop.value
+                    sent = yield item
+
+        if inspect.isgeneratorfunction(function):
+            return cast(F, wraps(function)(generator))
+        return cast(
+            F, wraps(function)(coroutine if inspect.iscoroutinefunction(function) else plain)
+        )
 
 
-@contextmanager
-def no_grad() -> Iterator[None]:
+class no_grad(_Recording):
     """Record nothing inside this block or decorated function.
 
     >>> x = mg.Variable(3.0)
@@ -50,15 +93,14 @@ def no_grad() -> Iterator[None]:
     ...     (x * x).requires_grad
     False
     """
-    with _recording(False):
-        yield
+
+    on = False
 
 
-@contextmanager
-def enable_grad() -> Iterator[None]:
+class enable_grad(_Recording):
     """Record again, inside a `no_grad` block."""
-    with _recording(True):
-        yield
+
+    on = True
 
 
 def observing(observer: Observer) -> AbstractContextManager[None]:

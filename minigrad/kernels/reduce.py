@@ -48,7 +48,9 @@ def sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
     order = sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
     x = x.transpose(order)
     if not x.flags.c_contiguous:
-        return np.add.reduce(x.transpose(np.argsort(order)), axes).reshape(shape)
+        if x.size <= _LONGEST_RUN * math.prod(shape):
+            return np.add.reduce(x.transpose(np.argsort(order)), axes).reshape(shape)
+        x = np.ascontiguousarray(x)  # NumPy's long sums drift, unless along the innermost axis
     stop = x.ndim
     while stop:  # take each stretch of neighbouring axes in turn, from the innermost
         start = stop
@@ -66,12 +68,15 @@ def norm(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
     """The Euclidean length over `axes`, rescaled first if the squares would leave the range."""
     try:
         with np.errstate(over="raise", under="raise"):
-            return np.sqrt(np.add.reduce(x * x, axes, None, None, keepdims))  # type: ignore[call-overload]
+            length = np.sqrt(sum(x * x, axes, keepdims))
+        if not np.isinf(length).any():  # an overflow in one of BLAS's threads raises nothing
+            return length
     except FloatingPointError:
-        _, exponent = np.frexp(np.abs(x).max(axes, keepdims=True))
-        with np.errstate(under="ignore"):
-            length = np.ldexp(np.sqrt(sum(np.ldexp(x, -exponent) ** 2, axes, True)), exponent)
-        return length if keepdims else length.squeeze(axes)
+        pass
+    _, exponent = np.frexp(np.abs(x).max(axes, keepdims=True))
+    with np.errstate(under="ignore"):
+        length = np.ldexp(np.sqrt(sum(np.ldexp(x, -exponent) ** 2, axes, True)), exponent)
+    return length if keepdims else length.squeeze(axes)
 
 
 def broadcast_axes(shape: Shape, original: Shape) -> tuple[int, ...]:

@@ -203,7 +203,7 @@ class Module:
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the parameters and persistent buffers, under PyTorch's names."""
-        return {name: variable._data.copy() for name, variable in self._state().items()}
+        return {name: variable._array.copy() for name, variable in self._state().items()}
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
@@ -270,7 +270,7 @@ def _distinct(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
 def _convert(leaf: Variable, dtype: DType) -> None:
     """Change the dtype of `leaf`. It keeps its entry, so that a tape in progress still finds it."""
     gradient = leaf.grad
-    leaf._data, leaf._lent = dtypes.cast(leaf._data, dtype), False
+    leaf._array, leaf._lent = dtypes.cast(leaf._array, dtype), False
     if leaf._grad_entry and leaf._slot:
         leaf._grad_entry.dtype, leaf._slot.dtype = dtypes.working_dtype(dtype), dtype
         leaf._slot.set(None if gradient is None else dtypes.cast(gradient, dtype))

@@ -15,7 +15,7 @@ class Parameter(Variable):
     def __init__(
         self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None
     ) -> None:
-        values = data._data if isinstance(data, Variable) else data
+        values = data._array if isinstance(data, Variable) else data
         super().__init__(values, requires_grad, dtype, name)
 
     def _check_recorded_change(self) -> None:

@@ -116,7 +116,12 @@ _cross_entropy.backward(
 
 @_on_scores
 def general_cross_entropy(
-    input: Array, target: Any, weight: Any, ignore_index: int, reduction: str, smoothing: float
+    input: Array,
+    target: Any,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    smoothing: float = 0,
 ) -> Array:
     """`cross_entropy` for labels, with any of its options."""
     axis = _class_axis(input.shape)

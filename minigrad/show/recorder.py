@@ -95,7 +95,7 @@ class Recorder(Observer):
         node = Node(len(self.nodes), kind, array, entry, self.log)
         node._holder = holder
         if entry is None:
-            self._pinned.append(holder._data if isinstance(holder, Variable) else holder)
+            self._pinned.append(holder._array if isinstance(holder, Variable) else holder)
         self.nodes.append(node)
         self._latest[_identity(holder)] = node
         return node
@@ -120,7 +120,7 @@ class Recorder(Observer):
 def _identity(value: Any) -> Hashable:
     """What stays the same about a value. `x[i] = v` gives x the identity of the op's result."""
     if isinstance(value, Variable):
-        return value._entry or ("untracked", id(value._data))
+        return value._entry or ("untracked", id(value._array))
     return id(value)
 
 

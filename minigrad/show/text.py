@@ -87,7 +87,7 @@ def extent(array: Array) -> str:
 def literal(value: Any) -> str:
     """An argument that is no node of the tape, much as it would be typed."""
     if isinstance(value, Storage):
-        value = value._data
+        value = value._array
     if isinstance(value, np.ndarray) and dtypes.kind_of(value.dtype):
         return inline(value, 20)
     if isinstance(value, float | complex | np.number | np.bool_):

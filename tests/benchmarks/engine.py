@@ -90,7 +90,7 @@ def table_size(kind):
 
 
 def import_time():
-    code = "import numpy, time; t = time.perf_counter(); import minigrad; print(time.perf_counter() - t)"
+    code = "import numpy, time; t = time.time(); import minigrad; print(time.time() - t)"
     times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
     return f"{median(times) * 1e3:.0f} ms"
 
@@ -111,7 +111,8 @@ def forward_mode():
 def model_check():
     model = nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
     x, labels = RANDOM.normal(size=(32, 784)), RANDOM.integers(10, size=32)
-    return f"{seconds(lambda: mg.gradcheck(lambda: mg.cross_entropy(model(x), labels), params=model)):.2f} s"
+    taken = seconds(lambda: mg.gradcheck(lambda: mg.cross_entropy(model(x), labels), params=model))
+    return f"{taken:.2f} s"
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from minigrad import Variable
         lambda y: y[1].item(),
         lambda y: mg.where([False, True], y, 0),
         lambda y: mg.exp(y),
+        lambda y: mg.exp(y).sum().backward(),
         lambda y: mg.softmax(y),
         lambda y: y[0] + mg.sqrt(y - 1),
     ],
@@ -81,3 +82,15 @@ def test_it_is_off_afterwards():
         pass
     with np.errstate(divide="ignore"):
         assert mg.log(Variable(0.0)).item() == -np.inf
+
+
+def test_a_mask_that_turns_into_nan_trips_it():
+    with pytest.raises(FloatingPointError, match=r"mul made nan.*an infinity"), mg.detect_anomaly():
+        (mg.log_softmax(Variable(np.ones(3)) + MASK) * [1, 0, 0]).sum().backward()
+
+
+def test_a_gradient_that_overflows_its_leaf():
+    x = Variable(1e-3, dtype=np.float16)
+    with pytest.raises(FloatingPointError, match="gradient to float16"), mg.detect_anomaly():
+        (x.astype(np.float32) * 1e6).backward()
+    assert x.grad is None

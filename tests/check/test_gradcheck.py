@@ -235,3 +235,22 @@ def test_the_plot_shows_a_v_when_right_and_a_plateau_when_wrong(tmp_path):
     assert (tmp_path / "right.png").stat().st_size
     wrong = failure(make_op(lambda x: 2 * x, x=lambda g: g), 1.0).report.plot()
     np.testing.assert_allclose(wrong.axes[0].lines[0].get_ydata(), 1, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "rule", [lambda g, x: 2 * x, lambda g, x: abs(g) * 2 * x, lambda g, x: g * x]
+)
+def test_a_fault_that_the_function_hides_is_found(rule):
+    square = make_op(lambda x: x * x, x=rule)
+    assert failure(lambda x: (1e9 * x + square(x)).sum(), X).op == "suspect"
+
+
+def test_a_backward_pass_inside_the_function_leaves_no_trace():
+    other, noise = Variable(1.0), np.random.RandomState(0)
+
+    def f(x):
+        (other * 3).backward()
+        return x * noise.normal()
+
+    assert mg.gradcheck(f, X)
+    assert other.grad is None

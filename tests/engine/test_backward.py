@@ -138,7 +138,7 @@ def no_collector():
 
 def test_dropping_the_loss_frees_its_intermediates_at_once(no_collector):
     hidden = mg.exp(Variable(np.ones(5)))
-    saved = weakref.ref(hidden._data)
+    saved = weakref.ref(hidden._array)
     loss = (hidden * hidden).sum()
     del hidden
     assert saved() is not None
@@ -279,3 +279,36 @@ def test_seed_repeats_draws_and_state_rewinds_them():
     with pytest.raises(ValueError, match="get_rng_state"):
         mg.set_rng_state({"bit_generator": "PCG64"})
     assert draw() == first
+
+
+def test_a_tracked_scalar_cannot_slip_into_an_array():
+    array, v = np.zeros(2), Variable(2.5)
+    with pytest.raises((TypeError, ValueError)) as caught:
+        array[0] = v
+    assert "lose its gradient" in str(caught.value.__cause__ or caught.value)
+    array[0], array[1] = float(v), v.detach()
+    assert array.tolist() == [2.5, 2.5]
+
+
+def test_a_masked_array_is_refused_on_either_side():
+    masked, v = np.ma.array([3.0, 4.0], mask=[0, 1]), Variable([1.0, 2.0])
+    for product in (lambda: masked * v, lambda: v * masked):
+        with pytest.raises(TypeError, match=r"mask|off the tape"):
+            product()
+
+
+def test_no_grad_decorates_generators_and_coroutines():
+    x = Variable(1.0)
+
+    @mg.no_grad()
+    def generate():
+        yield x * 2
+        yield x * 3
+
+    @mg.no_grad()
+    async def wait():
+        await asyncio.sleep(0)
+        return x * 2
+
+    assert [(y.requires_grad, (x * 2).requires_grad) for y in generate()] == [(False, True)] * 2
+    assert not asyncio.run(wait()).requires_grad

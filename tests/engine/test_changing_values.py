@@ -134,6 +134,12 @@ def test_assigning_to_a_leaf_or_a_constant():
     assert (v.grad, leaf.grad.tolist(), constant.dtype) == (3, [0, 4], np.float32)
 
 
+def test_overwriting_all_of_a_leaf_while_recording_warns():
+    w = Variable(np.zeros(2))
+    with pytest.warns(UserWarning, match="no_grad"):
+        w[:] = [1.0, 2.0]
+
+
 def test_what_is_overwritten_under_no_grad_gets_no_gradient():
     x = Variable([1.0, 2.0])
     h = x * 2
@@ -185,3 +191,26 @@ def test_augmented_assignment_while_recording():
     assert (total.item(), start.item(), x.grad) == (54, 0, 36)
     with pytest.raises(RuntimeError, match="no_grad"):
         x -= 0.1 * x.grad
+
+
+def test_gradients_are_for_the_version_that_the_result_used():
+    x = Variable([1.0, 2.0])
+    h = x * 2
+    before = (h * h).sum()
+    h += 1
+    h[0] = 0
+    assert list(mg.gradients(before, h)) == [4, 8]
+    assert list(mg.gradients((h * h).sum(), h)) == [0, 10]
+    x.requires_grad = False
+    x[0] = before
+    assert list(mg.gradients((x * x).sum(), x)) == [40, 4]
+
+
+def test_changing_an_object_that_a_rule_keeps():
+    apply = mg.Op(lambda x, polynomial: polynomial(x))
+    apply.backward(x=lambda g, x, polynomial: g * polynomial.deriv()(x))
+    x, square = Variable(3.0), np.polynomial.Polynomial([0, 0, 1.0])
+    y = apply(x, square)
+    square.coef[:] = 5
+    y.backward()
+    assert x.grad == 6

@@ -99,6 +99,7 @@ def test_a_tracked_input_without_a_rule_is_an_error():
         lambda g, x: g * special.j0(np.asarray(x)),
         lambda g, x: g * math.fsum([special.j0(float(x))]),
         lambda g, x: g.item() * special.j0(x.item()),
+        mg.no_grad()(lambda g, x: g * special.j0(x)),
     ],
 )
 def test_a_rule_that_cannot_be_recorded_works_at_first_order_only(rule):
@@ -123,6 +124,21 @@ def test_a_kernel_cannot_change_its_input_or_hide_a_variable():
     with pytest.raises(TypeError, match="not one of its own arguments"):
         mg.Op(lambda y: y * x)(Variable(2.0))
     assert x.item() == 1
+
+
+def test_a_rule_for_many_inputs_cannot_change_them():
+    product = mg.Op(lambda *xs: xs[0] * xs[1])
+    product.backward(xs=lambda g, xs, position: scale_in_place(xs[1 - position]))
+    with pytest.raises(RuntimeError, match="read-only"):
+        product(Variable([1.0]), Variable([2.0])).backward()
+
+
+def test_an_integer_result_would_ignore_the_rule():
+    quantize = mg.Op(lambda x: np.round(x).astype(int))
+    assert not quantize(Variable(2.2)).requires_grad
+    quantize.backward(x=lambda g: g)
+    with pytest.raises(TypeError, match="return floats"):
+        quantize(Variable(2.2))
 
 
 def test_a_kernel_may_reuse_its_buffer():

@@ -114,7 +114,10 @@ def test_sums(random, layout, axis, keepdims):
 
 
 def test_a_long_float32_sum_does_not_drift():
-    assert_allclose(mg.sum(np.full((10**6, 2), 0.1, np.float32), 0), 1e5, rtol=2e-5)
+    x = np.full((10**6, 3), 0.1, np.float32)
+    for view in (x, x[:, :2], np.broadcast_to(x[0, 0], x.shape)):
+        assert_allclose(mg.sum(view, 0), 1e5, rtol=2e-5)
+        assert_allclose(mg.norm(view, 0), 100, rtol=2e-5)
 
 
 @floats
