@@ -49,9 +49,8 @@ class BackwardPass:
         pending = dict(self.seeds)
         targets = self.targets
         for entry, edges in self.schedule:
-            g = pending.pop(
-                entry
-            )  # complete, since all its users are newer and have had their turn
+            # The gradient is complete, since all who used this value are newer and have had a turn.
+            g = pending.pop(entry)
             if edges and type(g) is Patches:
                 g = g.dense()
             if entry in targets:

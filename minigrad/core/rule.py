@@ -50,6 +50,9 @@ class Rule:
     def _wish_names(self) -> list[str]:
         if not callable(self.function):
             raise TypeError(f"{self}: expected a function, got {self.function!r}")
+        if self.builtin and not hasattr(self.function, "__wrapped__"):  # quicker, at import
+            code = self.function.__code__
+            return list(code.co_varnames[1 : code.co_argcount])
         declared = list(inspect.signature(self.function).parameters.values())
         if not declared or any(p.kind > p.POSITIONAL_OR_KEYWORD for p in declared):
             raise TypeError(f"{self} must take the gradient first, then plain named parameters")

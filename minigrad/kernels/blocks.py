@@ -33,10 +33,6 @@ def choose(mask: Array, x: Array, y: Array) -> Array:
         return np.where(mask, x, y)
     bits = f"u{x.itemsize}"
     x_bits, y_bits = x.view(bits), y.view(bits)
-    if y.ndim == 0 and 4 * mask.size <= x.size:  # a shared mask is worth converting once
-        ones = np.negative(mask, dtype=bits, casting="unsafe")
-        chosen = x_bits & ones
-        return (np.bitwise_or(chosen, y_bits & ~ones, chosen) if y_bits else chosen).view(x.dtype)
     if y.ndim == 0 and y_bits == 0:
         return (x_bits * mask).view(x.dtype)
     chosen = (x_bits ^ y_bits) * mask

@@ -1,5 +1,6 @@
 """How the engine scales: `python -m tests.benchmarks.engine`. It needs no other library."""
 
+import compileall
 import gc
 import subprocess
 import sys
@@ -90,6 +91,7 @@ def table_size(kind):
 
 
 def import_time():
+    compileall.compile_dir(mg.__path__[0], quiet=1)  # as pip does when it installs
     code = "import numpy, time; t = time.time(); import minigrad; print(time.time() - t)"
     times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9)]
     return f"{median(times) * 1e3:.0f} ms"
