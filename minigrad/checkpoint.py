@@ -134,9 +134,8 @@ def _filled(outline: Any, tensors: Mapping[str, Array]) -> Any:
 
 
 def _is_narrow_scalar(value: Any) -> bool:
-    return isinstance(value, np.generic) and dtypes.is_float(
-        value.dtype
-    )  # bfloat16 is no np.number
+    # bfloat16 is no np.number.
+    return isinstance(value, np.generic) and dtypes.is_float(value.dtype)
 
 
 def _place(keys: tuple[Any, ...]) -> str:

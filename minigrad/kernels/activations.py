@@ -129,7 +129,7 @@ def gelu(x: Array, tanh: bool) -> Array:
     """x·Φ(x), exactly or by the tanh approximation."""
     if not tanh and x.dtype == np.float32 and x.size >= _GELU_WORTH_TUNING:
         return _tiered("gelu", _gelu_into, x)
-    x = x.clip(-40, np.inf)  # Φ is 0 from here on, and -inf·0 would be NaN
+    x = np.maximum(x, -40)  # Φ is 0 from here on, and -inf·0 would be NaN
     return x * (_tanh_gate(x) if tanh else _normal_cdf(x))
 
 

@@ -82,10 +82,12 @@ def around(shape: Shape, axis: int) -> tuple[int, int, int]:
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
-def check_element_index(shape: Shape, axis: int, index: Any) -> tuple[int, Array]:
-    """Check the axis and the index of a gather or scatter into an array of `shape`."""
-    axis = check_axis(axis, len(shape))
-    index = check_index(index, shape[axis], axis)
+def check_element_shapes(shape: Shape, axis: int, index: Any) -> tuple[int, Array]:
+    """Check the axis of a gather or scatter into an array of `shape`, and its index's shape.
+
+    The entries are left to the kernels, which check each block while it is in cache.
+    """
+    axis, index = check_axis(axis, len(shape)), as_index(index)
     others = [a for a in range(len(shape)) if a != axis]
     if index.ndim != len(shape) or any(index.shape[a] != shape[a] for a in others):
         raise ValueError(

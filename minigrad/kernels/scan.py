@@ -25,7 +25,10 @@ def cumsum(x: Array, axis: int) -> Array:
     outer, length, inner = around(x.shape, axis)
     source = x.reshape(outer, length, inner)
     out = np.empty_like(source)
-    if inner == 1 and (loops := fast.loops_for(x.size, x.dtype)):
+    loops = fast.loops_for(x.size, x.dtype)
+    if loops and inner > 1:
+        in_blocks(lambda block: loops.cumsum_down(source[block], out[block]), outer, length * inner)
+    elif loops:
         rows, sums = x.reshape(outer, length), out.reshape(outer, length)
         in_blocks(lambda block: loops.cumsum(rows[block], sums[block]), outer, length)
     elif inner >= 8 and outer * inner >= 256:  # NumPy would walk down one column at a time

@@ -1,9 +1,9 @@
-"""Writing at checked indices. `out` is always C-contiguous, and is changed in place."""
+"""Writing at indices. An `out` is C-contiguous and changed in place, at a checked index."""
 
 import numpy as np
 
 from minigrad.kernels import fast, order
-from minigrad.kernels.addressing import around, element_addresses
+from minigrad.kernels.addressing import around, check_index, element_addresses
 from minigrad.kernels.blocks import LARGE
 from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array
@@ -46,10 +46,13 @@ def _elements_into(
 
 
 def elements(ufunc: np.ufunc | None, x: Array, axis: int, index: Array, values: Array) -> Array:
-    """A copy of `x` with `values` folded in at an `index` of their shape; None assigns them."""
+    """A copy of `x` with `values` folded in at an `index` of their shape; None assigns them.
+
+    The entries of `index` are checked here.
+    """
     if index.size < LARGE:
         out = x.copy(order="C")
-        _elements_into(ufunc, out, axis, index, values)
+        _elements_into(ufunc, out, axis, check_index(index, x.shape[axis], axis), values)
         return out
     outer, count, inner = around(index.shape, axis)
     source = x.reshape(around(x.shape, axis))
@@ -59,14 +62,15 @@ def elements(ufunc: np.ufunc | None, x: Array, axis: int, index: Array, values: 
     loops = fast.loops_for(index.size, x.dtype) if has_loop else None
 
     def write(rows: slice) -> None:
+        checked = check_index(picks[rows], x.shape[axis], axis)
         out[rows] = source[rows]
         if not loops:
-            _elements_into(ufunc, out[rows], 1, picks[rows], given[rows])
+            _elements_into(ufunc, out[rows], 1, checked, given[rows])
         elif ufunc is np.add:
-            loops.scatter_add(out[rows, :, 0], picks[rows, :, 0], given[rows, :, 0])
+            loops.scatter_add(out[rows, :, 0], checked[..., 0], given[rows, :, 0])
         else:
             largest = ufunc is np.maximum
-            loops.scatter_extreme(out[rows, :, 0], picks[rows, :, 0], given[rows, :, 0], largest)
+            loops.scatter_extreme(out[rows, :, 0], checked[..., 0], given[rows, :, 0], largest)
 
     in_blocks(write, outer, count * inner)
     return out.reshape(x.shape)

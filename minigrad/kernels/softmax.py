@@ -22,7 +22,7 @@ _CONSTANTS = {
 def _peak(x: Array, axes: tuple[int, ...]) -> Array:
     """The shift that keeps exp from overflowing: the maximum, or a finite stand-in for it."""
     lowest, largest, _ = _CONSTANTS[x.dtype]
-    if x.size and axes == (x.ndim - 1,) and x.flags.c_contiguous:
+    if x.size >= 1024 and axes == (x.ndim - 1,) and x.flags.c_contiguous:
         # Unlike reduce, reduceat does not set up an iterator for each short row.
         peak = np.maximum.reduceat(x.reshape(-1), np.arange(0, x.size, x.shape[-1]))
         peak = np.maximum(peak, lowest).reshape(*x.shape[:-1], 1)

@@ -13,7 +13,7 @@ from minigrad.core import dtypes
 from minigrad.core.op import Op
 from minigrad.kernels import gather as reading
 from minigrad.kernels import scatter as writing
-from minigrad.kernels.addressing import check_element_index, element_addresses
+from minigrad.kernels.addressing import check_element_shapes, check_index, element_addresses
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.logic import where
 from minigrad.ops.traits import accumulate, contest, move
@@ -22,7 +22,7 @@ from minigrad.ops.zeros import zeros
 
 
 def _write(x: Array, axis: int, index: Any, values: Array, combine: np.ufunc | None) -> Array:
-    axis, index = check_element_index(x.shape, axis, index)
+    axis, index = check_element_shapes(x.shape, axis, index)
     values = check_values(values, index.shape)
     return writing.elements(combine, x, axis, index, values)
 
@@ -35,7 +35,7 @@ def gather(x: Array, axis: int, index: Any) -> Array:
     array([[1, 1],
            [4, 3]])
     """
-    return reading.elements(x, *check_element_index(x.shape, axis, index))
+    return reading.elements(x, *check_element_shapes(x.shape, axis, index))
 
 
 gather.backward(
@@ -59,7 +59,8 @@ def scatter(x: Array, axis: int, index: Any, values: Array) -> Array:
 
 
 def _winners(shape: Shape, axis: int, index: Any) -> Array:
-    axis, index = check_element_index(shape, axis, index)
+    axis %= len(shape)
+    index = check_index(index, shape[axis], axis)
     return writing.last_writes(element_addresses(shape, axis, index), math.prod(shape)).reshape(
         index.shape
     )

@@ -18,6 +18,17 @@ def cumsum(x: Array, out: Array) -> None:
 
 
 @loop
+def cumsum_down(x: Array, out: Array) -> None:
+    """Running sums along the middle of three axes."""
+    for i in range(x.shape[0]):
+        out[i, 0] = x[i, 0]
+        for j in range(1, x.shape[1]):
+            before, row, sums = out[i, j - 1], x[i, j], out[i, j]
+            for k in range(len(row)):
+                sums[k] = before[k] + row[k]
+
+
+@loop
 def top_indices(x: Array, largest: bool, out: Array) -> bool:
     """The positions of each row's best values, by insertion. It gives up if it meets a NaN."""
     k = out.shape[1]
