@@ -3,8 +3,6 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from minigrad.autodiff.gradients import gradients
-from minigrad.autodiff.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from minigrad.autodiff.variable import Variable
 from minigrad.core.op import Op
 from minigrad.core.random import get_rng_state, seed, set_rng_state
@@ -25,16 +23,10 @@ from minigrad.ops.activations import (
     softplus,
 )
 from minigrad.ops.arithmetic import add, clamp, div, logaddexp, maximum, minimum, mul, pow, sub
-from minigrad.ops.classification import cross_entropy, nll_loss
-from minigrad.ops.convolution import conv1d, conv2d
-from minigrad.ops.coordinates import gather_nd, scatter_nd
 from minigrad.ops.elements import gather, scatter, scatter_add, scatter_max, scatter_min, scatter_or
 from minigrad.ops.joins import concatenate, split, stack
 from minigrad.ops.linalg import cholesky, det, inv, slogdet, solve
 from minigrad.ops.logic import isinf, isnan, where
-from minigrad.ops.losses import binary_cross_entropy_with_logits, huber_loss, l1_loss, mse_loss
-from minigrad.ops.network import dropout, linear, one_hot, scaled_dot_product_attention
-from minigrad.ops.normalization import batch_norm, layer_norm, rms_norm
 from minigrad.ops.order import (
     argsort,
     nonzero,
@@ -45,7 +37,6 @@ from minigrad.ops.order import (
     unique,
     unique_with_counts,
 )
-from minigrad.ops.pooling import avg_pool2d, max_pool2d
 from minigrad.ops.products import einsum, matmul
 from minigrad.ops.reductions import all, any, argmax, argmin, max, mean, min, norm, std, sum, var
 from minigrad.ops.scans import cumprod, cumsum, prod
@@ -105,27 +96,46 @@ from minigrad.ops.unary import (
 
 if _TYPE_CHECKING:
     from minigrad import data, nn, optim
+    from minigrad.autodiff.gradients import gradients
+    from minigrad.autodiff.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
     from minigrad.check.anomaly import detect_anomaly
     from minigrad.check.gradcheck import gradcheck
     from minigrad.check.report import GradcheckError
     from minigrad.checkpoint import load, save
+    from minigrad.ops.classification import cross_entropy, nll_loss
+    from minigrad.ops.convolution import conv1d, conv2d
+    from minigrad.ops.coordinates import gather_nd, scatter_nd
+    from minigrad.ops.losses import binary_cross_entropy_with_logits, huber_loss, l1_loss, mse_loss
+    from minigrad.ops.network import dropout, linear, one_hot, scaled_dot_product_attention
+    from minigrad.ops.normalization import batch_norm, layer_norm, rms_norm
+    from minigrad.ops.pooling import avg_pool2d, max_pool2d
     from minigrad.show.tape import Tape
 else:
-    # The top floor is loaded at first use, which keeps `import minigrad` quick.
+    # What Variable itself does not need is loaded at first use, to keep `import minigrad` quick.
     _HOMES = {
-        "GradcheckError": "check.report",
-        "Tape": "show.tape",
-        "detect_anomaly": "check.anomaly",
-        "gradcheck": "check.gradcheck",
-        "load": "checkpoint",
-        "save": "checkpoint",
+        "autodiff.gradients": "gradients",
+        "autodiff.transforms": "grad hessian hvp jacobian jvp value_and_grad vjp",
+        "check.anomaly": "detect_anomaly",
+        "check.gradcheck": "gradcheck",
+        "check.report": "GradcheckError",
+        "checkpoint": "load save",
+        "ops.classification": "cross_entropy nll_loss",
+        "ops.convolution": "conv1d conv2d",
+        "ops.coordinates": "gather_nd scatter_nd",
+        "ops.losses": "binary_cross_entropy_with_logits huber_loss l1_loss mse_loss",
+        "ops.network": "dropout linear one_hot scaled_dot_product_attention",
+        "ops.normalization": "batch_norm layer_norm rms_norm",
+        "ops.pooling": "avg_pool2d max_pool2d",
+        "show.tape": "Tape",
     }
 
     def __getattr__(name: str) -> object:
         if name in ("data", "nn", "optim"):
             return _import_module(f"minigrad.{name}")
-        if name in _HOMES:
-            return getattr(_import_module(f"minigrad.{_HOMES[name]}"), name)
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = getattr(_import_module(f"minigrad.{home}"), name)
+                return globals()[name]
         raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

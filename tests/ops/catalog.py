@@ -28,7 +28,7 @@ def all_ops():
 
 def public_functions():
     """The names in `mg` that are ops, or are made of ops."""
-    homes = {name: getattr(value, "__module__", "") for name, value in vars(mg).items()}
+    homes = {name: getattr(getattr(mg, name), "__module__", "") for name in mg.__all__}
     return [name for name in mg.__all__ if homes.get(name, "").startswith("minigrad.ops.")]
 
 
