@@ -62,7 +62,7 @@ class BackwardPass:
                     function = rule.function
                     if liveness is not None or not rule.builtin:
                         share = self._with_care(liveness, entry, parent, rule, g, saved)
-                    elif not saved:  # spelling out the usual calls makes them a third quicker
+                    elif not saved:  # spelling out the usual calls is quicker than unpacking
                         share = function(g)
                     else:
                         share = function(g, saved[0]) if len(saved) == 1 else function(g, *saved)

@@ -60,7 +60,7 @@ class Variable(InPlace):
     def _intercept(self, op: Op, args: tuple[Any, ...]) -> Any:
         """`_record`, with its commonest case unrolled: `x * y`, `x + 1` or `exp(x)` on floats.
 
-        On small arrays this takes a third less time. Read `_record` for what it means.
+        On small arrays the bookkeeping outweighs the arithmetic. Read `_record` for what it means.
         """
         kernel, x, left = op.plain_kernel, self._array, self._entry
         dtype = x.dtype

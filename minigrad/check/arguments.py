@@ -52,7 +52,9 @@ def _named_params(params: Any) -> list[tuple[str, Variable]]:
             raise TypeError(f"gradcheck: params must be Variables, not {type(param).__name__}")
         if not param.is_leaf:
             raise ValueError("gradcheck: params must be leaves, not the results of ops")
-        named.append((name or param.name or f"params[{number}]", param))
+        named.append(
+            (name or f"params[{number}]" + (f" ({param.name})" if param.name else ""), param)
+        )
     return named
 
 

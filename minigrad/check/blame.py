@@ -165,6 +165,11 @@ def with_repeated_indices(call: Call) -> Iterator[Subject]:
 def likely_cause(call: Call, fault: Fault, probed: bool) -> str | None:
     """What sort of mistake would give these numbers, if it is a familiar one."""
     comparison, slope = fault
+    if not comparison.is_linear_in_seed():
+        return (
+            "the rule is not proportional to g; is a factor g missing? (The figure above is the "
+            "rule's answer for a g other than 1, divided by that g.)"
+        )
     if len(slope.direction.moves) > 1 or not any(
         s.disagrees and not s.kinked.any() for s in comparison.slopes
     ):

@@ -266,6 +266,12 @@ class Comparison:
         single = self.along(self._one(number, int(suspects[0])))
         return single if single.disagrees else slope
 
+    def is_linear_in_seed(self) -> bool:
+        """Whether the rules' answer is proportional to the gradient that they are given."""
+        weights = np.isfinite(self._values) * self._signs(self._values.shape)
+        pairs = zip(self.run.row(weights)[0], self.run.row(-2 * weights)[0], strict=True)
+        return all(np.allclose(-2 * once, twice, atol=0, equal_nan=True) for once, twice in pairs)
+
     def describe(self, slope: Slope, row: int) -> str:
         """Which derivative an element of `slope` is."""
         output = (

@@ -45,7 +45,7 @@ def blame(name: str, error: Exception, arguments: Mapping[str, Any]) -> Exceptio
         error.add_note(f"raised in {name}")
         return error
     # When one op is made of others, the name that the user typed replaces the inner one.
-    reason = getattr(error, "bare_message", str(error).strip())
+    reason = getattr(error, "bare_message", str(error).strip().removeprefix(f"{name}() "))
     given = ", ".join(
         f"{label}: {value.dtype} {value.shape}"
         for label, value in arguments.items()

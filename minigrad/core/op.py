@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper, wraps
+from inspect import unwrap
 from typing import Any, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -235,7 +236,7 @@ def composite(function: Callable[P, R]) -> Callable[P, R]:
         try:
             return function(*args, **kwargs)
         except (IndexError, ValueError, TypeError) as error:
-            given = dict(zip(function.__code__.co_varnames, args, strict=False)) | kwargs
+            given = dict(zip(unwrap(function).__code__.co_varnames, args, strict=False)) | kwargs
             raise blame(function.__name__, error, given) from error.__cause__
 
     return named

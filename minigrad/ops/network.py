@@ -21,10 +21,12 @@ from minigrad.ops.softmax import softmax
 @Op.declare(accepts=dtypes.NUMBERS)
 def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
     """input @ weightᵀ + bias, with `weight` of shape (out features, in features)."""
-    if weight.ndim != 2 or input.shape[-1:] != weight.shape[1:]:
+    if weight.ndim != 2:
+        raise ValueError(f"weight must have the shape (out, in), not {weight.shape}")
+    if input.shape[-1:] != weight.shape[1:]:
         raise ValueError(
-            f"an input of shape {input.shape} must end in the in features of a weight of shape "
-            f"(out features, in features), here {weight.shape}"
+            f"the weight takes {weight.shape[1]} features, so the input's last axis must have that "
+            f"size; its shape is {input.shape}"
         )
     out = products.matmul(input, weight.T)
     if bias is not None:

@@ -85,6 +85,7 @@ def test_a_kink_or_a_tie_passes_and_is_mentioned(f, x, op):
         (lambda x: x.T, lambda g: g, "transpose"),
         (lambda x: 1e-7 * x, lambda g: 0, "zero"),
         (lambda x: x, lambda g: g * np.nan, "NaN"),
+        (lambda x: x * x, lambda g, x: 2 * x, "factor g missing"),
     ],
 )
 @pytest.mark.parametrize("scale", [1e-8, 1e-5, 1, 1e8])

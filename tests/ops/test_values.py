@@ -156,3 +156,8 @@ def test_the_method_means_the_function(row):
             outs = results(getattr(x, row.name)(*rest, **sample.kwargs))
             for out, desired in zip(outs, expected(row, sample), strict=True):
                 assert_close(out, desired, note=sample)
+
+
+def test_a_loss_names_its_own_arguments_when_it_refuses_them():
+    with pytest.raises(ValueError, match=r"input: float64 \(3, 1\), target: float64 \(3,\)"):
+        mg.mse_loss(np.ones((3, 1)), np.ones(3))
