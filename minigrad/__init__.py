@@ -7,7 +7,7 @@ from minigrad.autodiff.variable import Variable
 from minigrad.core.op import Op
 from minigrad.core.random import get_rng_state, seed, set_rng_state
 from minigrad.core.state import enable_grad, no_grad
-from minigrad.kernels.threads import get_num_threads, set_num_threads
+from minigrad.kernels.threads import set_num_threads
 from minigrad.ops.activations import (
     elu,
     gelu,
@@ -197,7 +197,6 @@ __all__ = [
     "gather_nd",
     "gelu",
     "gelu_mul",
-    "get_num_threads",
     "get_rng_state",
     "grad",
     "gradcheck",

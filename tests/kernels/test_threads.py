@@ -44,14 +44,14 @@ def threads_used():
 
 
 def test_the_count_comes_from_the_call_the_environment_or_the_affinity(monkeypatch):
-    assert mg.get_num_threads() == 4
+    assert threads.get_num_threads() == 4
     monkeypatch.setenv("MINIGRAD_NUM_THREADS", "many")
     with pytest.raises(ValueError, match="MINIGRAD_NUM_THREADS"):
-        mg.get_num_threads()
+        threads.get_num_threads()
     monkeypatch.setenv("MINIGRAD_NUM_THREADS", "3")
-    assert mg.get_num_threads() == 3
+    assert threads.get_num_threads() == 3
     mg.set_num_threads(64)
-    assert mg.get_num_threads() == 4
+    assert threads.get_num_threads() == 4
     mg.set_num_threads(1)
     assert threads_used() == {threading.get_ident()}
     for bad, error in ((0, ValueError), (1.5, TypeError)):
