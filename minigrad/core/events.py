@@ -1,16 +1,13 @@
 """What the engine tells those who watch it: a Call per forward op, a Step per backward one."""
 
-import inspect
-import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from minigrad.core.entry import Edge, Entry
+from minigrad.core.frames import user_frame
 from minigrad.core.op import Op
 from minigrad.core.rule import Rule
 from minigrad.kernels.types import Array
-
-_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class SourceLine(NamedTuple):
@@ -28,10 +25,7 @@ class SourceLine(NamedTuple):
 
 def user_line() -> SourceLine:
     """The innermost line on the call stack that is not minigrad's own."""
-    frame = inspect.currentframe()
-    assert frame is not None
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
-        frame = frame.f_back
+    frame, _ = user_frame()
     return SourceLine(frame.f_code.co_filename, frame.f_lineno)
 
 

@@ -1,12 +1,12 @@
 """Where a Variable's gradient is kept between backward passes."""
 
-import os
 import threading
 import warnings
 
 import numpy as np
 
 from minigrad.core.dtypes import cast, working_dtype
+from minigrad.core.frames import user_frame
 from minigrad.kernels.patches import Patches
 from minigrad.kernels.types import Array, DType
 
@@ -26,16 +26,8 @@ class ZeroGradReminder:
             warnings.warn(
                 "backward() is adding to a gradient that step() has already used; "
                 "call zero_grad() between steps",
-                stacklevel=_depth_of_user_code(),
+                stacklevel=user_frame()[1],
             )
-
-
-def _depth_of_user_code() -> int:
-    import traceback  # needed for this warning only
-
-    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
-    files = [frame.filename for frame in reversed(traceback.extract_stack())]
-    return next((depth for depth, file in enumerate(files) if not file.startswith(package)), 1)
 
 
 class GradSlot:
