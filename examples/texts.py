@@ -1,19 +1,16 @@
 """Reading the user's text file, however it was saved, and cutting it into words."""
 
 import argparse
-import codecs
 import re
 import sys
 import unicodedata
 from pathlib import Path
 
+from charset_normalizer import from_bytes
 from lesson import fail
 
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-MARKS = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
-}
+# Other single-byte encodings cannot be told from Windows-1252, so they need --encoding.
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 CONTROLS = re.compile("[\x00-\x08\x0e-\x1f]")
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, which have no spaces to split at
 
@@ -32,7 +29,9 @@ def read_text(path: Path | None, encoding: str | None = None) -> str:
         return "\n".join(dict.fromkeys(topics.values()))
     try:
         content = path.read_bytes()
-        encoding = encoding or _encoding_of(content)
+        encoding = encoding or getattr(
+            from_bytes(content, cp_isolation=ENCODINGS).best(), "encoding", "utf-8"
+        )
         text = content.decode(encoding, errors="replace")
     except OSError as error:
         fail(f"cannot read {path}: {error.strerror}")
@@ -43,25 +42,12 @@ def read_text(path: Path | None, encoding: str | None = None) -> str:
         fail(f"{path} is binary, not plain text")
     if text.count("\ufffd") > len(text) / 50:
         fail(f"{path} is not {encoding} text; name its encoding with --encoding")
-    text = re.sub("\r+\n?", "\n", CONTROLS.sub("", text).replace("\ufeff", ""))
+    text = re.sub("\r*\n|\r", "\n", CONTROLS.sub("", text).replace("\ufeff", ""))
     if not text.strip():
         fail(f"{path} is empty")
     if encoding == "cp1252":
         print(f"note: read {path} as Windows-1252; --encoding names another", file=sys.stderr)
     return unicodedata.normalize("NFC", text)
-
-
-def _encoding_of(content: bytes) -> str:
-    for marks, encoding in MARKS.items():
-        if content.startswith(marks):
-            return encoding
-    even, odd = content[::2].count(0), content[1::2].count(0)
-    if max(even, odd) > len(content) / 40 + 10 * min(even, odd):  # UTF-16 without its mark
-        return "utf-16-be" if even > odd else "utf-16-le"
-    decoded = content.decode(errors="replace")
-    broken, beyond_ascii = decoded.count("\ufffd"), len(re.findall("[^\0-\x7f]", decoded))
-    # A few accents among ASCII, hardly any of which are valid UTF-8, are most likely Western.
-    return "cp1252" if beyond_ascii / 2 < broken < len(content) / 5 else "utf-8"
 
 
 def words_of(text: str) -> list[str]:

@@ -8,6 +8,7 @@ import json
 import math
 import os
 import shutil
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ __all__ = ["load", "save"]
 
 FORMAT_VERSION = 1
 _VERSION_KEY, _OUTLINE_KEY, _METADATA = "minigrad.format", "minigrad.state", "__metadata__"
+_CHECKSUM_KEY = "minigrad.crc32"
+_LONGEST_HEADER = 100_000_000  # bytes, which is all that safetensors reads
 
 # The dtypes that every version of safetensors has a code for. Others are saved as their bytes.
 _STANDARD = {
@@ -58,13 +61,33 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
         outline = json.dumps(_outline(state, (), tensors), separators=(",", ":"))
     except RecursionError:
         raise ValueError("save: the state contains itself, or is nested too deeply") from None
+    if len(outline) > _LONGEST_HEADER:
+        raise _too_long()
     metadata = {_VERSION_KEY: str(FORMAT_VERSION), _OUTLINE_KEY: outline}
-    _write_atomically(safetensors.numpy.save(tensors, metadata), path)
+    metadata[_CHECKSUM_KEY] = _checksum(metadata, tensors)
+    try:
+        content = safetensors.numpy.save(tensors, metadata)
+    except safetensors.SafetensorError as error:
+        raise _too_long() if "too large" in str(error) else error from None
+    if _header_size(content) > _LONGEST_HEADER:
+        raise _too_long()
+    _decoded(content, "save: nothing was written, since the file")  # it must open again
+    _write_atomically(content, path)
+
+
+def _too_long() -> ValueError:
+    return ValueError(
+        "save: nothing was written, since the values outside arrays take over 100 MB as text. "
+        "Convert long lists with np.array"
+    )
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The state that `save` wrote; or, of any other safetensors file, a dict of its arrays."""
-    content, where = Path(path).read_bytes(), f"load: {os.fspath(path)!r}"
+    return _decoded(Path(path).read_bytes(), f"load: {os.fspath(path)!r}")
+
+
+def _decoded(content: bytes, where: str) -> Any:
     try:
         stored = dict(safetensors.deserialize(content))  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
@@ -78,6 +101,12 @@ def load(path: str | os.PathLike[str]) -> Any:
         )
     try:
         tensors = {name: _array(name, **stored[name]) for name in sorted(stored)}
+        # The first files had no checksum. A damaged key is known by the half that is left.
+        checked = any(key.startswith("minigrad.") for key in metadata) and any(
+            key.startswith("minigrad.c") or key.endswith("rc32") for key in metadata
+        )
+        if checked and metadata.get(_CHECKSUM_KEY) != _checksum(metadata, tensors):
+            raise ValueError("it has changed since it was saved")
         if version is None:
             return tensors
         return _filled(json.loads(metadata[_OUTLINE_KEY]), tensors)
@@ -91,7 +120,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _outline(value: Any, keys: tuple[Any, ...], tensors: dict[str, Array]) -> Any:
     """`value`, found under `keys`, as JSON. Its arrays are moved to `tensors`."""
     if isinstance(value, Variable):
-        value = value._array
+        value = value._numbers()
     if isinstance(value, np.ndarray | np.number | np.bool_) or _is_narrow_scalar(value):
         return _store(value, keys, tensors)
     if isinstance(value, float) and not math.isfinite(value):
@@ -150,7 +179,7 @@ def _plain_key(key: Any, keys: tuple[Any, ...]) -> int | str:
 
 
 def _store(value: Any, keys: tuple[Any, ...], tensors: dict[str, Array]) -> dict[str, Any]:
-    if not dtypes.kind_of(value.dtype) or isinstance(value, np.ma.MaskedArray):
+    if not dtypes.kind_of(value.dtype) or isinstance(value, np.ma.MaskedArray | np.matrix):
         raise TypeError(
             f"save: {_place(keys)} is a {type(value).__name__} of {value.dtype}, not a plain array "
             "of numbers or bools; convert it, for instance with tolist()"
@@ -187,6 +216,16 @@ def _dtype_named(name: str) -> DType:
     if not dtypes.kind_of(np.dtype(name)):
         raise ValueError(f"unknown dtype {name}")
     return np.dtype(name)
+
+
+def _checksum(metadata: Mapping[str, str], tensors: Mapping[str, Array]) -> str:
+    """The CRC-32 of all that a file says, however it is laid out."""
+    names = sorted(tensors)
+    listing = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
+    crc = zlib.crc32(json.dumps([metadata[_VERSION_KEY], metadata[_OUTLINE_KEY], listing]).encode())
+    for name in names:
+        crc = zlib.crc32(tensors[name].reshape(-1).view(np.uint8).data, crc)
+    return f"{crc:08x}"
 
 
 def _header_size(content: bytes) -> int:

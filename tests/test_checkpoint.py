@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import json
 import os
@@ -314,3 +315,26 @@ def test_resuming_is_bit_for_bit_the_same_as_never_stopping(path, stop, dtype):
         part.load_state_dict(state)
     mg.set_rng_state(random_state)
     assert exactly(train(*parts, 5 - stop)) == exactly(unbroken)
+
+
+def test_every_flipped_bit_is_detected(path):
+    mg.save({"w": np.float32([1, 2]), "z": np.array(1j), "lr": 0.5, "name": "a"}, path)
+    content, missed = path.read_bytes(), []
+    for position in range(len(content)):
+        for bit in range(8):
+            damaged = bytearray(content)
+            damaged[position] ^= 1 << bit
+            path.write_bytes(damaged)
+            with contextlib.suppress(ValueError):
+                missed.append((position, bit, mg.load(path)))
+    assert missed == []
+
+
+@pytest.mark.parametrize("lenient", [False, True])
+def test_a_file_that_would_not_open_replaces_no_good_one(path, monkeypatch, lenient):
+    mg.save({"good": 1}, path)
+    if lenient:  # as safetensors before 0.7, which writes what it will not read
+        monkeypatch.setattr("safetensors.numpy.save", lambda *_: struct.pack("<Q", 4) + b"{")
+    with pytest.raises(ValueError, match="nothing was written"):
+        mg.save(["x" * 1000] * (1 if lenient else 100_001), path)
+    assert mg.load(path) == {"good": 1}

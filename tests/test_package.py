@@ -13,7 +13,14 @@ import pytest
 import minigrad as mg
 from tests.test_docs import ROOT, blocks
 
-FLOORS = ["kernels", "core", "ops", "autodiff"]  # everything else is on the top floor
+FLOORS = [
+    "kernels",
+    "core",
+    "ops",
+    "array",
+    "autodiff",
+    "transforms",
+]  # everything else is on the top floor
 SOURCES = sorted((ROOT / "minigrad").rglob("*.py"))
 
 installs = pytest.mark.skipif(

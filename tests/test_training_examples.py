@@ -181,7 +181,7 @@ def test_a_bad_text_gets_one_line(run, name, content, message):
         run(name, "text")
 
 
-TEXT = "Zoë’s café\nis open, they say\n"
+TEXT = "Zoë’s café\n\n\nis open, they say\n"
 
 
 @pytest.mark.parametrize(

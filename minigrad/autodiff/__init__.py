@@ -1,1 +1,1 @@
-"""Variable, the backward loop, the derivative transforms and the NumPy protocols."""
+"""Variable, the tape and its one backward loop."""

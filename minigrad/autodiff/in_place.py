@@ -1,105 +1,144 @@
 """`x[i] = v` and `x += v`. Each makes a new value, which the Variable then takes on."""
 
-from __future__ import annotations
+from typing import Any
 
-import warnings
-from typing import Any, Self
+import numpy as np
 
-from minigrad.autodiff.storage import Storage
-from minigrad.autodiff.tracking import Tracking
-from minigrad.core.op import Op, as_tensor
-from minigrad.core.state import announce_change, current_mode, enable_grad
-from minigrad.ops import arithmetic, convert, subscript
+from minigrad.autodiff import views
+from minigrad.autodiff.observers import Observer
+from minigrad.autodiff.storage import check_assignable
+from minigrad.core.errors import warn
+from minigrad.core.layers import Traced, innermost, write
+from minigrad.core.op import Op, Tensor, as_tensor
+from minigrad.core.state import is_recording, recorded, scope
+from minigrad.core.watchers import watchers
+from minigrad.ops import convert, subscript
+
+# What a Variable's `_source` is, if it is neither a view (a Link) nor any other result (None).
+ARRAY = "array"  # it was made as an array of its own, so even with no axes it changes in place
+NUMBER = "number"  # it stands for something that `+=` leaves as it is
 
 
-class InPlace(Tracking):
-    """Assignment and the augmented operators."""
-
-    __slots__ = ("_is_view",)
-    _is_view: bool  # whether NumPy would have made this a window onto another array
-
-    def __setitem__(self, key: Any, values: Any) -> None:
-        if self._is_view:
-            raise RuntimeError(
-                "this Variable is a slice or a reshaping of another, and assigning to it would not "
-                "change that one. Write x[i, j] = v in place of x[i][j] = v, or assign to a copy()"
-            )
-        given = as_tensor(values)
-        self._check_assignable("a value", given.dtype)
-        whole = key is ... or (type(key) is slice and key == slice(None))
-        constant = not (isinstance(given, Storage) and given._entry)
+def assign(target: Tensor, key: Any, values: Any) -> None:
+    """`target[key] = values`."""
+    if isinstance(made := getattr(values, "_source", None), views.Link):
+        is_itself = made.base is target and made.op is subscript.getitem and views.is_view(values)
         if (
-            whole
-            and constant
-            and self._slot
-            and self.requires_grad
-            and self.is_leaf
-            and current_mode().recording
+            is_itself
+            and subscript.is_basic(key)
+            and made.args[0] == key
+            and _writes_through(values)
         ):
-            self._check_recorded_change()
-            warnings.warn(
-                "overwriting all of a leaf is recorded, so its .grad will be zero. To give it new "
-                "values, assign to .data, or do so under no_grad",
-                stacklevel=2,
+            return  # the last step of `x[i] += v`, which has already written through
+    if views.is_view(target) and not (_like_numpy() and _writes_through(target)):
+        raise RuntimeError(
+            "this Variable is a slice or a reshaping of another. Write x[i, j] = v in place of "
+            "x[i][j] = v to change that one, or assign to a copy() to leave it as it is"
+        )
+    given = as_tensor(values)
+    check_assignable("a value", given.dtype, target.dtype)
+    whole = key is ... or (type(key) is slice and key == slice(None))
+    if whole and _is_trained(target) and not getattr(given, "requires_grad", False):
+        target._check_recorded_change()
+        warn(
+            "overwriting all of a leaf is recorded, so its .grad will be zero. To give it new "
+            "values, assign to .data, or do so under no_grad"
+        )
+    _store(target, key, subscript.assignable(values, target.dtype))
+
+
+def update(target: Tensor, op: Op, other: Any) -> Tensor:
+    """`target op= other`: in place where NumPy would be, else as `target = target op other`."""
+    if _is_trained(target):
+        target._check_recorded_change()
+        if target._slot.value is not None:
+            raise RuntimeError(
+                "updating a leaf in place while recording would put the update on the tape. "
+                "Do it under `with mg.no_grad():`, or on .data"
             )
-        if current_mode().recording or self.is_leaf:
-            self._become(subscript.assign(self, key, values))
-        else:  # the gradient must not flow into what was overwritten, even under no_grad
-            untracked = convert.stop_gradient(values)
-            with enable_grad():
-                self._become(subscript.assign(self, key, untracked))
-
-    def _become(self, result: Storage) -> None:
-        """Take on the value of `result` and, if that is tracked, its place on the tape."""
-        announce_change(self)
-        if result._entry is not None:
-            self._check_recorded_change()
-            if self._entry is not None and self._entry.op and self._entry is self._grad_entry:
-                result._entry.slot, self._entry.slot = self._entry.slot, None  # retain_grad moves
-                self._grad_entry = result._entry
-            result._entry.replaces, self._entry = self._entry, result._entry
-        if self._still_lent():
-            self._array[...] = result._array
-        else:
-            self._array = result._array
-
-    def _check_recorded_change(self) -> None:
-        """A hook for leaves that must stay leaves."""
-
-    def _update(self, op: Op, other: Any) -> Any:
-        """`self op= other`: in place where that is safe, else as `self = self op other`."""
-        is_recording = current_mode().recording
-        if is_recording and self._entry is not None and self._entry.op is None:
-            self._check_recorded_change()
-            if self._slot and self._slot.value is not None:
-                raise RuntimeError(
-                    "updating a leaf in place while recording would put the update on the tape. "
-                    "Do it under `with mg.no_grad():`, or on .data"
-                )
-            return op(self, other)
-        result = op(self, other)
-        if self._is_view or (not is_recording and not self.is_leaf):
+        return op(target, other)
+    is_view = views.is_view(target)
+    if _is_number(target, is_view) or (is_view and not views.footprint(target)[0].flags.writeable):
+        return op(target, other)
+    if is_view and not _writes_through(target):
+        warn(
+            "this changes a slice of a Parameter, but not the Parameter. Write `y = y + v`, or "
+            "change the Parameter under `with mg.no_grad():`"
+        )
+        return op(target, other)
+    result = _keeping_gradient(target, op, views.made_again(target) if is_view else target, other)
+    if result.shape != target.shape:
+        if is_view or not (is_recording() or target.is_leaf):
             return result
-        if result.shape != self.shape:
-            raise ValueError(
-                f"{op.name}: a result of shape {result.shape} does not fit in place in shape "
-                f"{self.shape}; write x = x + y in place of x += y"
-            )
-        self._check_assignable(f"{op.name}: an in-place result", result.dtype)
-        self._become(result if result.dtype == self.dtype else result.astype(self.dtype))
-        return self
+        raise ValueError(
+            f"{op.name}: a result of shape {result.shape} does not fit in place in shape "
+            f"{target.shape}; write x = x + y in place of x += y"
+        )
+    if result.dtype != target.dtype:
+        if is_view and result.dtype.kind != target.dtype.kind:
+            return result
+        check_assignable(f"{op.name}: an in-place result", result.dtype, target.dtype)
+        result = recorded(0, result.astype, target.dtype)
+    if is_view:
+        _store(target._source.base, *views.place_in_base(target, result))
+    else:
+        write(None, target, result)
+        views.refresh(target)
+    return target
 
-    def __iadd__(self, other: Any) -> Self:
-        return self._update(arithmetic.add, other)
 
-    def __isub__(self, other: Any) -> Self:
-        return self._update(arithmetic.sub, other)
+def _store(target: Tensor, key: Any, values: Tensor) -> None:
+    while views.is_view(target):
+        changed = subscript.put(views.made_again(target), key, values)
+        target, (key, values) = target._source.base, views.place_in_base(target, changed)
+    layer: Any = innermost((target, key, values))
+    tracked = target.requires_grad or getattr(values, "requires_grad", False)
+    unrecorded = target.is_leaf and not (tracked and is_recording())
+    if (
+        unrecorded
+        and layer.level == 0
+        and not (subscript.has_mapped_part(key) or watchers(Observer))
+    ):
+        write(subscript.setitem, target, key, values)
+    else:
+        write(None, target, _keeping_gradient(target, subscript.put, target, key, values))
+    views.refresh(target, key)
 
-    def __imul__(self, other: Any) -> Self:
-        return self._update(arithmetic.mul, other)
 
-    def __itruediv__(self, other: Any) -> Self:
-        return self._update(arithmetic.div, other)
+def _keeping_gradient(target: Tensor, function: Any, *args: Any) -> Tensor:
+    """`function(*args)`. Under no_grad a result stays on the tape, with its last argument fixed."""
+    if target.is_leaf or is_recording(target._layer.level):
+        return function(*args)
+    *rest, last = args
+    fixed = convert.stop_gradient(last) if getattr(last, "requires_grad", False) else last
+    return recorded(0, function, *rest, fixed)
 
-    def __ipow__(self, other: Any) -> Self:
-        return self._update(arithmetic.pow, other)
+
+def changes_in_place(value: Any) -> bool:
+    """Whether `value += v` would change `value` itself, rather than make another."""
+    if isinstance(value, Traced):
+        return not (_is_trained(value) or _is_number(value, views.is_view(value)))
+    return isinstance(value, np.ndarray)
+
+
+def _like_numpy() -> bool:
+    running = scope.get()
+    return running is not None and running.like_numpy
+
+
+def _is_trained(variable: Tensor) -> bool:
+    """Whether `variable` is a leaf whose `.grad` a recorded change would cut off."""
+    return bool(variable._slot) and variable.requires_grad and variable.is_leaf and is_recording()
+
+
+def _is_number(variable: Tensor, is_view: bool) -> bool:
+    """Whether `variable` stands for a float or a NumPy scalar, which never change."""
+    if variable._source is NUMBER:
+        return is_recording() or not variable.ndim
+    return variable._source is not ARRAY and not (variable.ndim or is_view) and _like_numpy()
+
+
+def _writes_through(view: Tensor) -> bool:
+    root = views.root_of(view)
+    frozen = root._stays_a_leaf and root.requires_grad and is_recording()
+    return not frozen and bool(np.asarray(views.footprint(view)[0]).flags.writeable)

@@ -5,44 +5,83 @@ NaN. Clearing every NaN that meets a 0 would be wrong, as cbrt(x)**3 at 0 shows.
 that still matter, the *live* ones, are followed down the tape, and only the others are cleared.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from minigrad.core.entry import Entry
+from minigrad.autodiff.backward import BackwardPass, fit
+from minigrad.autodiff.entry import Edge, Entry, Schedule
+from minigrad.core.layers import raw
 from minigrad.core.op import Tensor
-from minigrad.kernels.reduce import sum_to_shape
-from minigrad.kernels.types import Array
+from minigrad.core.state import unrecorded
 from minigrad.ops.logic import where
+from minigrad.ops.shape import broadcast_to
+from minigrad.ops.sparse import dense
 
 
-class Liveness:
-    """The live elements of each entry that a backward pass has reached. None stands for all."""
+def live_elements(marks: Tensor | None) -> Tensor | None:
+    """Where `marks` are not zero, or None if that is everywhere."""
+    live = None if marks is None else dense(marks) != 0
+    return None if live is None or raw(live).all() else live
 
-    def __init__(self, roots: list[Entry]) -> None:
-        self._live: dict[Entry, Array | None] = dict.fromkeys(roots)
 
-    def clear(
-        self, entry: Entry, parent: Entry, share: Tensor, run_rule: Callable[[Array], Array]
-    ) -> Tensor:
-        """`share`, on its way from `entry` to `parent`, with zeros at the discarded elements."""
-        op, live = entry.op, self._live[entry]
+def as_marks(live: Tensor | None, like: Any) -> Tensor:
+    """Ones at the live elements, and zeros at the others, in the shape and dtype of `like`."""
+    if live is None:
+        return np.ones(like.shape, like.dtype)
+    return broadcast_to(live, like.shape).astype(like.dtype)
+
+
+class MaskedPass(BackwardPass):
+    """A pass that sends marks down beside the gradients. What gets no mark is discarded."""
+
+    def __init__(
+        self, schedule: Schedule, seeds: dict[Entry, Tensor], marks: dict[Entry, Tensor]
+    ) -> None:
+        super().__init__(schedule, seeds)
+        self._marks: dict[Entry, Tensor | None] = dict.fromkeys(seeds) | marks  # None for all
+        self._live: dict[Entry, Tensor | None] = {}  # of the entry whose turn it is
+
+    def turns(self) -> Iterator[tuple[Entry, Tensor]]:
+        for entry, g in super().turns():
+            self._marks.pop(entry, None)
+            self._live.clear()
+            yield entry, g
+
+    def share(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
+        parent, rule, saved = edge
+        assert entry.op is not None
+        share = self.unmasked(entry, (parent, rule, saved := list(saved)), g)
+        if entry.op.exact and parent.op is None:
+            return share  # moving values makes no NaN, and a leaf has nothing behind
+        marks = unrecorded(self._marks_for, entry, (parent, rule, saved), share)
+        if not entry.op.exact:
+            live = live_elements(marks)
+            share, marks = (share, None) if live is None else (where(live, dense(share), 0), marks)
+        if marks is None or self._marks.get(parent, 0) is None:
+            self._marks[parent] = None
+        elif parent.op is not None:
+            marks = fit(marks, parent)
+            self._marks[parent] = self._marks[parent] + marks if parent in self._marks else marks
+        return share
+
+    def unmasked(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
+        """The share before anything is cleared."""
+        return super().share(entry, edge, g)
+
+    def _marks_for(self, entry: Entry, edge: Edge, share: Tensor) -> Tensor | None:
+        """The marks that go with `share`, in its shape."""
+        op, (_, rule, saved) = entry.op, edge
         assert op is not None
-        if op.exact and parent.op is None:
-            return share  # moving values makes no NaN, and a leaf has nothing behind it
-        if op.routes:  # the rule itself shows where gradient can go
-            marks = np.ones(entry.shape, entry.dtype) if live is None else live.astype(entry.dtype)
-            live = np.asarray(run_rule(marks)) != 0
-        elif not op.elementwise:
-            live = None
-        if live is None or live.all() or live.shape != share.shape:
-            self._live[parent] = None
-            return share
-        earlier = self._live.get(parent, False)
-        if earlier is not None:
-            self._live[parent] = np.asarray(earlier | (sum_to_shape(live, parent.shape) != 0))
-        return share if op.exact else where(live, share, 0)
-
-    def forget(self, entry: Entry) -> None:
-        """Drop the mask of an entry that has had its turn."""
-        self._live.pop(entry, None)
+        if uses := op.rules.uses.get(rule.input):
+            return as_marks(rule.ask(uses, saved), share)
+        if not (op.routes or op.elementwise):
+            return None
+        if entry not in self._live:
+            self._live[entry] = live_elements(self._marks[entry])
+        live = self._live[entry]
+        if not op.routes:
+            return None if live is None or live.shape != share.shape else as_marks(live, share)
+        marks = BackwardPass.share(self, entry, edge, as_marks(live, entry))
+        return marks if op.exact else abs(marks)  # the rule itself shows where gradient can go

@@ -1,86 +1,100 @@
-"""Running the rules of users' ops, which may break promises that the built-in ones keep."""
+"""Running users' rules, which may break promises that the built-in ones keep."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from minigrad.autodiff.storage import Storage
+from minigrad.autodiff import results
 from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError, RuleError, RuleShapeError
-from minigrad.core.events import Call, Observer
+from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import read_only
-from minigrad.core.rule import Rule
-from minigrad.core.state import UNRECORDED, current_mode, listening, observing, using
-from minigrad.kernels.types import Array, Shape
+from minigrad.core.rule import Outline, Rule
+from minigrad.core.state import unrecorded
+from minigrad.core.watchers import Exits, unwatched, watching
+from minigrad.kernels.types import Shape
 
 
-def run_plain(rule: Rule, g: Array, saved: Sequence[Any]) -> Array:
-    """Run a user's rule on arrays that it cannot write to, and check what it returns."""
-    *wished, shapes = saved
-    with using(UNRECORDED):
-        share = rule.function(read_only(np.asarray(g)), *map(read_only, wished))
-        return _checked(rule, share, shapes, recording=False)
+def run(rule: Rule, g: Tensor, saved: Sequence[Any], memo: dict[Any, Any], key: Any) -> Tensor:
+    """The checked share of one input. A joint rule runs once for each `key` and `g`."""
+    *wished, outlines = saved
+    if not rule.joint or key not in memo or memo[key][0] is not g:
+        several = isinstance(outlines[-1], list)
+        given = [results.cut_apart(g, outlines[-1]) if several else g, *wished]
+        memo.clear()
+        memo[key] = g, given, _attempt(rule, given)
+    _, given, answer = memo[key] if rule.joint else memo.pop(key)
+    if isinstance(answer, _Unrecordable):
+        return _as_one_op(rule, given, outlines, str(answer))
+    return _checked(rule, answer, outlines)
 
 
-def run_recorded(rule: Rule, g: Tensor, lifted: Sequence[Any]) -> Tensor:
-    """Run a user's rule on Variables, or raise Unrecordable."""
-    exits: list[str] = []
-
-    def note_exit(variable: Storage, way_out: str) -> None:
-        if variable._entry is not None:
-            exits.append(way_out)
-
-    try:
-        with listening(note_exit), observing(_NoGradWatch(exits)):
-            share = rule.function(g, *map(read_only, lifted[:-1]))
-        if not exits:
-            return _checked(rule, share, lifted[-1], recording=True)
-        cause = f"it takes values off the tape with {exits[0]}"
-    except RuleError:
-        raise
-    except Exception as error:
-        cause = f"on Variables it raises {type(error).__name__}: {error}"
-    raise Unrecordable(cause)
-
-
-class _NoGradWatch(Observer):
-    def __init__(self, exits: list[str]) -> None:
-        self.exits = exits
-
-    def on_call(self, call: Call) -> None:
-        tracked = any(isinstance(arg, Storage) and arg._entry for arg in call.args)
-        if tracked and call.op.differentiable and not current_mode().recording:
-            self.exits.append("no_grad")
-
-
-class Unrecordable(Exception):
+class _Unrecordable(Exception):
     """A rule does not work on Variables."""
 
 
-@Op
-def unrecorded_rule(value: Array, rule: Rule, cause: str, *sources: Array) -> Array:
-    """`value`, which `rule` computed from `sources` off the tape. Only its derivative fails."""
-    return value.copy()
+def _attempt(rule: Rule, given: list[Any]) -> Any:
+    """What the rule returns, or why it cannot run on the Variables among `given`."""
+    if not _variables_in(given):
+        return unwatched(unrecorded, rule.function, *map(_guarded, given))
+    try:
+        with watching(Exits()) as exits:
+            answer = rule.function(*map(_guarded, given))
+    except (RuleError, Warning):
+        raise
+    except Exception as error:
+        return _Unrecordable(f"on Variables it raises {type(error).__name__}: {error}")
+    if exits.found:
+        return _Unrecordable(f"it takes values off the tape with {exits.found[0][0]}")
+    return answer
 
 
-def _refuse(g: Tensor, rule: Rule, cause: str) -> NoReturn:
-    raise RuleError(
-        f"{rule} works at first order only, and second derivatives and jvp need to record it: "
-        f"{cause}. Write the rule with minigrad's ops and operators",
-        rule.op_name,
-    )
+def _guarded(value: Any) -> Any:
+    return read_only(np.asarray(value) if isinstance(value, np.generic) else value)
 
 
-unrecorded_rule.backward(sources=_refuse)
+def _variables_in(value: Any) -> list[Traced]:
+    if type(value) in (list, tuple):
+        return [found for item in value for found in _variables_in(item)]
+    return [value] if isinstance(value, Traced) else []
 
 
-def _checked(rule: Rule, share: Any, shapes: Sequence[Shape], recording: bool) -> Tensor:
-    wanted = shapes[rule.position]
+def _with_arrays(value: Any, supply: Callable[[], Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_with_arrays(item, supply) for item in value)
+    return supply() if isinstance(value, Traced) else value
+
+
+def _as_one_op(rule: Rule, given: list[Any], outlines: list[Any], cause: str) -> Tensor:
+    """Run the whole rule as a kernel. Every layer can take that; only its derivative fails."""
+
+    def unrecorded_rule(*arrays: Any) -> Tensor:
+        plain = _with_arrays(given, partial(next, iter(arrays)))
+        return _checked(rule, _attempt(rule, plain), outlines)
+
+    def refuse(g: Tensor) -> NoReturn:
+        raise RuleError(
+            f"{rule} works at first order only, and second derivatives and jvp need to record it: "
+            f"{cause}. Write the rule with minigrad's ops and operators",
+            rule.op_name,
+        )
+
+    op = Op(unrecorded_rule)
+    op.backward(refuse)
+    return op(*_variables_in(given))
+
+
+def _checked(rule: Rule, share: Any, outlines: list[Any]) -> Tensor:
+    *inputs, out = outlines
+    wanted = inputs[rule.position].shape
+    if rule.joint:
+        share = _own_part(rule, share, inputs)
     if isinstance(share, int | float) and not isinstance(share, np.generic) and share == 0:
         return np.zeros(wanted)
-    if not (recording and isinstance(share, Storage)):
+    if not isinstance(share, Traced):
         returned = share
         share = np.array(share)  # a copy, in case the rule reuses its buffer
         if isinstance(returned, tuple) or not dtypes.kind_of(share.dtype):
@@ -91,12 +105,40 @@ def _checked(rule: Rule, share: Any, shapes: Sequence[Shape], recording: bool) -
             )
     if share.dtype.kind == "c":
         raise ComplexGradientError(rule.op_name)
+    shapes = [shape for shape, _ in [*inputs, *(out if isinstance(out, list) else [out])]]
     if not _could_be_broadcast(wanted, share.shape, shapes):
         raise RuleShapeError(
             f"{rule} returned shape {share.shape}, but {rule.input} has shape {wanted}",
             rule.op_name,
         )
-    return share
+    return share._frozen() if isinstance(share, Traced) else share
+
+
+def _own_part(rule: Rule, answer: Any, inputs: list[Outline]) -> Any:
+    """Of what a joint rule returned, the gradient for the input of `rule`."""
+    shares = answer if isinstance(answer, tuple | list) else (answer,)
+    kinds = [dtypes.kind_of(d) if isinstance(d, np.dtype) else d for _, d in inputs]
+    required = [p for p in range(len(inputs)) if rule.parameters.is_required(p)]
+    readings: list[Sequence[int]] = [
+        [p for p, kind in enumerate(kinds) if kind == "f"],
+        [p for p, kind in enumerate(kinds) if kind in ("f", float)],
+        [p for p in required if kinds[p] in ("f", float)],
+    ]
+    if all(kind in ("f", float, int) for kind in kinds[: len(shares)]):
+        readings.append(range(min(len(shares), len(inputs))))
+    if len(shares) == len(inputs):
+        readings = [range(len(inputs))]
+    places = {
+        r.index(rule.position) for r in readings if len(r) == len(shares) and rule.position in r
+    }
+    if len(places) != 1:
+        raise RuleError(
+            f"the joint rule of {rule.op_name} returned {len(shares)} gradients for "
+            f"{len(inputs)} arguments, which does not tell the one for {rule.input}. Return one "
+            "item for each argument, with None for those that have no gradient",
+            rule.op_name,
+        )
+    return shares[places.pop()]
 
 
 def _could_be_broadcast(original: Shape, found: Shape, shapes: Sequence[Shape]) -> bool:

@@ -11,12 +11,14 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from minigrad.autodiff.entry import Entry
+from minigrad.autodiff.observers import Call, Observer, Step
 from minigrad.autodiff.variable import Variable
 from minigrad.check.subject import subscript
 from minigrad.core import dtypes
-from minigrad.core.entry import Entry
-from minigrad.core.events import Call, Observer, SourceLine, Step, user_line
-from minigrad.core.state import listening, observing
+from minigrad.core.frames import SourceLine, user_line
+from minigrad.core.layers import Traced, raw
+from minigrad.core.watchers import watching
 from minigrad.kernels.types import Array
 
 _HINTS = {
@@ -135,10 +137,10 @@ class _Detector(Observer):
             self._raise(first)
         return np.where(bad, first, clean)
 
-    def on_exit(self, variable: Variable, way_out: str) -> None:
-        """A value is being read off a Variable."""
-        if way_out != ".detach()" and (taint := self._taints.get(id(variable._array))):
+    def read(self, value: Traced, way_out: str) -> Array:
+        if way_out not in (".detach()", "bool()") and (taint := self._taints.get(id(raw(value)))):
             self._raise(_earliest(taint.origins))
+        return super().read(value, way_out)
 
     def finish(self) -> None:
         """Report any taint that was never discarded."""
@@ -203,6 +205,6 @@ def detect_anomaly() -> Iterator[None]:
     FloatingPointError: log made -inf at [1] out of finite values (1 of 2 elements)...
     """
     detector = _Detector()
-    with observing(detector), listening(detector.on_exit), np.errstate(all="ignore"):
+    with watching(detector), np.errstate(all="ignore"):
         yield
     detector.finish()

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.trees import leaves, rebuild
 from minigrad.autodiff.variable import Variable, lift
 from minigrad.check.stillness import dice_of
 from minigrad.check.subject import Subject
 from minigrad.core.dtypes import FLOAT64, cast, is_float
 from minigrad.core.ownership import snapshot
+from minigrad.core.trees import leaves, rebuild, unspent
+from minigrad.kernels.types import as_array
 
 
 def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
@@ -46,7 +47,7 @@ def _named_params(params: Any) -> list[tuple[str, Variable]]:
     elif isinstance(params, dict | Variable):
         params = params.items() if isinstance(params, dict) else [params]
     named = []
-    for number, item in enumerate(params):
+    for number, item in enumerate(unspent(params, "gradcheck")):
         name, param = item if isinstance(item, tuple) else (None, item)
         if not isinstance(param, Variable):
             raise TypeError(f"gradcheck: params must be Variables, not {type(param).__name__}")
@@ -77,7 +78,7 @@ def make_subject(f: Callable[..., Any], inputs: tuple[Any, ...], params: Any) ->
     ):
         is_number = isinstance(value, float | np.ndarray | np.generic)
         if is_number and is_float(np.asarray(value).dtype):
-            given[place] = lift(np.array(value), None)
+            given[place] = lift(np.array(as_array(value)), None)
             checked[given[place]] = name
         elif isinstance(value, Variable) and value.requires_grad:
             checked.setdefault(value, name)
@@ -87,11 +88,10 @@ def make_subject(f: Callable[..., Any], inputs: tuple[Any, ...], params: Any) ->
         raise ValueError("gradcheck: there is nothing to check; pass float inputs, or params")
 
     def body(stand_ins: list[Variable], on_change: Callable[[Any], None]) -> Any:
-        widened = [lift(cast(constant._frozen(), FLOAT64), None) for constant in constants]
+        widened = [lift(cast(constant._contents(), FLOAT64), None) for constant in constants]
         for variable, stand_in in zip([*checked, *constants], [*stand_ins, *widened], strict=True):
             on_change(variable)
-            variable._array, variable._entry = stand_in._array, stand_in._entry
-            variable._grad_entry, variable._lent = None, False
+            variable._set_fields(stand_in._fields())
         return f(*rebuild(inputs, [snapshot(x) if isinstance(x, np.ndarray) else x for x in given]))
 
     point = [np.array(cast(variable._array, FLOAT64)) for variable in checked]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.autodiff.observers import Call
 from minigrad.check.differences import OUT_OF_DOMAIN, Budget, Comparison, Slope
 from minigrad.check.subject import Subject, op_alone
-from minigrad.core.events import Call
 from minigrad.kernels.types import Array
 
 _GLANCE = Budget(inputs=0, outputs=1)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.autodiff.observers import Call
 from minigrad.check import blame
 from minigrad.check.arguments import make_subject
 from minigrad.check.blame import Fault, Trial
@@ -12,7 +13,6 @@ from minigrad.check.differences import Budget, Comparison, Slope
 from minigrad.check.report import Element, GradcheckError, GradcheckReport
 from minigrad.check.subject import Run, Subject
 from minigrad.core.errors import RuleError
-from minigrad.core.events import Call
 
 _BUDGET = Budget(inputs=200, outputs=64)
 

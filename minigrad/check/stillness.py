@@ -2,23 +2,22 @@
 
 import inspect
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.autodiff.variable import Variable
+from minigrad.autodiff.observers import Call, Observer, Step
 from minigrad.core import dtypes
-from minigrad.core.events import Call, Observer, SourceLine, Step, user_line
-from minigrad.core.grad_slot import GradSlot
+from minigrad.core.layers import Traced
 from minigrad.core.op import Op
 from minigrad.core.random import generator
-from minigrad.core.state import Mode, using
+from minigrad.core.state import enable_grad
+from minigrad.core.watchers import Exits, watching
+from minigrad.kernels.types import Array
 from minigrad.ops.convert import astype
-
-_FIELDS = ("_array", "_entry", "_grad_entry", "_lent")
 
 
 class Sandbox(Observer):
@@ -26,50 +25,41 @@ class Sandbox(Observer):
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
-        self.exits: list[tuple[str, SourceLine]] = []
-        self._gradients: dict[GradSlot, tuple[Any, Any, Any]] = {}
-        self._before: dict[int, tuple[Any, list[Any], Any]] = {}
+        self.exits = Exits()
+        self._undo: dict[int, Callable[[], None]] = {}  # by the id of what it puts back
 
-    def rewrite(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    def process(self, op: Op, args: Sequence[Any]) -> Any:
         narrows = op is astype and dtypes.is_float(np.dtype(args[1]))
-        return (args[0], np.float64) if narrows else args
+        return super().process(op, (args[0], np.float64) if narrows else args)
+
+    def read(self, value: Traced, way_out: str) -> Array:
+        if way_out == ".data":
+            self.keep(value)
+        return super().read(value, way_out)
+
+    def write(self, op: Op | None, args: Sequence[Any]) -> None:
+        self.keep(args[0])
+        super().write(op, args)
 
     def on_call(self, call: Call) -> None:
         self.calls.append(call)
-        tracked = any(isinstance(arg, Variable) and arg.requires_grad for arg in call.args)
-        if tracked and call.entry is None and dtypes.is_float(call.out.dtype):
-            why = "under no_grad" if call.op.differentiable else "(not differentiable)"
-            self.exits.append((f"{call.op.name} {why}", call.source))
-
-    def on_exit(self, variable: Variable, way_out: str) -> None:
-        """A value is being read off a Variable."""
-        if variable.requires_grad:
-            self.exits.append((way_out, user_line()))
-
-    def on_change(self, target: Any) -> None:
-        if id(target) in self._before:
-            return
-        if isinstance(target, Variable):
-            # Holding the array makes a later write go to a copy, unless it is already lent out.
-            contents = target._array.copy() if target._still_lent() else None
-            self._before[id(target)] = target, [getattr(target, f) for f in _FIELDS], contents
-        else:
-            self._before[id(target)] = target, [], target.copy()
 
     def on_step(self, step: Step) -> None:
-        if (slot := step.entry.slot) and slot not in self._gradients:  # the function ran backward
-            self._gradients[slot] = slot.value, slot.rows_used, slot.used_by
+        if (slot := step.entry.slot) and id(slot) not in self._undo:  # the function ran backward
+            self._undo[id(slot)] = slot.saved()
             slot.used_by = None
+
+    def keep(self, target: Any) -> None:
+        """Remember a Variable or an array as it is now, unless it is remembered already."""
+        if id(target) not in self._undo:
+            is_array = isinstance(target, np.ndarray)
+            undo = partial(np.copyto, target, target.copy()) if is_array else target._saved()
+            self._undo[id(target)] = undo
 
     def undo(self) -> None:
         """Put back every Variable, array and gradient that was changed."""
-        for target, fields, contents in self._before.values():
-            for field, value in zip(_FIELDS, fields, strict=False):
-                setattr(target, field, value)
-            if contents is not None:
-                (target._array if fields else target)[...] = contents
-        for slot, held in self._gradients.items():
-            slot.value, slot.rows_used, slot.used_by = held
+        for put_back in self._undo.values():
+            put_back()
 
 
 class Dice(NamedTuple):
@@ -101,7 +91,12 @@ def held_still(dice: list[Dice]) -> Iterator[Sandbox]:
     states = [die.get_state() for die in dice]
     sandbox = Sandbox()
     try:
-        with using(Mode(True, (sandbox,), (sandbox.on_exit,))), np.errstate(all="ignore"):
+        with (
+            watching(sandbox, alone=True),
+            watching(sandbox.exits),
+            enable_grad(),
+            np.errstate(all="ignore"),
+        ):
             yield sandbox
     finally:
         sandbox.undo()

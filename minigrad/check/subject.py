@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.gradients import pull_back
-from minigrad.autodiff.tracking import new_leaf
-from minigrad.autodiff.trees import leaves
+from minigrad.autodiff.entry import Entry, new_leaf
+from minigrad.autodiff.observers import Call, Observer, Step
+from minigrad.autodiff.owner import outlived
 from minigrad.autodiff.variable import Variable, lift
 from minigrad.check.stillness import Dice, Sandbox, dice_of, held_still
 from minigrad.core.dtypes import FLOAT64, cast, is_float
-from minigrad.core.entry import Entry
 from minigrad.core.errors import ComplexGradientError
-from minigrad.core.events import Call, Observer, Step
+from minigrad.core.layers import apply
 from minigrad.core.op import Tensor
-from minigrad.core.state import Mode, using
+from minigrad.core.state import recorded
+from minigrad.core.trees import leaves
+from minigrad.core.watchers import unwatched, watching
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.traits import move
+from minigrad.transforms.gradients import pull_back
 
 # Takes tracked float64 Variables and a function to call before changing anything in place.
 Body = Callable[[list[Variable], Callable[[Any], None]], Any]
@@ -57,7 +59,7 @@ class Run:
     """One evaluation, with its tape."""
 
     def __init__(self, inputs: list[tuple[Entry, Array]], result: Any, sandbox: Sandbox) -> None:
-        self.inputs, self.calls, self.exits = inputs, sandbox.calls, sandbox.exits
+        self.inputs, self.calls, self.exits = inputs, sandbox.calls, sandbox.exits.found
         self.outputs = _float_results(result)
         self.values = np.concatenate([cast(y._array, FLOAT64).reshape(-1) for y in self.outputs])
 
@@ -65,12 +67,11 @@ class Run:
         """The gradient of `weights` · values by the rules, and the rounding error of that sum."""
         used = weights != 0
         rounding = _Rounding(dict(self.inputs) | {c.entry: c.out for c in self.calls if c.entry})
-        with using(Mode()):
-            seeds = _seeds(self.outputs, weights[used], used)
-        with using(Mode(observers=(rounding,))):
+        seeds = unwatched(recorded, 0, _seeds, self.outputs, weights[used], used)
+        with watching(rounding, alone=True):
             found = pull_back(seeds, [(entry, FLOAT64) for entry, _ in self.inputs])
         own = float(np.abs(weights[used] * self.values[used]).sum() * np.finfo(FLOAT64).eps)
-        return [gradient._array for gradient in found], rounding.total + own
+        return found, rounding.total + own
 
     def element_name(self, number: int) -> str:
         """Which result, and which element of it, is element `number` of `values`."""
@@ -113,7 +114,7 @@ class Subject:
         """Evaluate at `point`, leaving everything as it was."""
         inputs = [(new_leaf(array), array) for array in point]
         with held_still(self.dice) as sandbox:
-            result = self.body([lift(array, entry) for entry, array in inputs], sandbox.on_change)
+            result = self.body([lift(array, entry) for entry, array in inputs], sandbox.keep)
             return Run(inputs, result, sandbox)
 
     def at(self, point: list[Array]) -> "Subject":
@@ -128,7 +129,7 @@ class Subject:
             *inputs, weights = variables
             targets = [(x._entry, FLOAT64) for x in inputs if x._entry]
             outputs = _float_results(self.body(inputs, on_change))
-            return pull_back(_seeds(outputs, weights, used), targets, lift)
+            return pull_back(_seeds(outputs, weights, used), targets, record=True)
 
         weights = np.random.default_rng(1).uniform(0.5, 1.5, np.count_nonzero(used))
         return Subject(gradient, [*self.point, weights], [*self.names, "g"], self.dice)
@@ -136,7 +137,7 @@ class Subject:
 
 def _float_results(result: Any) -> list[Variable]:
     parts = [
-        lift(x._frozen(), x._entry) if isinstance(x, Variable) else lift(np.array(x), None)
+        outlived(x)._frozen() if isinstance(x, Variable) else lift(np.array(x), None)
         for x in leaves(result)
     ]
     if any(part.dtype.kind == "c" for part in parts):
@@ -154,7 +155,7 @@ def op_alone(call: Call, values: Sequence[Any]) -> Subject:
         args = list(values)
         for position, variable in zip(positions, variables, strict=True):
             args[position] = variable
-        return variables[0]._intercept(call.op, tuple(args))
+        return apply(call.op, args)
 
     point = [values[position].astype(FLOAT64) for position in positions]
     names = [call.op.label(position) for position in positions]

@@ -1,1 +1,1 @@
-"""Op, tape entries and recording state. Nothing here knows any particular op."""
+"""Op, rules, layers and recording state. Nothing here knows any particular op."""

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
-from minigrad.kernels.types import Array, DType
+from minigrad.core.layers import Traced
+from minigrad.kernels.types import Array, DType, as_array, plain_data
 
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
+USUAL = (FLOAT32, FLOAT64)
 
 _KINDS = {np.dtype(code): np.dtype(code).kind for code in "?bBhHiIlLqQefdFD"}
 _KIND_NAMES = {"b": "bool", "i": "integer", "f": "float", "c": "complex"}
@@ -35,12 +38,23 @@ def working_dtype(dtype: DType) -> DType:
     return FLOAT32 if dtype.itemsize < 4 and is_float(dtype) else dtype
 
 
-def cast(array: Array, dtype: DType) -> Array:
-    """`array` as `dtype`, uncopied if it is that already."""
+def cast(array: Any, dtype: DType) -> Any:
+    """An array or a Variable as `dtype`, uncopied if it is that already."""
     if array.dtype is not dtype and array.dtype != dtype:
-        # ml_dtypes has no direct cast between some of its types; float32 holds them all.
-        array = array.astype(working_dtype(array.dtype), copy=False).astype(dtype, copy=False)
+        if array.dtype.itemsize < 4 and is_float(array.dtype) and isinstance(array, np.ndarray):
+            array = array.astype(FLOAT32)  # ml_dtypes has no direct cast between some of its types
+        return array if array.dtype == dtype else array.astype(dtype)
     return array
+
+
+def own_copy(data: Any, dtype: Any = None) -> Array:
+    """A new array of the user's `data`, in C order and in NumPy's own native dtype."""
+    array = np.array(plain_data(data), dtype, order="C")
+    if not kind_of(array.dtype):
+        raise TypeError(f"Variable: dtype {array.dtype} is not supported; pass numbers or bools")
+    # An unpickled dtype is equal to NumPy's but not identical, which the quick checks would miss.
+    native = np.dtype(array.dtype.type)
+    return array if array.dtype is native else array.astype(native)
 
 
 @dataclass(frozen=True)
@@ -81,8 +95,12 @@ def _promote(dtypes: set[DType]) -> DType:
     return narrow.pop() if result == FLOAT16 else result
 
 
+def _has_integer_type(operand: Any, array: Array) -> bool:
+    return isinstance(operand, np.generic | list | tuple) and array.dtype.kind in "iu"
+
+
 def _common_dtype(operands: Sequence[Any], arrays: Sequence[Array]) -> DType:
-    """NumPy's promotion, except that scalars and lists never widen a float array."""
+    """NumPy's promotion, except that NumPy scalars and lists never widen a float array."""
     strong: set[DType] = set()
     weak: set[DType] = set()
     for operand, array in zip(operands, arrays, strict=True):
@@ -91,6 +109,9 @@ def _common_dtype(operands: Sequence[Any], arrays: Sequence[Array]) -> DType:
         typed = {operand.dtype for operand in operands if isinstance(operand, np.generic)}
         strong = typed or weak
     dtype = _promote(strong)
+    if dtype.kind in "biu":
+        sized = [a.dtype for o, a in zip(operands, arrays, strict=True) if _has_integer_type(o, a)]
+        dtype = np.result_type(dtype, *sized)
     for kind in {kind_of(scalar) for scalar in weak}:
         if kind == "c":
             dtype = np.result_type(working_dtype(dtype), 1j)
@@ -134,9 +155,7 @@ def unify(operands: Sequence[Any], accepts: Accepts, widen: bool) -> tuple[list[
 
     With `widen`, floats under 32 bits are handed over as float32, to be rounded once afterwards.
     """
-    if any(isinstance(operand, np.ndarray) and hasattr(operand, "mask") for operand in operands):
-        raise TypeError("a masked array's mask would be ignored; use .filled(), or where")
-    arrays = [np.asarray(operand) for operand in operands]
+    arrays: list[Any] = [x if isinstance(x, Traced) else as_array(x) for x in operands]
     for array in arrays:
         if not kind_of(array.dtype):
             accepts.check(array.dtype)  # before promotion, which would fail or hide it
@@ -146,6 +165,43 @@ def unify(operands: Sequence[Any], accepts: Accepts, widen: bool) -> tuple[list[
         dtype = FLOAT64
     target = working_dtype(dtype) if widen else dtype
     for array in arrays:
-        if array.dtype != target and not _fits(array, target):
+        if array.dtype != target and not isinstance(array, Traced) and not _fits(array, target):
             raise ValueError(f"{array} does not fit in {target}; widen the array with astype")
     return [cast(array, target) for array in arrays], dtype
+
+
+def promote(
+    values: list[Any], positions: Sequence[int], accepts: Accepts, widen: bool
+) -> DType | None:
+    """`unify` the `values` at `positions`, in place. Returns any dtype to round a result to."""
+    common = number = None
+    for position in positions:  # settle the usual case quickly: one dtype, and one Python number
+        value = values[position]
+        if type(value) is ndarray or isinstance(value, Traced):
+            if common is None:
+                common = value.dtype
+            elif common is not value.dtype and common != value.dtype:
+                break
+        elif number is None and (type(value) is float or type(value) is int):
+            number = position
+        elif value is not None:
+            break
+    else:
+        if common is not None and common in USUAL and "f" in accepts.kinds:
+            if number is not None:
+                values[number] = np.array(values[number], common)
+            return None
+    positions = [p for p in positions if values[p] is not None]
+    if not positions:
+        return None
+    arrays, dtype = unify([values[p] for p in positions], accepts, widen)
+    for position, array in zip(positions, arrays, strict=True):
+        values[position] = array
+    return dtype if widen and working_dtype(dtype) != dtype else None
+
+
+def rounded(out: Any, dtype: DType) -> Any:
+    """A result, or each of several, back in the narrow `dtype` if it was computed in float32."""
+    if isinstance(out, tuple):
+        return tuple(rounded(part, dtype) for part in out)
+    return cast(out, dtype) if out.dtype == FLOAT32 else out

@@ -1,9 +1,28 @@
 """Errors that name the op at fault."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from minigrad.core.frames import SourceLine, user_frame
+
+
+class GradientWarning(UserWarning):
+    """A gradient may not be the one that you meant. The message gives the line and the way out."""
+
+
+def warn(message: str, line: SourceLine | None = None) -> None:
+    """Give a GradientWarning about a `line` of the user's, by default the one that is running."""
+    frame, level = user_frame()
+    line = line or SourceLine(frame.f_code.co_filename, frame.f_lineno)
+    text = f"{message}\n  at {line}"
+    if line == (frame.f_code.co_filename, frame.f_lineno):
+        warnings.warn(text, GradientWarning, stacklevel=level)
+    else:
+        seen = frame.f_globals.setdefault("__warningregistry__", {})
+        warnings.warn_explicit(text, GradientWarning, line.file, line.line, registry=seen)
 
 
 class RuleError(RuntimeError):

@@ -1,36 +1,22 @@
-"""An op: a forward kernel on arrays, and one backward rule per differentiable input."""
+"""An op: a forward kernel on arrays, and the rules that send a gradient back through it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, update_wrapper, wraps
-from inspect import unwrap
-from typing import Any, ParamSpec, Self, TypeAlias, TypeVar
+from functools import partial, update_wrapper
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
-from minigrad.core import dtypes
-from minigrad.core.dtypes import FLOAT32, FLOAT64
-from minigrad.core.errors import RuleError, blame
-from minigrad.core.ownership import read_only
+from minigrad.core import dtypes, foreign
+from minigrad.core.dtypes import promote
+from minigrad.core.errors import blame
+from minigrad.core.layers import Traced, apply, first_hook
 from minigrad.core.parameters import Parameters
-from minigrad.core.rule import Rule
-from minigrad.kernels.types import Array
+from minigrad.core.rule import Rules
+from minigrad.kernels.types import as_array
 
 # A plain array or a Variable. Ops and rules serve both, and give back the sort that they got.
 Tensor: TypeAlias = Any
-
-P = ParamSpec("P")
-R = TypeVar("R")
-
-ndarray = np.ndarray
-
-
-class Interceptor:
-    """An argument that takes over any op it is passed to. Variable is one."""
-
-    __slots__ = ()
-
-    def _intercept(self, op: "Op", args: tuple[Any, ...]) -> Any:
-        raise NotImplementedError
 
 
 class Op:
@@ -43,12 +29,16 @@ class Op:
     >>> print(mg.grad(cube)(2.0))
     12.0
 
-    The inputs that have rules reach the kernel as arrays of one dtype. `Op.declare` sets traits:
+    The inputs that have rules reach the kernel as arrays of one dtype, and it returns an array or
+    a tuple of them. `Op.declare` sets traits:
 
     - `accepts`: the dtypes that those inputs may have.
     - `elementwise`: each result depends on the inputs at its own position only.
     - `routes`: the rules only move, add up or drop gradient, so a zero from them is a discard.
     - `exact`: the kernel only moves values, so low precision need not pass through float32.
+    - `linear`: the op is linear in all those inputs together (True), or in each one named.
+    - `view`: NumPy would make the result a window onto the first input.
+    - `random`: the kernel draws from minigrad's generator.
     """
 
     def __init__(
@@ -59,157 +49,84 @@ class Op:
         elementwise: bool = False,
         routes: bool = False,
         exact: bool = False,
+        linear: bool | Sequence[str] = False,
+        view: bool = False,
+        random: bool = False,
     ) -> None:
         update_wrapper(self, kernel, updated=())
-        self.name: str = getattr(kernel, "__name__", type(kernel).__name__)
-        # Users' kernels and rules get read-only arrays, and what they return is checked.
         self.builtin = (getattr(kernel, "__module__", None) or "").startswith("minigrad.")
-        if self.builtin:
-            self.name = self.name.lstrip("_")
-        self.accepts, self.elementwise, self.routes, self.exact = (
-            accepts,
-            elementwise,
-            routes,
-            exact,
-        )
+        self.name: str = getattr(kernel, "__name__", type(kernel).__name__)
+        self.name = self.name.lstrip("_") if self.builtin else self.name
+        self.accepts, self.elementwise, self.routes = accepts, elementwise, routes
+        self.exact, self.linear, self.differentiable = exact, linear, True
+        self.is_view = view
+        self.is_random = random
+        self.in_place: Callable[..., Any] | None = None  # the kernel, writing into argument 0
         self.parameters = Parameters(self.name, kernel)
-        self.differentiable = True
-        self.rule_functions: dict[str, Callable[..., Any]] = {}
-        self.rules = _Rules(self._make_rule)
-        self._operands: tuple[int, ...] = ()
-        self._variadic_operands = False
-        self._arity = self.parameters.arity
-        self._kernel = self.parameters.call if self.builtin else self._guarded_kernel
-        self._takes_floats = "f" in accepts.kinds
-        # Set for a built-in elementwise op that takes one or two arrays, and nothing else.
-        self.plain_kernel: Callable[..., Any] | None = None
+        self.rules = Rules(self.parameters, self.builtin)
+        self.rule_functions = self.rules.functions
+        self.kernel = self.parameters.call
+        if not self.builtin:
+            self.kernel = partial(foreign.run_kernel, self.kernel)
 
     @classmethod
     def declare(cls, **traits: Any) -> Callable[[Callable[..., Any]], Self]:
         """A decorator like `@Op`, with traits: `@Op.declare(elementwise=True)`."""
         return partial(cls, **traits)
 
-    def backward(self, /, **rules: Callable[..., Any]) -> None:
-        """Attach a rule to each named input.
+    def backward(
+        self, joint: Callable[..., Any] | None = None, /, **rules: Callable[..., Any]
+    ) -> None:
+        """Attach a rule to each named input, or one `joint` rule that returns all the gradients.
 
         A rule takes `g`, the gradient of the result, and then by name whatever it needs: any
         parameter of the kernel, `out`, or `<input>_shape`. The tape keeps nothing else. A rule for
         `*args` may also take `position`, which says which of them it is being run for.
         """
-        for name, function in rules.items():
-            Rule(self.parameters, self._position(name), function, self.builtin)  # typos fail here
-        self._add_operands(list(rules))
-        self.rule_functions |= rules
-        self.rules.clear()
-        simple = self.builtin and self.elementwise and self._takes_floats and not self.exact
-        if simple and len(self._operands) == self._arity <= 2:
-            self.plain_kernel = self._kernel
+        self.rules.attach(joint, rules)
 
     def not_differentiable(self, *operands: str) -> None:
         """Declare that results are never tracked, and name the inputs that are arrays of values."""
-        self._add_operands(operands)
+        self.rules.add_operands(operands)
         self.differentiable = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:
-        if kwargs or len(args) != self._arity:
+        if kwargs or len(args) != self.parameters.arity:
             args = self.parameters.flatten(args, kwargs)
-        for arg in args:
-            if isinstance(arg, Interceptor):
-                return arg._intercept(self, args)
-        return self.run(list(args))
+        return first_hook().process(self, args)
 
-    def run(self, values: list[Any]) -> Array:
-        """Run the kernel on flat, plain arguments.
+    def run(self, values: list[Any], traced: bool = False) -> Any:
+        """Run the kernel on flat arguments; or if some are `traced`, the next layer.
 
         `values` is left holding what the kernel saw and then what it returned: all that a rule can
         ask for.
         """
         try:
-            dtype = None
-            if not self._ready(values):
-                dtype = self._unify(values)
-            out = self._kernel(*values)
-            if type(out) is not ndarray:
-                out = np.asarray(out)
+            positions = self.rules.fixed_operands or self.rules.operands_among(values)
+            narrow = promote(values, positions, self.accepts, not self.exact)
+            out = apply(self, tuple(values)) if traced else self.kernel(*values)
         except Exception as error:
             raise blame(self.name, error, self.parameters.labelled(values)) from error.__cause__
+        if type(out) is not ndarray and not isinstance(out, tuple | Traced):
+            out = np.asarray(out)  # NumPy gives scalars for 0-d arrays
         values.append(out)
-        if dtype is not None and not self.exact and out.dtype == dtypes.working_dtype(dtype):
-            return dtypes.cast(out, dtype)
-        return out
+        return out if narrow is None else dtypes.rounded(out, narrow)
+
+    def run_in_place(self, values: list[Any]) -> None:
+        """Write the result into the first of the plain `values`."""
+        assert self.in_place is not None
+        try:
+            self.in_place(*values)
+        except Exception as error:
+            raise blame(self.name, error, self.parameters.labelled(values)) from error.__cause__
 
     def operands(self, count: int) -> Sequence[int]:
         """The positions, among `count` flat arguments, of the arrays that the op computes with."""
-        if self._variadic_operands:
-            return (*self._operands, *range(len(self.parameters.names), count))
-        return self._operands
+        return self.rules.operands(count)
 
     def label(self, position: int) -> str:
         """The name of the flat argument at `position`."""
         return self.parameters.label(position)
-
-    def _ready(self, values: list[Any]) -> bool:
-        """Settle the usual case quickly: float32 or float64 throughout, and Python numbers."""
-        dtype = number = None
-        for position in self._operands:
-            value = values[position]
-            if type(value) is ndarray:
-                if dtype is None:
-                    dtype = value.dtype
-                elif dtype is not value.dtype:
-                    return False
-            elif number is None and (type(value) is float or type(value) is int):
-                number = position
-            elif value is not None:
-                return False
-        if (dtype is not FLOAT32 and dtype is not FLOAT64) or self._variadic_operands:
-            return False
-        if number is not None and self._takes_floats:
-            values[number] = np.array(values[number], dtype)
-        return self._takes_floats
-
-    def _unify(self, values: list[Any]) -> np.dtype[Any] | None:
-        positions = [p for p in self.operands(len(values)) if values[p] is not None]
-        if not positions:
-            return None
-        arrays, dtype = dtypes.unify([values[p] for p in positions], self.accepts, not self.exact)
-        for position, array in zip(positions, arrays, strict=True):
-            values[position] = array
-        return dtype
-
-    def _guarded_kernel(self, *values: Any) -> Array:
-        out = self.parameters.call(*map(read_only, values))
-        if isinstance(out, Interceptor):
-            raise TypeError("the kernel used a Variable that is not one of its own arguments")
-        if out is None or isinstance(out, tuple) or not dtypes.kind_of(np.asarray(out).dtype):
-            raise TypeError(
-                f"the kernel must return one array of numbers, not {type(out).__name__}"
-            )
-        return np.array(out)  # a copy, in case the kernel keeps the array and writes to it again
-
-    def _position(self, name: str) -> int:
-        names = [*self.parameters.names, *filter(None, [self.parameters.variadic])]
-        if name not in names:
-            raise ValueError(f"{self.name} has no input {name!r}; it has {', '.join(names)}")
-        return names.index(name)
-
-    def _add_operands(self, names: Sequence[str]) -> None:
-        named = {self._position(name) for name in names if name != self.parameters.variadic}
-        self._operands = tuple(sorted(named.union(self._operands)))
-        self._variadic_operands |= self.parameters.variadic in names
-
-    def _make_rule(self, position: int) -> Rule:
-        label = self.label(position)
-
-        def missing(g: Tensor) -> Tensor:
-            raise RuleError(
-                f"{self.name} has no backward rule for {label}, which is tracked. Pass it through "
-                f"detach(), or attach a rule with {self.name}.backward({label}=...)",
-                self.name,
-            )
-
-        function = self.rule_functions.get(label.partition("[")[0], missing)
-        return Rule(self.parameters, position, function, self.builtin)
 
     def __reduce__(self) -> str:
         return self.__qualname__  # type: ignore[attr-defined]  # pickled by name, like a function
@@ -218,30 +135,6 @@ class Op:
         return f"<op {self.name}>"
 
 
-class _Rules(dict[int, Rule]):
-    """An op's rules by argument position, made at first use because `*args` has no end."""
-
-    def __init__(self, make: Callable[[int], Rule]) -> None:
-        self._make = make
-
-    def __missing__(self, position: int) -> Rule:
-        return self.setdefault(position, self._make(position))
-
-
-def composite(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a function that is made of ops, so needs no rule. Its errors bear its own name."""
-
-    @wraps(function)
-    def named(*args: P.args, **kwargs: P.kwargs) -> R:
-        try:
-            return function(*args, **kwargs)
-        except (IndexError, ValueError, TypeError) as error:
-            given = dict(zip(unwrap(function).__code__.co_varnames, args, strict=False)) | kwargs
-            raise blame(function.__name__, error, given) from error.__cause__
-
-    return named
-
-
 def as_tensor(value: Any) -> Tensor:
     """A Variable as it is, and anything else as an array."""
-    return value if isinstance(value, Interceptor) else np.asarray(value)
+    return value if isinstance(value, Traced) else as_array(value)

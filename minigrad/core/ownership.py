@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.layers import Traced
 from minigrad.kernels.types import Array
 
 IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(...)})
@@ -50,6 +51,8 @@ def snapshot(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray):
         return value.copy(order="K")
+    if isinstance(value, Traced):
+        return value._frozen()
     if kind is tuple or kind is list:
         return kind([snapshot(item) for item in value])
     if kind is slice:
@@ -66,7 +69,9 @@ def snapshot(value: Any) -> Any:
 
 
 def read_only(value: Any) -> Any:
-    """`value`, with each array in it replaced by a view that refuses writes."""
+    """`value`, with each array or Variable in it replaced by one through which it cannot change."""
+    if isinstance(value, Traced):
+        return value._frozen()
     if type(value) in (list, tuple):
         return type(value)(map(read_only, value))
     if isinstance(value, np.ndarray):

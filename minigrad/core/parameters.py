@@ -47,6 +47,21 @@ class Parameters:
                 raise TypeError(f"{self.op_name}: {error}") from None
         return (*flat, *rest)
 
+    def position(self, name: str) -> int:
+        """Where the parameter `name` stands; for `*args`, where they start."""
+        names = [*self.names, *filter(None, [self.variadic])]
+        if name not in names:
+            raise ValueError(f"{self.op_name} has no input {name!r}; it has {', '.join(names)}")
+        return names.index(name)
+
+    def declared(self, position: int) -> Parameter:
+        """The parameter that takes the argument at `position`."""
+        return self._signature.parameters[self.label(position).partition("[")[0]]
+
+    def is_required(self, position: int) -> bool:
+        """Whether the argument at `position` has no default."""
+        return self.declared(position).default is Parameter.empty
+
     def label(self, position: int) -> str:
         """The name of the argument at `position`."""
         extra = position - len(self.names)

@@ -2,16 +2,41 @@
 
 from __future__ import annotations
 
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
+from minigrad.core.state import setting
+
+R = TypeVar("R")
+_stand_in: ContextVar[np.random.Generator | None] = ContextVar("minigrad_generator", default=None)
+
 
 @cache
+def _shared() -> np.random.Generator:
+    return np.random.default_rng()  # at first use, because `numpy.random` is slow to import
+
+
 def generator() -> np.random.Generator:
-    """minigrad's generator, made at first use because `numpy.random` is slow to import."""
-    return np.random.default_rng()
+    """minigrad's generator."""
+    return _stand_in.get() or _shared()
+
+
+def rewinder() -> Callable[[], None]:
+    """A function that puts the generator back to where it is now."""
+    if not _shared.cache_info().currsize:
+        return lambda: None  # it is unseeded, so one state is as good as another
+    return partial(set_rng_state, get_rng_state())
+
+
+def drawing_again(state: dict[str, Any], f: Callable[..., R], /, *args: Any) -> R:
+    """`f(*args)`, with the draws that followed `state`. The shared generator does not move."""
+    stand_in = np.random.Generator(np.random.PCG64(0))
+    stand_in.bit_generator.state = state
+    return setting(_stand_in, stand_in, f, *args)
 
 
 def seed(n: int) -> None:

@@ -1,14 +1,18 @@
-"""A backward rule, and how its parameter names decide what the tape keeps."""
+"""Backward rules, and how their parameter names decide what the tape keeps."""
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.core import dtypes
+from minigrad.core.errors import RuleError
+from minigrad.core.layers import Traced
 from minigrad.core.parameters import Parameters
+from minigrad.kernels.types import Shape
 
 OUT = -1  # the result follows the arguments in the list that a rule picks from
 
@@ -20,23 +24,33 @@ class Wish(NamedTuple):
     shape_only: bool = False
 
 
-def _shape_of(value: Any) -> tuple[int, ...]:
-    return getattr(value, "shape", ())
+class Outline(NamedTuple):
+    """What the engine remembers of each argument, to check a user's rule against."""
+
+    shape: Shape
+    dtype: Any  # the Python type, for anything that is no array
+
+
+def outline(value: Any) -> Any:
+    """The Outline of a value."""
+    return Outline(getattr(value, "shape", ()), getattr(value, "dtype", type(value)))
+
+
+def _shape_of(value: Any) -> Any:
+    return value.shape if hasattr(value, "shape") else np.shape(value)
 
 
 class Rule:
     """The function that turns the gradient of an op's result into that of one input."""
 
-    def __init__(
-        self, parameters: Parameters, position: int, function: Callable[..., Any], builtin: bool
-    ) -> None:
-        self.op_name = parameters.op_name
-        self.builtin = builtin
-        self.position = position
-        self.input = parameters.label(position)
-        self.function = function
+    def __init__(self, rules: "Rules", position: int, function: Callable[..., Any]) -> None:
+        self.parameters = parameters = rules.parameters
+        self.op_name, self.input = parameters.op_name, parameters.label(position)
+        self.position, self.function, self.joint = position, function, function is rules.joint
+        self.trusted = rules.builtin and not self.joint  # any other is run with checks
         self._within_variadic = position - len(parameters.names)
-        self.wishes = [self._resolve(name, parameters) for name in self._wish_names()]
+        self.names = self._wish_names()
+        self.wishes = list(map(self._resolve, self.names))
         read = [place for place, shape_only in self.wishes if not shape_only]
         self._reads = {place for place in read if isinstance(place, int)}
         self._reads_from = min((p.start for p in read if isinstance(p, slice)), default=math.inf)
@@ -47,10 +61,15 @@ class Rule:
         """Whether the rule reads the value of the argument at `position`."""
         return position in self._reads or position >= self._reads_from
 
+    def ask(self, function: Callable[..., Any], saved: Sequence[Any]) -> Any:
+        """Call a `function` whose parameters name some of what was `saved` for this rule."""
+        names = function.__code__.co_varnames[: function.__code__.co_argcount]
+        return function(*[saved[self.names.index(name)] for name in names])
+
     def _wish_names(self) -> list[str]:
         if not callable(self.function):
             raise TypeError(f"{self}: expected a function, got {self.function!r}")
-        if self.builtin and not hasattr(self.function, "__wrapped__"):  # quicker, at import
+        if self.trusted and not hasattr(self.function, "__wrapped__"):  # quicker, at import
             code = self.function.__code__
             return list(code.co_varnames[1 : code.co_argcount])
         declared = list(inspect.signature(self.function).parameters.values())
@@ -58,16 +77,16 @@ class Rule:
             raise TypeError(f"{self} must take the gradient first, then plain named parameters")
         return [p.name for p in declared[1:]]
 
-    def _resolve(self, name: str, parameters: Parameters) -> Wish:
+    def _resolve(self, name: str) -> Wish:
         places: dict[str, int | slice] = {"out": OUT}
-        places |= {label: position for position, label in enumerate(parameters.names)}
-        if parameters.variadic:
-            places[parameters.variadic] = slice(len(parameters.names), OUT)
+        places |= {label: position for position, label in enumerate(self.parameters.names)}
+        if self.parameters.variadic:
+            places[self.parameters.variadic] = slice(len(self.parameters.names), OUT)
         if name in places:
             return Wish(places[name])
         if name.removesuffix("_shape") in places:
             return Wish(places[name.removesuffix("_shape")], shape_only=True)
-        if name == "position" and self._within_variadic >= 0:
+        if name == "position" and self._within_variadic >= 0 and not self.joint:
             return Wish(None)
         raise ValueError(
             f"{self} asks for {name!r}. It may ask for {', '.join(places)}, "
@@ -75,14 +94,19 @@ class Rule:
         )
 
     def _make_picker(self) -> Callable[[Sequence[Any]], Sequence[Any]]:
-        if not self.builtin:  # all the shapes come last, to check the rule's answer against
-            return lambda values: [*self._pick_one_by_one(values), list(map(_shape_of, values))]
+        if not self.trusted:
+            return self._pick_with_outlines
         places = [p for p, shape_only in self.wishes if isinstance(p, int) and not shape_only]
         if len(places) < len(self.wishes):
             return self._pick_one_by_one
         if len(places) > 1:
             return itemgetter(*places)
         return itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
+
+    def _pick_with_outlines(self, values: Sequence[Any]) -> Sequence[Any]:
+        *args, out = values
+        result = list(map(outline, out)) if isinstance(out, tuple) else outline(out)
+        return [*self._pick_one_by_one(values), [*map(outline, args), result]]
 
     def _pick_one_by_one(self, values: Sequence[Any]) -> Sequence[Any]:
         picked: list[Any] = []
@@ -91,12 +115,90 @@ class Rule:
                 picked.append(self._within_variadic)
             elif not shape_only:
                 picked.append(values[place])
-            elif isinstance(place, slice):
-                picked.append([value.shape for value in values[place]])
+            elif isinstance(place, slice) or (place == OUT and isinstance(values[OUT], tuple)):
+                picked.append(list(map(_shape_of, values[place])))
             else:
-                value = values[place]
-                picked.append(value.shape if type(value) is np.ndarray else np.shape(value))
+                picked.append(_shape_of(values[place]))
         return picked
 
     def __str__(self) -> str:
         return f"the backward rule of {self.op_name} for {self.input}"
+
+
+class Rules:
+    """An op's rules by argument position, made at first use because `*args` has no end."""
+
+    def __init__(self, parameters: Parameters, builtin: bool) -> None:
+        self.parameters, self.builtin = parameters, builtin
+        self.functions: dict[str, Callable[..., Any]] = {}
+        self.joint: Callable[..., Any] | None = None
+        self.made: dict[int, Rule] = {}
+        # By input, functions of what its rule saves: the elements that count, and those on a kink.
+        self.uses: dict[str, Callable[..., Any]] = {}
+        self.kinks: dict[str, Callable[..., Any]] = {}
+        self._named: tuple[int, ...] = ()
+        self._variadic = False
+        self.fixed_operands: tuple[int, ...] = ()  # empty if they differ from call to call
+
+    def attach(
+        self, joint: Callable[..., Any] | None, functions: Mapping[str, Callable[..., Any]]
+    ) -> None:
+        """Take on a joint rule, or rules by input. A typo in any of them fails here."""
+        if (joint is None) == (not functions):
+            raise TypeError(
+                f"{self.parameters.op_name}.backward takes one joint rule, or rules by input name"
+            )
+        trial = Rules(self.parameters, self.builtin)
+        trial.joint = joint
+        for name, function in functions.items():
+            Rule(trial, self.parameters.position(name), function)
+        if joint is not None:
+            Rule(trial, 0, joint)
+            self.functions.clear()
+            self._named, self._variadic = (), False
+        self.joint = joint
+        self.functions.update(functions)
+        self.add_operands(functions)
+        self.made.clear()
+
+    def add_operands(self, names: Iterable[str]) -> None:
+        """Count these inputs among the arrays that the op computes with."""
+        for name in names:
+            if name == self.parameters.variadic:
+                self._variadic = True
+            else:
+                self._named = tuple(sorted({*self._named, self.parameters.position(name)}))
+        self.fixed_operands = () if self._variadic else self._named
+
+    def operands(self, count: int) -> Sequence[int]:
+        """Their positions among `count` flat arguments."""
+        extra = range(len(self.parameters.names), count) if self._variadic else ()
+        return (*self._named, *extra)
+
+    def operands_among(self, values: Sequence[Any]) -> Sequence[int]:
+        """The same; but a joint rule names no inputs, so for it they are the arrays of floats."""
+        if self.joint is None:
+            return self.operands(len(values))
+        return [position for position, value in enumerate(values) if _holds_floats(value)]
+
+    def __getitem__(self, position: int) -> Rule:
+        return self.made.get(position) or self._make(position)
+
+    def _make(self, position: int) -> Rule:
+        name, label = self.parameters.op_name, self.parameters.label(position)
+
+        def missing(g: Any) -> Any:
+            raise RuleError(
+                f"{name} has no backward rule for {label}, which is tracked. Pass it through "
+                f"detach(), or attach a rule with {name}.backward({label}=...)",
+                name,
+            )
+
+        function = self.joint or self.functions.get(label.partition("[")[0], missing)
+        return self.made.setdefault(position, Rule(self, position, function))
+
+
+def _holds_floats(value: Any) -> bool:
+    if type(value) is list and value:
+        return all(type(item) is float or _holds_floats(item) for item in value)
+    return isinstance(value, np.ndarray | Traced) and dtypes.is_float(value.dtype)

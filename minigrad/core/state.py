@@ -1,44 +1,76 @@
-"""Recording state. It lives in a context variable, so each thread and asyncio task has its own."""
+"""Recording state. It lives in context variables, so each thread and asyncio task has its own."""
+
+from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
 from functools import wraps
-from typing import Any, TypeAlias, TypeVar, cast
+from itertools import count
+from threading import get_ident
+from typing import Any, NamedTuple, TypeVar, cast
 
-from minigrad.core.events import Observer
+from minigrad.core.frames import SourceLine, user_line
 
 F = TypeVar("F", bound=Callable[..., Any])
-# Told the Variable and the way out (".data", "float()", ...) whenever a value is read off one.
-ExitListener: TypeAlias = Callable[[Any, str], None]
+R = TypeVar("R")
+
+next_level = count(1).__next__
 
 
-@dataclass(frozen=True, slots=True)
-class Mode:
-    """Whether ops are recorded, and who is watching them."""
-
-    recording: bool = True
-    observers: tuple[Observer, ...] = ()
-    exit_listeners: tuple[ExitListener, ...] = ()
-
-
-RECORDING, UNRECORDED = Mode(), Mode(recording=False)
-active_mode: ContextVar[Mode] = ContextVar("minigrad_mode", default=RECORDING)
-current_mode = active_mode.get
-# Not kept on the no_grad object, which several threads may be inside at once.
-_outer_modes: ContextVar[tuple[Mode, ...]] = ContextVar("minigrad_outer_modes", default=())
-
-
-@contextmanager
-def using(mode: Mode) -> Iterator[None]:
-    """Run a block in `mode`."""
-    token = active_mode.set(mode)
+def setting(variable: ContextVar[Any], value: Any, f: Callable[..., R], /, *args: Any) -> R:
+    """`f(*args)`, with `variable` set to `value`. Ctrl-C cannot leave it so."""
+    before = variable.get()
     try:
-        yield
+        variable.set(value)
+        return f(*args)
     finally:
-        active_mode.reset(token)
+        variable.set(before)
+
+
+class _Pause(NamedTuple):
+    """Layers up to `level` record nothing. A transform that starts later has a higher level."""
+
+    level: float
+    thread: int = 0
+    block: object = None  # the no_grad or enable_grad that set it
+    line: SourceLine | None = None
+    outer: _Pause | None = None
+
+
+_UNPAUSED = _Pause(-1)
+_pause: ContextVar[_Pause] = ContextVar("minigrad_pause", default=_UNPAUSED)
+
+
+def _own_pause() -> _Pause:
+    pause = _pause.get()
+    return pause if pause.thread == get_ident() else _UNPAUSED
+
+
+# Without the GIL, a new thread starts with a copy of its parent's context.
+current_pause = _own_pause if getattr(sys.flags, "thread_inherit_context", 0) else _pause.get
+
+
+def is_recording(level: float = 0) -> bool:
+    """Whether a layer at `level` records ops."""
+    return level > current_pause().level
+
+
+def paused_at(level: float, f: Callable[..., R], /, *args: Any) -> R:
+    """`f(*args)`, with only the layers above `level` recording."""
+    return setting(_pause, _Pause(level, get_ident()), f, *args)
+
+
+def unrecorded(f: Callable[..., R], /, *args: Any) -> R:
+    """`f(*args)` under `no_grad`."""
+    return paused_at(next_level(), f, *args)
+
+
+def recorded(level: float, f: Callable[..., R], /, *args: Any) -> R:
+    """`f(*args)`, with the layers from `level` up recording, whatever `no_grad` says."""
+    return paused_at(min(current_pause().level, level - 1), f, *args)
 
 
 class _Recording:
@@ -47,16 +79,14 @@ class _Recording:
     on: bool
 
     def __enter__(self) -> None:
-        mode = current_mode()
-        watched = mode.observers or mode.exit_listeners
-        plain = RECORDING if self.on else UNRECORDED
-        _outer_modes.set((*_outer_modes.get(), mode))
-        active_mode.set(replace(mode, recording=self.on) if watched else plain)
+        level = _UNPAUSED.level if self.on else next_level()
+        _pause.set(_Pause(level, get_ident(), self, user_line(), current_pause()))
 
     def __exit__(self, *_: object) -> None:
-        *outer, mode = _outer_modes.get()
-        _outer_modes.set(tuple(outer))
-        active_mode.set(mode)
+        pause = _pause.get()
+        while pause.outer and pause.block is not self:  # an inner block that Ctrl-C left open
+            pause = pause.outer
+        _pause.set(pause.outer or pause)
 
     def __call__(self, function: F) -> F:
         def plain(*args: Any, **kwargs: Any) -> Any:
@@ -103,19 +133,29 @@ class enable_grad(_Recording):
     on = True
 
 
-def observing(observer: Observer) -> AbstractContextManager[None]:
-    """Report every op and backward step in a block to `observer`."""
-    mode = current_mode()
-    return using(Mode(mode.recording, (*mode.observers, observer), mode.exit_listeners))
+class Scope(NamedTuple):
+    """A transform whose function is running."""
+
+    name: str
+    tape: Any  # the TapeLayer on which `grad` and its kin record, inside this transform
+    layer: Any = None  # the transform's own layer, if it has one
+    since: int | None = None  # for a derivative, the number of the first entry that is its own
+    inputs: Collection[Any] = ()  # the entries that it differentiates for
+    like_numpy: bool = False  # the function was given plain values, which Variables stand in for
+    outer: Scope | None = None
 
 
-def announce_change(target: Any) -> None:
-    """Tell the observers that `target` may be about to change in place."""
-    for observer in current_mode().observers:
-        observer.on_change(target)
+scope: ContextVar[Scope | None] = ContextVar("minigrad_scope", default=None)
 
 
-def listening(listener: ExitListener) -> AbstractContextManager[None]:
-    """Report every value that is read off a Variable in a block to `listener`."""
-    mode = current_mode()
-    return using(Mode(mode.recording, mode.observers, (*mode.exit_listeners, listener)))
+def scopes() -> Iterator[Scope]:
+    """The transforms that are running, innermost first."""
+    found = scope.get()
+    while found is not None:
+        yield found
+        found = found.outer
+
+
+def is_differentiating() -> bool:
+    """Whether ops are being recorded for a transform that takes a derivative."""
+    return any(s.since is not None and is_recording((s.layer or s.tape).level) for s in scopes())

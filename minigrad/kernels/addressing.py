@@ -6,12 +6,13 @@ elements use *addresses*: positions in the array's C-order flattening.
 
 import math
 import operator
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from minigrad.kernels.threads import BLOCK, in_blocks
-from minigrad.kernels.types import Array, Axes, Shape
+from minigrad.kernels.types import Array, Axes, Shape, as_array
 
 
 class IndexTypeError(TypeError, IndexError):
@@ -43,7 +44,7 @@ def check_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
 
 def as_index(index: Any) -> Array:
     """`index` as an array; an empty list counts as integers."""
-    array = np.asarray(index)
+    array = as_array(index)
     return array.astype(np.int64) if array.size == 0 and isinstance(index, list | tuple) else array
 
 
@@ -149,6 +150,13 @@ def check_key(key: Any, shape: Shape) -> tuple[tuple[Any, ...], bool]:
             basic &= checked.ndim == 0
         axis += len(shape) - sum(spans) if part is ... else span
     return tuple(parts), basic
+
+
+def first_axes(key: list[Any], ndim: int) -> list[int]:
+    """For each part of a key, the first axis that it indexes."""
+    parts = [p if p is None or p is ... or type(p) is slice else as_index(p) for p in key]
+    hidden = ndim - sum(map(_axes_spanned, parts))
+    return [0, *accumulate(hidden if part is ... else _axes_spanned(part) for part in parts)]
 
 
 def _plainly_inside(part: Array | int, shape: Shape, axis: int) -> bool:

@@ -76,14 +76,6 @@ def elements(ufunc: np.ufunc | None, x: Array, axis: int, index: Array, values: 
     return out.reshape(x.shape)
 
 
-def last_writes(index: Array, size: int) -> Array:
-    """True for each entry of the 1-D `index` that no later entry repeats."""
-    turns = np.arange(len(index))
-    last_turn = np.empty(size, np.int64)
-    assign_into(last_turn, 0, index, turns)
-    return last_turn[index] == turns
-
-
 def _are_many_rows(rows: Array) -> bool:
     wide = rows.size >= max(_WORTH_GROUPING, 8 * len(rows))
     return wide and rows.dtype in (np.float32, np.float64)

@@ -31,6 +31,16 @@ def _peak(x: Array, axes: tuple[int, ...]) -> Array:
     return np.minimum(peak, largest)
 
 
+def _shifted(x: Array, axes: tuple[int, ...]) -> Array:
+    """`x` less its maximum. In the limit, the elements of +inf have all of their row's mass."""
+    peak = _peak(x, axes)
+    if peak.size and peak.item(peak.argmax()) < _CONSTANTS[x.dtype][1]:
+        return x - peak
+    infinite = x == np.inf
+    others = np.where(infinite.any(axes, keepdims=True) & (x == x), -np.inf, x - peak)
+    return np.where(infinite, 0, others)
+
+
 def _mass(powers: Array, axes: tuple[int, ...]) -> Array:
     """The sum of shifted exponentials. It is at least 1, or 0 for a row of -inf, taken as 1."""
     return np.maximum(reduce.sum(powers, axes, True), _CONSTANTS[powers.dtype][2])
@@ -58,12 +68,12 @@ def _softmax(x: Array, axes: tuple[int, ...], out: Array | None) -> Array:
         mass = np.asarray(reduce.sum(powers, axes, True))
         if mass.item(mass.argmin()) > 1e-6:
             return np.divide(powers, mass, out=out)
-    powers = quiet_exp(x - _peak(x, axes))
+    powers = quiet_exp(_shifted(x, axes))
     return np.divide(powers, _mass(powers, axes), out=out)
 
 
 def _log_softmax(x: Array, axes: tuple[int, ...], out: Array | None) -> Array:
-    shifted = x - _peak(x, axes)
+    shifted = _shifted(x, axes)
     return np.subtract(shifted, np.log(_mass(quiet_exp(shifted), axes)), out=out)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextvars
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -73,10 +74,15 @@ def _start_helpers(task: Callable[[], None], count: int) -> list[Future[None]]:
 def in_blocks(work: Callable[[slice], object], length: int, width: int = 1) -> None:
     """Call `work` on slices that cover `range(length)`, where each item is `width` elements."""
     count = min(length, -(-length * width // BLOCK))
-    blocks = iter([slice(length * i // count, length * (i + 1) // count) for i in range(count)])
+    # Without the GIL, an iterator could give two threads the same block. A deque cannot.
+    blocks = deque([slice(length * i // count, length * (i + 1) // count) for i in range(count)])
 
     def drain() -> None:
-        for block in blocks:
+        while True:
+            try:
+                block = blocks.popleft()
+            except IndexError:
+                return
             work(block)
 
     threads = min(get_num_threads(), count) if length * width >= _WORTH_SHARING else 1
@@ -84,8 +90,7 @@ def in_blocks(work: Callable[[slice], object], length: int, width: int = 1) -> N
     try:
         drain()
     finally:
-        for _ in blocks:  # after an error, leave the helpers nothing more to start on
-            pass
+        blocks.clear()  # after an error, leave the helpers nothing more to start on
         errors = [helper.exception() for helper in helpers if not helper.cancel()]
     for error in filter(None, errors):
         raise error

@@ -10,11 +10,6 @@ from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array, DType
 
 
-def descend(weights: Array, direction: Array, rate: float) -> None:
-    """weights -= rate · direction."""
-    weights -= rate * direction
-
-
 @lru_cache(8)
 def _typed(constants: tuple[float, ...], dtype: DType) -> list[Array]:
     """As 0-d arrays, made once for all parameters, since NumPy converts a float at each use."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
-from minigrad.core.op import Tensor
+from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.types import DType, Shape
 from minigrad.nn.parameter import Parameter
 
@@ -33,12 +33,19 @@ def layer_input(x: Any, weight: Variable | None) -> Tensor:
 
     NumPy makes float64 by default, which would otherwise widen a whole float32 model.
     """
-    if isinstance(x, Variable):
+    if isinstance(x, Variable) and not _maps_plain_data(x):
         return x
-    x = np.asarray(x)
+    x = as_tensor(x)
     if weight is None or x.dtype is weight.dtype or dtypes.kind_of(x.dtype) in ("c", ""):
         return x
     return dtypes.cast(x, weight.dtype)
+
+
+def _maps_plain_data(x: Any) -> bool:
+    """Whether `x` is a Variable only because `vmap` has made it one."""
+    while isinstance(x, Variable) and x._tag is None and x._layer.level:
+        x = x._value
+    return not isinstance(x, Variable)
 
 
 def check_size(layer: object, name: str, value: Any, least: int = 0) -> int:

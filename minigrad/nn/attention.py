@@ -20,7 +20,7 @@ from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
 from minigrad.ops.joins import split
 from minigrad.ops.logic import where
-from minigrad.ops.network import attention_weights, dropout, linear
+from minigrad.ops.network import attended, attention_masks, attention_weights, dropout, linear
 
 
 class MultiheadAttention(Module):
@@ -102,11 +102,12 @@ class MultiheadAttention(Module):
         self._check_shapes(*(x.shape for x in inputs))
         q, k, v = map(self._split_heads, self._project(inputs))
         mask = self._mask(attn_mask, key_padding_mask, (*q.shape[:-1], k.shape[-2]))
-        weights = attention_weights(q, k, mask, is_causal, None)
+        bias, allowed = attention_masks(q, k, mask, is_causal)
+        weights = attention_weights(q, k, bias, allowed, None)
         if weights.dtype != q.dtype == k.dtype:  # a wider mask must not widen the output
             weights = weights.astype(q.dtype)
         weights = dropout(weights, self.dropout, self.training)
-        output = self.out_proj(self._join_heads(weights @ v))
+        output = self.out_proj(self._join_heads(attended(weights, v, allowed)))
         if not need_weights:
             return output, None
         return output, weights.mean(-3) if average_attn_weights else weights
@@ -144,7 +145,7 @@ class MultiheadAttention(Module):
         return x.reshape((*x.shape[:-2], self.embed_dim))
 
     def _mask(self, attn_mask: Tensor, key_padding_mask: Tensor, scores: Shape) -> Tensor | None:
-        """Both masks as the one that `attention_weights` takes, where True means allowed."""
+        """Both masks as the one that `attention_masks` takes, where True means allowed."""
         *batch, heads, queries, keys = scores
         masks = []
         if attn_mask is not None:

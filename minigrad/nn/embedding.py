@@ -5,16 +5,20 @@ from typing import Any, Self
 import numpy as np
 
 from minigrad.autodiff.variable import Variable
+from minigrad.core.layers import write
 from minigrad.core.op import Tensor
-from minigrad.kernels.addressing import as_index, check_index
-from minigrad.kernels.types import Array
+from minigrad.kernels.types import Shape
 from minigrad.nn import init
 from minigrad.nn.arguments import check_choice, check_size, layer_input, new_parameter
 from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
+from minigrad.ops.arithmetic import maximum
 from minigrad.ops.convert import rounds_once
 from minigrad.ops.elements import scatter_max
-from minigrad.ops.slices import embedding, select_add
+from minigrad.ops.logic import where
+from minigrad.ops.shape import broadcast_to
+from minigrad.ops.slices import bag_numbers, checked_index, embedding, select_add
+from minigrad.ops.subscript import setitem
 
 
 class _Table(Module):
@@ -50,7 +54,7 @@ class _Table(Module):
         """Draw new starting values."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
-            self.weight._writable()[self.padding_idx] = 0
+            write(setitem, self.weight, self.padding_idx, 0)
 
     @classmethod
     def from_pretrained(cls, embeddings: Any, freeze: bool = True, **options: Any) -> Self:
@@ -107,10 +111,10 @@ class EmbeddingBag(_Table):
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
-        index = check_index(input, self.num_embeddings, 0)
-        sizes = self._bag_sizes(index, offsets)
-        kept = np.flatnonzero(index != (-1 if self.padding_idx is None else self.padding_idx))
-        bags = np.repeat(np.arange(len(sizes)), sizes)[kept]
+        index = checked_index(input, self.num_embeddings, 0)
+        bags, count = self._bags(index.shape, offsets)
+        if self.padding_idx is not None:  # it goes to an extra bag, which is dropped
+            bags = where(index.reshape(-1) == self.padding_idx, count, bags)
         scales = None
         if per_sample_weights is not None:
             scales = layer_input(per_sample_weights, self.weight)
@@ -119,40 +123,32 @@ class EmbeddingBag(_Table):
                     f"EmbeddingBag: per_sample_weights needs mode='sum' and the input's shape "
                     f"{index.shape}, not mode={self.mode!r} and shape {scales.shape}"
                 )
-            scales = scales.reshape(-1, 1)[kept]
-        vectors = embedding(index.reshape(-1)[kept], self.weight)
-        return _pool(vectors, scales, bags, len(sizes), self.mode)
+            scales = scales.reshape(-1, 1)
+        vectors = embedding(index.reshape(-1), self.weight, self.padding_idx)
+        return _pool(vectors, scales, bags, count, self.mode)
 
-    def _bag_sizes(self, index: Array, offsets: Tensor | None) -> Array:
-        if index.ndim == 2 and offsets is None:
-            return np.full(len(index), index.shape[1])
-        if index.ndim != 1 or offsets is None or np.ndim(offsets) != 1:
+    def _bags(self, shape: Shape, offsets: Tensor | None) -> tuple[Tensor, int]:
+        """The number of the bag that each index is in, and how many bags there are."""
+        if len(shape) == 2 and offsets is None:
+            return np.arange(shape[0]).repeat(shape[1]), shape[0]
+        if len(shape) != 1 or offsets is None or np.ndim(offsets) != 1:
             raise ValueError(
                 "EmbeddingBag: pass a 2-D input alone, or a 1-D input with 1-D offsets; "
-                f"the input has shape {index.shape}"
+                f"the input has shape {shape}"
             )
-        edges = as_index(offsets)
-        if edges.dtype.kind not in "iu":
-            raise TypeError(f"EmbeddingBag: offsets must be integers, not {edges.dtype}")
-        edges = edges.astype(np.int64)
-        if not self.include_last_offset:
-            edges = np.append(edges, len(index))
-        if not len(edges) or edges[0] != 0 or edges[-1] != len(index) or any(np.diff(edges) < 0):
-            raise ValueError(
-                f"EmbeddingBag: offsets must rise from 0 to "
-                f"{'exactly' if self.include_last_offset else 'at most'} the input's length, "
-                f"{len(index)}, not {np.asarray(offsets)}"
-            )
-        return np.diff(edges)
+        bags = bag_numbers(offsets, shape[0], self.include_last_offset)
+        return bags, len(offsets) - self.include_last_offset
 
 
 @rounds_once
-def _pool(vectors: Variable, scales: Tensor | None, bags: Array, count: int, mode: str) -> Tensor:
-    """Combine the `vectors` that have the same number in `bags`."""
-    sizes = np.bincount(bags, minlength=count)[:, None]
-    start = np.zeros((count, vectors.shape[1]), vectors.dtype)
+def _pool(vectors: Variable, scales: Tensor | None, bags: Tensor, count: int, mode: str) -> Tensor:
+    """Combine the `vectors` that have the same number in `bags`, for the first `count` numbers."""
+    sizes = select_add(np.zeros((count + 1, 1), vectors.dtype), 0, bags, 1)
+    start = np.zeros((count + 1, vectors.shape[1]), vectors.dtype)
     if mode == "max":
-        start[sizes[:, 0] > 0] = -np.inf
-        return scatter_max(start, 0, np.broadcast_to(bags[:, None], vectors.shape), vectors)
+        start = where(sizes > 0, -np.inf, start)
+        return scatter_max(start, 0, broadcast_to(bags[:, None], vectors.shape), vectors)[
+            :count
+        ].copy()
     sums = select_add(start, 0, bags, vectors if scales is None else vectors * scales)
-    return sums if mode == "sum" else sums / np.maximum(sizes, 1).astype(sums.dtype)
+    return (sums if mode == "sum" else sums / maximum(sizes, 1))[:count].copy()

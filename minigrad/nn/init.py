@@ -11,23 +11,29 @@ from typing import Any, TypeVar
 import numpy as np
 
 from minigrad.autodiff.variable import Variable
+from minigrad.autodiff.views import is_view
 from minigrad.core import dtypes
-from minigrad.core.random import generator
+from minigrad.core.layers import write
 from minigrad.kernels.types import Array
+from minigrad.ops.draws import normal_like, uniform_like
+from minigrad.ops.subscript import setitem
 
 Weight = TypeVar("Weight", bound=Variable | Array)
+
+
+def _blank(shape: tuple[int, ...]) -> Array:
+    return np.broadcast_to(False, shape)
 
 
 def _fill(tensor: Weight, values: Any) -> Weight:
     if not dtypes.is_float(tensor.dtype):
         raise TypeError(f"init: only floats can be initialised, not {tensor.dtype}")
-    if isinstance(tensor, Variable) and (tensor._is_view or not tensor.is_leaf):
+    if isinstance(tensor, Variable) and (is_view(tensor) or not tensor.is_leaf):
         raise RuntimeError(
             "init: this Variable was computed from another, which filling it would not change. "
             "For a part of a weight, pass a slice of its .data"
         )
-    array: Any = tensor._writable() if isinstance(tensor, Variable) else tensor
-    array[...] = values
+    write(setitem, tensor, ..., values)
     return tensor
 
 
@@ -50,14 +56,14 @@ def uniform_(tensor: Weight, a: float = 0.0, b: float = 1.0) -> Weight:
     """Draw evenly from `a` to `b`."""
     if not a <= b:
         raise ValueError(f"uniform_: a={a} must not be above b={b}")
-    return _fill(tensor, generator().uniform(a, b, tensor.shape))
+    return _fill(tensor, uniform_like(_blank(tensor.shape), a, b))
 
 
 def normal_(tensor: Weight, mean: float = 0.0, std: float = 1.0) -> Weight:
     """Draw from a normal distribution."""
     if not std >= 0:
         raise ValueError(f"normal_: std must not be negative, as {std} is")
-    return _fill(tensor, generator().normal(mean, std, tensor.shape))
+    return _fill(tensor, normal_like(_blank(tensor.shape), mean, std))
 
 
 def fan_in_uniform_(fan_in: int, *tensors: Variable | None) -> None:
@@ -128,6 +134,6 @@ def kaiming_normal_(
 def orthogonal_(tensor: Weight, gain: float = 1.0) -> Weight:
     """Draw a matrix whose rows, or columns if those are fewer, are orthonormal; times `gain`."""
     columns, rows = _fans(tensor)["fan_in"], tensor.shape[0]
-    q, r = np.linalg.qr(generator().standard_normal((max(rows, columns), min(rows, columns))))
+    q, r = np.linalg.qr(normal_like(_blank((max(rows, columns), min(rows, columns))), 0, 1))
     q *= np.sign(np.diagonal(r))  # without this, QR's sign convention biases the draw
     return _fill(tensor, gain * (q.T if rows < columns else q).reshape(tensor.shape))

@@ -51,5 +51,5 @@ def load_into(
         raise StateDictError("\n  ".join(["load_state_dict: nothing was loaded:", *problems]))
 
     for target, (_, values) in staged.items():
-        target.data = values
+        target._replace(values)
     return UnmatchedKeys(missing, unexpected)

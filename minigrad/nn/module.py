@@ -6,8 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
+from minigrad.autodiff.leaks import copied_out
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
+from minigrad.core.errors import warn
 from minigrad.kernels.types import Array, DType
 from minigrad.nn import loading, summary
 from minigrad.nn.arguments import float_dtype
@@ -203,7 +205,10 @@ class Module:
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the parameters and persistent buffers, under PyTorch's names."""
-        return {name: variable._array.copy() for name, variable in self._state().items()}
+        return {
+            name: copied_out(variable, "a state dict").copy()
+            for name, variable in self._state().items()
+        }
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
@@ -214,10 +219,16 @@ class Module:
         """
         return loading.load_into(self._state(), state_dict, strict)
 
-    def _state(self) -> dict[str, Variable]:
+    def _state(self, everything: bool = False) -> dict[str, Variable]:
         state: dict[str, Variable] = {}
         for prefix, module in self._walk():
-            saved = [(name, b) for name, b in module._own_buffers() if module._buffers[name]]
+            if not everything:
+                _check_overrides(module, is_inner=bool(prefix))
+            saved = [
+                (name, b)
+                for name, b in module._own_buffers()
+                if everything or module._buffers[name]
+            ]
             for name, variable in [*module._own_parameters(), *saved]:
                 if state.setdefault(prefix + name, variable) is not variable:
                     raise ValueError(f"two values are both named {prefix + name!r}; rename one")
@@ -260,6 +271,20 @@ def _search(
                 yield found
 
 
+def _check_overrides(module: Module, is_inner: bool) -> None:
+    """Warn of methods that PyTorch would call to save a module, and minigrad does not."""
+    kind = type(module)
+    hooks = ("get_extra_state", "_save_to_state_dict", "_load_from_state_dict")
+    ignored = [name for name in hooks if hasattr(kind, name)]
+    if is_inner and kind.state_dict is not Module.state_dict:
+        ignored.append("state_dict")
+    if ignored:
+        warn(
+            f"{kind.__name__}.{ignored[0]} is not called here, so what it adds is neither saved "
+            "nor loaded. Keep that state with register_buffer"
+        )
+
+
 def _distinct(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
     first: dict[int, tuple[str, T]] = {}
     for name, value in named:
@@ -270,7 +295,7 @@ def _distinct(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
 def _convert(leaf: Variable, dtype: DType) -> None:
     """Change the dtype of `leaf`. It keeps its entry, so that a tape in progress still finds it."""
     gradient = leaf.grad
-    leaf._array, leaf._lent = dtypes.cast(leaf._array, dtype), False
+    leaf._value, leaf._lent = dtypes.cast(leaf._contents(), dtype), False
     if leaf._grad_entry and leaf._slot:
         leaf._grad_entry.dtype, leaf._slot.dtype = dtypes.working_dtype(dtype), dtype
         leaf._slot.set(None if gradient is None else dtypes.cast(gradient, dtype))

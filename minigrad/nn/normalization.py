@@ -130,7 +130,7 @@ class _BatchNorm(_Norm):
         mean, var, count = self.running_mean, self.running_var, self.num_batches_tracked
         if count is None or (self.training and not self.track_running_stats):
             return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
-        momentum = 1 / (count._array.item() + 1) if self.momentum is None else self.momentum
+        momentum: Any = 1 / (count + 1) if self.momentum is None else self.momentum
         out = batch_norm(x, mean, var, self.weight, self.bias, self.training, momentum, self.eps)
         if self.training:
             with no_grad():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from minigrad.autodiff.leaks import copied_out
 from minigrad.autodiff.variable import Variable
 
 
@@ -12,14 +13,10 @@ class Parameter(Variable):
     Parameter([1., 2.])
     """
 
+    _stays_a_leaf = True
+
     def __init__(
         self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None
     ) -> None:
-        values = data._array if isinstance(data, Variable) else data
+        values = copied_out(data, "a Parameter") if isinstance(data, Variable) else data
         super().__init__(values, requires_grad, dtype, name)
-
-    def _check_recorded_change(self) -> None:
-        raise RuntimeError(
-            "changing a Parameter in place while recording would put the change on the tape, and "
-            "the Parameter would get no more gradients. Do it under `with mg.no_grad():`"
-        )

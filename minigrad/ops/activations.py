@@ -8,8 +8,8 @@ from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor
 from minigrad.kernels import activations as kernels
 from minigrad.kernels.types import Array
-from minigrad.ops.logic import where
-from minigrad.ops.traits import gate, real_function
+from minigrad.ops.logic import isinf, where
+from minigrad.ops.traits import gate, internal, real_function
 from minigrad.ops.unary import exp
 
 
@@ -25,10 +25,11 @@ relu.backward(x=lambda g, out: g * (out != 0))
 @real_function
 def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
     """x above 0, else negative_slope·x."""
-    return np.where(x > 0, x, x * float(negative_slope))
+    return np.where(x > 0, x, x * float(negative_slope)) if negative_slope else relu(x)
 
 
 leaky_relu.backward(x=lambda g, x, negative_slope: where(x > 0, g, g * float(negative_slope)))
+leaky_relu.rules.kinks["x"] = lambda x: x == 0
 
 
 @real_function
@@ -70,12 +71,12 @@ log_sigmoid.backward(x=lambda g, x: g * sigmoid(-x))
 @real_function
 def silu(x: Array) -> Array:
     """x·sigmoid(x)."""
-    return x * kernels.sigmoid(x)
+    return np.maximum(x, -1e4) * kernels.sigmoid(x)  # -inf·0 would be NaN
 
 
 def _silu_slope(x: Tensor) -> Tensor:
     opening = sigmoid(x)
-    return opening * (1 + x * (1 - opening))
+    return opening * (1 + where(isinf(x), 0, x) * (1 - opening))
 
 
 silu.backward(x=lambda g, x: g * _silu_slope(x))
@@ -100,6 +101,7 @@ def gelu(x: Array, approximate: str = "none") -> Array:
 gelu.backward(x=lambda g, x, approximate, out: g * gelu_slope(x, approximate, _if_plain(out)))
 
 
+@internal
 @real_function
 def gelu_slope(x: Array, approximate: str = "none", value: Array | None = None) -> Array:
     """The derivative of gelu, Φ(x) + x·Φ'(x). Passing gelu(x) as `value` only saves time."""

@@ -7,7 +7,7 @@ from minigrad.core.op import Op, Tensor
 from minigrad.kernels.types import Array
 from minigrad.ops.activations import sigmoid
 from minigrad.ops.logic import attains, where
-from minigrad.ops.traits import elementwise, float_function, gate, real_function
+from minigrad.ops.traits import elementwise, float_function, gate, internal, real_function
 from minigrad.ops.unary import log
 
 _numeric = Op.declare(elementwise=True, accepts=dtypes.NUMBERS)
@@ -50,7 +50,8 @@ def div(x: Array, y: Array, /) -> Array:
 div.backward(x=lambda g, y: g / y, y=lambda g, y, out: -g * out / y)
 
 
-@_real_numeric
+@internal
+@Op.declare(elementwise=True, routes=True, accepts=dtypes.REAL_NUMBERS)
 def floor_divide(x: Array, y: Array, /) -> Array:
     """x // y. The gradient is 0."""
     return x // y
@@ -61,6 +62,7 @@ floor_divide.backward(
 )
 
 
+@internal
 @_real_numeric
 def remainder(x: Array, y: Array, /) -> Array:
     """x % y, with the sign of y."""
@@ -78,8 +80,9 @@ def pow(x: Array, y: Array, /) -> Array:
 
 def _lowered_exponent(x: Tensor, y: Tensor) -> Tensor:
     """y - 1, but 0 for 0⁰, whose slope would otherwise come out as 0·inf."""
-    is_zero = y == 0
-    return y - 1 + (is_zero & (x == 0)) if is_zero.any() else y - 1
+    if isinstance(y, np.ndarray) and y.all():  # a constant, with no zero
+        return y - 1
+    return y - 1 + ((y == 0) & (x == 0))
 
 
 pow.backward(
@@ -109,6 +112,7 @@ for _extreme in (maximum, minimum):
         x=lambda g, x, y, out: _share_of(g, x, y, out),
         y=lambda g, x, y, out: _share_of(g, y, x, out),
     )
+    _extreme.rules.kinks = dict.fromkeys("xy", lambda x, y: x == y)
 
 
 @gate
@@ -132,7 +136,12 @@ def logaddexp(x: Array, y: Array, /) -> Array:
         return np.logaddexp(x, y)
 
 
+def _lead(x: Tensor, y: Tensor) -> Tensor:
+    """x - y, but 0 if both are +inf."""
+    return where((x == np.inf) & (y == np.inf), 0, x - y)
+
+
 logaddexp.backward(
-    x=lambda g, x, y: g * where(x == -np.inf, 0, sigmoid(x - y)),
-    y=lambda g, x, y: g * where(y == -np.inf, 0, sigmoid(y - x)),
+    x=lambda g, x, y: g * where(x == -np.inf, 0, sigmoid(_lead(x, y))),
+    y=lambda g, x, y: g * where(y == -np.inf, 0, sigmoid(_lead(y, x))),
 )

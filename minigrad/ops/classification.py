@@ -5,28 +5,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.op import Op, Tensor, as_tensor, composite
+from minigrad.core.layers import Traced
+from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import softmax as kernels
 from minigrad.kernels.addressing import as_index, check_labels, element_addresses
 from minigrad.kernels.types import Array, DType, Shape
+from minigrad.ops.arithmetic import maximum
 from minigrad.ops.convert import constant
-from minigrad.ops.elements import scatter_add
 from minigrad.ops.logic import where
 from minigrad.ops.losses import check_reduction, reduced
 from minigrad.ops.softmax import log_softmax, softmax
-from minigrad.ops.zeros import zeros
+from minigrad.ops.traits import composite, internal
 
 _on_scores = Op.declare(accepts=dtypes.AS_REAL_FLOAT)
 
 
-def _class_axis(shape: Shape) -> int:
+def class_axis(shape: Shape) -> int:
     if not shape:
         raise ValueError("the input must have a class axis")
     return min(1, len(shape) - 1)
 
 
 def _keeping_class_axis(shape: Shape) -> Shape:
-    axis = _class_axis(shape)
+    axis = class_axis(shape)
     return (*shape[:axis], 1, *shape[axis + 1 :])
 
 
@@ -34,7 +35,7 @@ def _class_weights(weight: Any, shape: Shape, dtype: DType) -> Tensor:
     """`weight` lined up with the class axis, or 1."""
     if weight is None:
         return 1
-    axis, weight = _class_axis(shape), as_tensor(weight)
+    axis, weight = class_axis(shape), as_tensor(weight)
     if weight.shape != (shape[axis],):
         raise ValueError(f"weight of shape {weight.shape} must have one value per class")
     return weight.astype(dtype).reshape((-1, *[1] * (len(shape) - axis - 1)))
@@ -53,7 +54,7 @@ def _samples(
     target: Any, shape: Shape, dtype: DType, weight: Any, ignore_index: int, reduction: str
 ) -> _Samples:
     check_reduction(reduction)
-    axis, labels = _class_axis(shape), as_index(target)
+    axis, labels = class_axis(shape), as_index(target)
     if labels.shape != shape[:axis] + shape[axis + 1 :]:
         raise ValueError(
             f"for an input of shape {shape}, with the classes on axis {axis}, the target must be "
@@ -66,14 +67,14 @@ def _samples(
     labels = check_labels(labels if all_count else labels * counted, shape[axis])
     weights = 1 if all_count else counted.astype(dtype)
     if weight is not None:
-        weights = _class_weights(np.asarray(weight), shape, dtype).reshape(-1)[labels] * weights
+        weights = _class_weights(weight, shape, dtype).reshape(-1)[labels] * weights
         total = weights.sum()
     divisor = float(total) if reduction == "mean" else 1.0
     return _Samples(labels, None if all_count else counted, weights, divisor)
 
 
 def _at_labels(scores: Array, samples: _Samples) -> Array:
-    addresses = element_addresses(scores.shape, _class_axis(scores.shape), samples.labels)
+    addresses = element_addresses(scores.shape, class_axis(scores.shape), samples.labels)
     return scores.take(addresses).reshape(samples.labels.shape)
 
 
@@ -86,34 +87,84 @@ def _total(losses: Array, samples: _Samples, reduction: str) -> Array:
     if samples.counted is not None:
         losses = np.where(samples.counted, losses, 0)
     if reduction == "none":
-        return losses.squeeze(_class_axis(losses.shape))
+        return losses.squeeze(class_axis(losses.shape))
     return np.add.reduce(losses, None) / (samples.divisor or np.nan)  # a mean of nothing is NaN
 
 
-def _per_sample(g: Tensor, samples: _Samples) -> Tensor:
+def counted(target: Any, shape: Shape, ignore_index: int) -> Tensor:
+    """False for each sample that is ignored, with the class axis kept at size 1."""
+    return as_tensor(target).reshape(_keeping_class_axis(shape)) != ignore_index
+
+
+def asked_for(target: Any, shape: Shape, dtype: DType, weight: Any, ignore_index: int) -> Tensor:
+    """One-hot labels in `shape`, times the class weights. An ignored sample asks for nothing."""
+    axis = class_axis(shape)
+    classes = np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
+    labels = as_tensor(target).reshape(_keeping_class_axis(shape))
+    is_label = ((labels == classes) & (classes != ignore_index)).astype(dtype)
+    return is_label if weight is None else is_label * _class_weights(weight, shape, dtype)
+
+
+def _prediction(input: Tensor, target: Any, ignore_index: int) -> Tensor:
+    """softmax(input). If it is to be differentiated, the ignored samples are discarded first."""
+    if isinstance(input, Traced):
+        input = where(counted(target, input.shape, ignore_index), input, 0)
+    return softmax(input, class_axis(input.shape))
+
+
+def _has_mass(input: Tensor) -> Tensor:
+    """False for a row of all -inf, which has no gradient."""
+    return (input != -np.inf).any(class_axis(input.shape), keepdims=True)
+
+
+def _per_sample(g: Tensor, asked: Tensor, reduction: str) -> Tensor:
     """The gradient of each sample's loss."""
-    return (g.reshape(samples.labels.shape) if g.ndim else g) / (samples.divisor or np.inf)
+    if reduction == "mean":
+        total = asked.sum()
+        return g / where(total == 0, np.inf, total)
+    return g.reshape(_keeping_class_axis(asked.shape)) if g.ndim else g
 
 
 @_on_scores
-def _cross_entropy(input: Array, labels: Array) -> Array:
+def _cross_entropy(input: Array, labels: Array, ignore_index: int = -100) -> Array:
     """`cross_entropy` with its defaults: the mean over the rows of -log softmax(row)[label]."""
+    if np.count_nonzero(labels == ignore_index):
+        return general_cross_entropy(input, labels, None, ignore_index)
     rows, classes = input.shape
     addresses = np.arange(0, input.size, classes) + check_labels(labels, classes)
     return np.add.reduce(kernels.log_softmax(input, (1,)).take(addresses)) / -rows
 
 
-def _is_label(labels: Array, classes: int) -> Array:
-    return labels[:, None] == np.arange(classes)
+@internal
+@Op.declare(accepts=dtypes.FLOATS)
+def label_errors(predicted: Array, labels: Array, ignore_index: int) -> Array:
+    """Each row of `predicted` less its one-hot label, over the number of rows that count."""
+    errors = predicted - (labels[:, None] == np.arange(predicted.shape[1]))
+    if skipped := np.count_nonzero(labels == ignore_index):
+        errors[labels == ignore_index] = 0
+    if np.count_nonzero(predicted) < predicted.size:  # a row of all -inf predicts nothing
+        errors[~predicted.any(1)] = 0
+    errors /= max(len(labels) - skipped, 1)
+    return errors
+
+
+def _label_errors_rule(g: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+    kept = counted(labels, g.shape, ignore_index)
+    return where(kept, g / maximum(kept.sum(), 1).astype(g.dtype), 0)
 
 
 _cross_entropy.backward(
-    input=lambda g, input, labels: (
-        (softmax(input, 1) - _is_label(labels, input.shape[1])) * (g / len(labels))
+    input=lambda g, input, labels, ignore_index: (
+        g * label_errors(_prediction(input, labels, ignore_index), labels, ignore_index)
     )
 )
+_cross_entropy.rules.uses["input"] = lambda input, labels, ignore_index: counted(
+    labels, input.shape, ignore_index
+)
+label_errors.backward(predicted=_label_errors_rule)
 
 
+@internal
 @_on_scores
 def general_cross_entropy(
     input: Array,
@@ -124,7 +175,7 @@ def general_cross_entropy(
     smoothing: float = 0,
 ) -> Array:
     """`cross_entropy` for labels, with any of its options."""
-    axis = _class_axis(input.shape)
+    axis = class_axis(input.shape)
     samples = _samples(target, input.shape, input.dtype, weight, ignore_index, reduction)
     log_p = kernels.log_softmax(input, (axis,))
     losses = -_weighted(samples.weights, _at_labels(log_p, samples))
@@ -145,35 +196,38 @@ def _general_rule(
     smoothing: float,
 ) -> Tensor:
     """What the model predicts, less what the labels ask for."""
-    shape, dtype, axis = input.shape, input.dtype, _class_axis(input.shape)
-    samples = _samples(target, shape, dtype, weight, ignore_index, reduction)
-    asked = np.zeros(shape, dtype)
-    mass = samples.weights * (1 - smoothing)
-    asked.put(element_addresses(shape, axis, samples.labels), mass)
+    shape, dtype, axis = input.shape, input.dtype, class_axis(input.shape)
+    asked = asked_for(target, shape, dtype, weight, ignore_index)
+    g = _per_sample(g, asked, reduction)
     if smoothing:
-        asked += _class_weights(weight, shape, dtype) * (smoothing / shape[axis])
-        mass = asked.sum(axis, keepdims=True)
-    gradient = (softmax(input, axis) * mass - asked) * _per_sample(g, samples)
-    return gradient if samples.counted is None else where(samples.counted, gradient, 0)
+        uniform = _class_weights(weight, shape, dtype) * (smoothing / shape[axis])
+        asked = asked * (1 - smoothing) + uniform
+    predicted = _prediction(input, target, ignore_index) * asked.sum(axis, keepdims=True)
+    gradient = (predicted - asked) * g
+    return where(counted(target, shape, ignore_index) & _has_mass(input), gradient, 0)
 
 
 general_cross_entropy.backward(input=_general_rule)
+general_cross_entropy.rules.uses["input"] = lambda input, target, ignore_index: counted(
+    target, input.shape, ignore_index
+)
 
 
-def _smoothed(target: Tensor, weight: Any, smoothing: float) -> Tensor:
+def smoothed(target: Tensor, weight: Any, smoothing: float) -> Tensor:
     """The weight that the probabilities `target` put on each class."""
-    uniform = smoothing / max(target.shape[_class_axis(target.shape)], 1)
+    uniform = smoothing / max(target.shape[class_axis(target.shape)], 1)
     return (target * (1 - smoothing) + uniform) * _class_weights(weight, target.shape, target.dtype)
 
 
+@internal
 @_on_scores
 def soft_cross_entropy(
     input: Array, target: Array, weight: Any, reduction: str, smoothing: float
 ) -> Array:
     """`cross_entropy` for probabilities. A class of probability 0 may have a logit of -inf."""
-    axis = _class_axis(input.shape)
+    axis = class_axis(input.shape)
     log_p = kernels.log_softmax(input, (axis,))
-    return reduced(-_weighted(_smoothed(target, weight, smoothing), log_p).sum(axis), reduction)
+    return reduced(-_weighted(smoothed(target, weight, smoothing), log_p).sum(axis), reduction)
 
 
 def _per_row(g: Tensor, shape: Shape, reduction: str) -> Tensor:
@@ -184,28 +238,19 @@ def _per_row(g: Tensor, shape: Shape, reduction: str) -> Tensor:
 def _soft_input_rule(
     g: Tensor, input: Tensor, target: Tensor, weight: Any, reduction: str, smoothing: float
 ) -> Tensor:
-    axis, asked = _class_axis(input.shape), _smoothed(target, weight, smoothing)
+    axis, asked = class_axis(input.shape), smoothed(target, weight, smoothing)
     predicted = softmax(input, axis) * asked.sum(axis, keepdims=True)
-    return (predicted - asked) * _per_row(g, input.shape, reduction)
+    return where(_has_mass(input), (predicted - asked) * _per_row(g, input.shape, reduction), 0)
 
 
 soft_cross_entropy.backward(
     input=_soft_input_rule,
     target=lambda g, input, weight, reduction, smoothing: (
         _per_row(g, input.shape, reduction)
-        * log_softmax(input, _class_axis(input.shape))
+        * log_softmax(input, class_axis(input.shape))
         * (_class_weights(weight, input.shape, input.dtype) * (smoothing - 1))
     ),
 )
-
-
-def _labels_every_row(target: Tensor, shape: Shape, ignore_index: int) -> bool:
-    fits = len(shape) == 2 and 0 not in shape and target.shape == shape[:1]
-    return (
-        fits
-        and target.dtype.kind in "iu"
-        and not np.count_nonzero(np.asarray(target) == ignore_index)
-    )
 
 
 @composite
@@ -230,8 +275,9 @@ def cross_entropy(
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     smoothing, given, shape = constant(label_smoothing), as_tensor(target), as_tensor(input).shape
     defaults = weight is None and not smoothing and reduction == "mean"
-    if defaults and _labels_every_row(given, shape, ignore_index):
-        return _cross_entropy(input, given)
+    label_per_row = len(shape) == 2 and 0 not in shape and given.shape == shape[:1]
+    if defaults and label_per_row and given.dtype.kind in "iu":
+        return _cross_entropy(input, given, ignore_index)
     if given.dtype.kind in "biu" or given.shape != shape:
         return general_cross_entropy(input, target, weight, ignore_index, reduction, smoothing)
     if ignore_index >= 0:
@@ -239,7 +285,7 @@ def cross_entropy(
     return soft_cross_entropy(input, target, weight, reduction, smoothing)
 
 
-@Op.declare(routes=True, accepts=dtypes.AS_REAL_FLOAT)
+@Op.declare(routes=True, linear=True, accepts=dtypes.AS_REAL_FLOAT)
 def nll_loss(
     input: Array,
     target: Any,
@@ -256,11 +302,8 @@ def nll_loss(
 def _nll_rule(
     g: Tensor, input_shape: Shape, target: Any, weight: Any, ignore_index: int, reduction: str
 ) -> Tensor:
-    samples = _samples(target, input_shape, g.dtype, weight, ignore_index, reduction)
-    shares = -_per_sample(g, samples) * samples.weights
-    return scatter_add(
-        zeros(input_shape, g.dtype), _class_axis(input_shape), samples.labels, shares
-    )
+    asked = asked_for(target, input_shape, g.dtype, weight, ignore_index)
+    return where(asked != 0, -asked * _per_sample(g, asked, reduction), 0)
 
 
 nll_loss.backward(input=_nll_rule)

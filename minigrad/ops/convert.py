@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.op import Interceptor, Op, P, Tensor
+from minigrad.core.layers import Traced
+from minigrad.core.op import Op, Tensor
 from minigrad.kernels.types import Array
+from minigrad.ops.traits import P, internal
 
 _same_values = Op.declare(elementwise=True, exact=True)
 
 
+@internal
 @_same_values
 def astype(x: Array, dtype: Any) -> Array:
     """`x` converted to `dtype`. An integer or bool result is untracked."""
@@ -27,6 +30,7 @@ def astype(x: Array, dtype: Any) -> Array:
 astype.backward(x=lambda g: g)  # the engine casts a gradient to its input's dtype
 
 
+@internal
 @_same_values
 def copy(x: Array) -> Array:
     """A copy of `x` that is on the tape, and can be assigned to without changing `x`."""
@@ -36,6 +40,7 @@ def copy(x: Array) -> Array:
 copy.backward(x=lambda g: g)
 
 
+@internal
 @_same_values
 def stop_gradient(x: Array) -> Array:
     """The values of `x`, untracked."""
@@ -65,7 +70,7 @@ def rounds_once(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
 
 def _is_array(value: Any) -> bool:
     """Not a NumPy scalar, which has a dtype but never sets that of a result."""
-    return isinstance(value, np.ndarray | Interceptor)
+    return isinstance(value, np.ndarray | Traced)
 
 
 def widened(value: Any) -> Any:

@@ -3,14 +3,15 @@
 import math
 
 from minigrad.core import dtypes
-from minigrad.core.op import Op, Tensor, as_tensor, composite
+from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import windows
 from minigrad.kernels.types import Array, Shape
 from minigrad.kernels.windows import Window
-from minigrad.ops.traits import accumulate, move
+from minigrad.ops.traits import accumulate, composite, internal, move
 from minigrad.ops.windows import Sizes, batched, make_window, per_axis
 
 
+@internal
 @move
 def unfold(x: Array, window: Window) -> Array:
     """What each window sees, in the shape (batch, channel, cell, out height, out width)."""
@@ -20,6 +21,7 @@ def unfold(x: Array, window: Window) -> Array:
 unfold.backward(x=lambda g, window: fold(g, window))
 
 
+@internal
 @accumulate
 def fold(patches: Array, window: Window) -> Array:
     """The image in which each pixel is the sum of the cells of `patches` that saw it."""
@@ -45,7 +47,8 @@ def _filters(weight: Tensor, groups: int) -> Tensor:
     return weight.reshape((groups, weight.shape[0] // groups, math.prod(weight.shape[1:])))
 
 
-@Op.declare(accepts=dtypes.NUMBERS)
+@internal
+@Op.declare(accepts=dtypes.NUMBERS, linear=("patches", "weight"))
 def convolve(patches: Array, weight: Array, bias: Array | None, groups: int) -> Array:
     """Each filter of `weight` times each of the `patches` from `unfold`, plus `bias`."""
     out = _filters(weight, groups) @ _as_matrices(patches, groups)

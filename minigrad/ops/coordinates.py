@@ -1,22 +1,20 @@
 """Reading and writing by coordinates, held in the last axis of `index`."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from minigrad.core.op import Op, Tensor, composite
+from minigrad.core import dtypes
+from minigrad.core.op import Op, Tensor
 from minigrad.kernels import gather
 from minigrad.kernels.addressing import coordinate_rows
-from minigrad.kernels.scatter import last_writes
-from minigrad.kernels.types import Array, Shape
-from minigrad.ops.joins import concatenate, split
-from minigrad.ops.logic import where
-from minigrad.ops.scans import other_products
+from minigrad.kernels.types import Array
+from minigrad.ops.joins import concatenate
+from minigrad.ops.scans import cumprod_gradient, last_only, other_products
 from minigrad.ops.shape import broadcast_to
-from minigrad.ops.slices import select
-from minigrad.ops.traits import accumulate, contest, move
-from minigrad.ops.writes import check_values, contest_shares, written
-from minigrad.ops.zeros import zeros
+from minigrad.ops.traits import accumulate, composite, contest, internal, move
+from minigrad.ops.writes import check_values, contest_shares, winners_share, written
 
 
 @move
@@ -30,7 +28,7 @@ def gather_nd(x: Array, index: Any) -> Array:
     return gather.slices(x.reshape(merged), 0, rows).reshape(picked)
 
 
-gather_nd.backward(x=lambda g, x_shape, index: scatter_nd_add(zeros(x_shape, g.dtype), index, g))
+gather_nd.backward(x=lambda g, x_shape, index: scatter_nd_add(np.zeros(x_shape, g.dtype), index, g))
 
 
 def _write(x: Array, index: Any, values: Array, combine: np.ufunc | None) -> Array:
@@ -38,6 +36,7 @@ def _write(x: Array, index: Any, values: Array, combine: np.ufunc | None) -> Arr
     return written(x, 0, rows, check_values(values, picked), combine, merged)
 
 
+@internal
 @accumulate
 def scatter_nd_add(x: Array, index: Any, values: Array) -> Array:
     """`scatter_nd` with reduce="add"."""
@@ -47,51 +46,60 @@ def scatter_nd_add(x: Array, index: Any, values: Array) -> Array:
 scatter_nd_add.backward(x=lambda g: g, values=lambda g, index: gather_nd(g, index))
 
 
+@internal
 @move
 def scatter_nd_assign(x: Array, index: Any, values: Array) -> Array:
     """`scatter_nd` with reduce="assign"."""
     return _write(x, index, values, None)
 
 
-def _winners(shape: Shape, index: Any) -> Array:
-    rows, merged, _ = coordinate_rows(shape, index)
-    return last_writes(rows, merged[0]).reshape(np.shape(index)[:-1] + (1,) * (len(merged) - 1))
-
-
 scatter_nd_assign.backward(
     x=lambda g, index: scatter_nd_assign(g, index, 0),
-    values=lambda g, index: where(_winners(g.shape, index), gather_nd(g, index), 0),
+    values=lambda g, index: winners_share(g, scatter_nd_assign, gather_nd, index),
 )
 
 
+@internal
 @Op
 def scatter_nd_mul(x: Array, index: Any, values: Array) -> Array:
     """`scatter_nd` with reduce="mul"."""
     return _write(x, index, values, np.multiply)
 
 
-def _products_of_fellows(factors: Tensor, places: Array) -> Tensor:
-    """For each row of `factors`, the product of the other rows that have the same place."""
-    if not len(places):
-        return factors
-    counts = np.bincount(places)[places]
+@internal
+@Op.declare(accepts=dtypes.FLOATS)
+def fellow_products(factors: Array, places: Array, *directions: Array) -> Array:
+    """For each row, the product of the others at its place, differentiated along each direction."""
+    out, counts = np.empty_like(factors), np.bincount(places)[places]
     order = np.lexsort((places, counts))
     # Places with equally many factors make one rectangular block. There are at most √(2n) blocks.
-    sizes, starts = np.unique(counts[order], return_index=True)
-    in_order, blocks = split(select(factors, 0, order), starts[1:].tolist()), []
-    for size, block in zip(sizes, in_order, strict=True):
-        groups = block.reshape((len(block) // size, size, *block.shape[1:]))
-        blocks.append(other_products(groups.swapaxes(1, -1)).swapaxes(1, -1).reshape(block.shape))
-    return select(concatenate(blocks), 0, np.argsort(order))
+    for size in np.unique(counts):
+        rows = order[counts[order] == size].reshape(-1, size)
+        block, *along = (a[rows].swapaxes(1, -1) for a in (factors, *directions))
+        found = (
+            cumprod_gradient(block, last_only(block), *along) if along else other_products(block)
+        )
+        out[rows] = found.swapaxes(1, -1)
+    return out
+
+
+fellow_products.backward(
+    factors=lambda g, factors, places, directions: fellow_products(factors, places, *directions, g),
+    directions=lambda g, factors, places, directions, position: fellow_products(
+        factors, places, *directions[:position], *directions[position + 1 :], g
+    ),
+)
 
 
 def _other_factors(x: Tensor, index: Any, values: Tensor) -> tuple[Tensor, Tensor]:
     """For each element of `x`, and of `values`, the product of all that it is multiplied with."""
-    rows, merged, picked = coordinate_rows(x.shape, index)
-    sent = broadcast_to(values, picked).reshape((len(rows), *merged[1:]))
-    places = np.concatenate([np.arange(merged[0]), rows])
-    others = _products_of_fellows(concatenate([x.reshape(merged), sent]), places)
-    return others[: merged[0]].reshape(x.shape), others[merged[0] :].reshape(picked)
+    *sent_shape, depth = np.shape(index)
+    count, slab = math.prod(x.shape[:depth]), x.shape[depth:]
+    rows = gather_nd(np.arange(count).reshape(x.shape[:depth]), index).reshape(-1)
+    sent = broadcast_to(values, (*sent_shape, *slab))
+    factors = concatenate([x.reshape((count, *slab)), sent.reshape((len(rows), *slab))])
+    others = fellow_products(factors, concatenate([np.arange(count), rows]))
+    return others[:count].reshape(x.shape), others[count:].reshape(sent.shape)
 
 
 scatter_nd_mul.backward(
@@ -100,12 +108,14 @@ scatter_nd_mul.backward(
 )
 
 
+@internal
 @contest
 def scatter_nd_max(x: Array, index: Any, values: Array) -> Array:
     """`scatter_nd` with reduce="max"."""
     return _write(x, index, values, np.maximum)
 
 
+@internal
 @contest
 def scatter_nd_min(x: Array, index: Any, values: Array) -> Array:
     """`scatter_nd` with reduce="min"."""
@@ -122,7 +132,7 @@ for _extreme in (scatter_nd_max, scatter_nd_min):
         )[1],
     )
 
-_BY_REDUCE = {
+BY_REDUCE = {
     "assign": scatter_nd_assign,
     "add": scatter_nd_add,
     "mul": scatter_nd_mul,
@@ -137,6 +147,6 @@ def scatter_nd(x: Tensor, index: Any, values: Tensor, reduce: str = "assign") ->
 
     The last of repeated assignments wins, ties share the gradient, and "mul" is right at zeros.
     """
-    if reduce not in _BY_REDUCE:
-        raise ValueError(f"reduce must be one of {', '.join(_BY_REDUCE)}, not {reduce!r}")
-    return _BY_REDUCE[reduce](x, index, values)
+    if reduce not in BY_REDUCE:
+        raise ValueError(f"reduce must be one of {', '.join(BY_REDUCE)}, not {reduce!r}")
+    return BY_REDUCE[reduce](x, index, values)

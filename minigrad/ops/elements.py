@@ -4,21 +4,19 @@
 or is a scalar.
 """
 
-import math
 from typing import Any
 
 import numpy as np
+from numpy import zeros
 
 from minigrad.core import dtypes
 from minigrad.core.op import Op
 from minigrad.kernels import gather as reading
 from minigrad.kernels import scatter as writing
-from minigrad.kernels.addressing import check_element_shapes, check_index, element_addresses
-from minigrad.kernels.types import Array, Shape
-from minigrad.ops.logic import where
+from minigrad.kernels.addressing import check_element_shapes
+from minigrad.kernels.types import Array
 from minigrad.ops.traits import accumulate, contest, move
-from minigrad.ops.writes import check_values, contest_shares
-from minigrad.ops.zeros import zeros
+from minigrad.ops.writes import check_values, contest_shares, winners_share
 
 
 def _write(x: Array, axis: int, index: Any, values: Array, combine: np.ufunc | None) -> Array:
@@ -58,17 +56,9 @@ def scatter(x: Array, axis: int, index: Any, values: Array) -> Array:
     return _write(x, axis, index, values, None)
 
 
-def _winners(shape: Shape, axis: int, index: Any) -> Array:
-    axis %= len(shape)
-    index = check_index(index, shape[axis], axis)
-    return writing.last_writes(element_addresses(shape, axis, index), math.prod(shape)).reshape(
-        index.shape
-    )
-
-
 scatter.backward(
     x=lambda g, axis, index: scatter(g, axis, index, 0),
-    values=lambda g, axis, index: where(_winners(g.shape, axis, index), gather(g, axis, index), 0),
+    values=lambda g, axis, index: winners_share(g, scatter, gather, axis, index),
 )
 
 

@@ -6,12 +6,12 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from minigrad.core.op import Tensor, as_tensor, composite
+from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.addressing import check_axis
 from minigrad.kernels.types import Array
 from minigrad.ops.shape import reshape
 from minigrad.ops.subscript import getitem
-from minigrad.ops.traits import move
+from minigrad.ops.traits import composite, move
 
 
 def along(axis: int, part: int | slice) -> tuple[int | slice, ...]:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.op import Op, Tensor, composite
+from minigrad.core.op import Op, Tensor
 from minigrad.kernels.types import Array
-from minigrad.ops.convert import stop_gradient
 from minigrad.ops.scans import other_products
 from minigrad.ops.shape import tril
+from minigrad.ops.traits import composite, internal
 
 _fractional = Op.declare(accepts=dtypes.AS_FLOAT)
 _real = Op.declare(accepts=dtypes.AS_REAL_FLOAT)
@@ -90,6 +90,7 @@ def _factorized(a: Array, order: int) -> tuple[Array, Array, Array, Array, Array
     return scale, u, s, vt, np.where(finite, _per_matrix(np.sign(np.linalg.det(u @ vt))), np.nan)
 
 
+@internal
 @_real
 def cofactors(a: Array) -> Array:
     """det(a)·inv(a)ᵀ, found from the singular values without dividing, so `a` may be singular."""
@@ -100,6 +101,7 @@ def cofactors(a: Array) -> Array:
 cofactors.backward(a=lambda g, a: cofactors_change(a, g))
 
 
+@internal
 @_real
 def cofactors_change(a: Array, direction: Array) -> Array:
     """The derivative of `cofactors(a)` along `direction`. Here too `a` may be singular."""
@@ -112,18 +114,24 @@ def cofactors_change(a: Array, direction: Array) -> Array:
     return u @ np.where(on_diagonal, diagonal, -rest * _transposed(turned)) @ vt * sign / scale
 
 
-def _check_far_from_singular(a: Array) -> None:
+@internal
+@_real
+def far_from_singular(a: Array) -> Array:
+    """Zero for each matrix, unless one is too near singular for a third derivative of `det`."""
     s = _factorized(a, order=3)[2]
     # The formula below loses twice the digits that the condition number has. Three must be left.
     if (s[..., -1:] <= s[..., :1] * np.sqrt(1e3 * np.finfo(a.dtype).eps)).any():
         raise ValueError(
             f"the matrix is too near singular for a third derivative of det in {a.dtype}"
         )
+    return np.zeros((*a.shape[:-2], 1, 1), a.dtype)
+
+
+far_from_singular.not_differentiable("a")
 
 
 def _third_derivative_of_det(g: Tensor, a: Tensor, direction: Tensor) -> Tensor:
-    _check_far_from_singular(np.asarray(stop_gradient(a)))
-    inverse = inv(a)
+    inverse = inv(a + far_from_singular(a))
     p, q = inverse @ g, inverse @ direction
     tr_p, tr_q, tr_pq = (_per_matrix(m.diagonal(0, -2, -1).sum(-1)) for m in (p, q, p @ q))
     change = (tr_p * tr_q - tr_pq) * inverse + (p @ q + q @ p - tr_q * p - tr_p * q) @ inverse
@@ -133,6 +141,7 @@ def _third_derivative_of_det(g: Tensor, a: Tensor, direction: Tensor) -> Tensor:
 cofactors_change.backward(a=_third_derivative_of_det, direction=lambda g, a: cofactors_change(a, g))
 
 
+@internal
 @_fractional
 def det_sign(a: Array) -> Array:
     """The sign of the determinant."""
@@ -142,6 +151,7 @@ def det_sign(a: Array) -> Array:
 det_sign.not_differentiable("a")
 
 
+@internal
 @_fractional
 def log_abs_det(a: Array) -> Array:
     """log |det(a)|, without overflow."""

@@ -3,12 +3,14 @@
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.op import Tensor, as_tensor, composite
+from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.types import Shape
 from minigrad.ops.activations import softplus
 from minigrad.ops.arithmetic import clamp, mul, sub
 from minigrad.ops.convert import astype, rounds_once
+from minigrad.ops.logic import equal, isinf, where
 from minigrad.ops.reductions import mean, sum
+from minigrad.ops.traits import composite
 from minigrad.ops.unary import abs, square
 
 
@@ -67,6 +69,11 @@ def huber_loss(
     return reduced(slope * (error - 0.5 * slope), reduction)
 
 
+def _weighted(weight: Tensor, losses: Tensor) -> Tensor:
+    """weight · losses, where no weight means no loss, even an infinite one."""
+    return mul(where(isinf(losses) & equal(weight, 0), 0, losses), weight)
+
+
 def _spread_over(name: str, weight: Tensor, shape: Shape) -> Tensor:
     if np.broadcast_shapes(as_tensor(weight).shape, shape) != shape:
         raise ValueError(f"{name} of shape {as_tensor(weight).shape} must broadcast to {shape}")
@@ -88,7 +95,7 @@ def binary_cross_entropy_with_logits(
     negative = 1 - positive
     if pos_weight is not None:
         positive = mul(positive, _spread_over("pos_weight", pos_weight, logits.shape))
-    losses = positive * softplus(-logits) + negative * softplus(logits)
+    losses = _weighted(positive, softplus(-logits)) + _weighted(negative, softplus(logits))
     if weight is not None:
-        losses = mul(losses, _spread_over("weight", weight, logits.shape))
+        losses = _weighted(_spread_over("weight", weight, logits.shape), losses)
     return reduced(losses, reduction)

@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import dtypes, random
-from minigrad.core.op import Op, Tensor, as_tensor, composite
+from minigrad.core import dtypes
+from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import products
 from minigrad.kernels.addressing import check_labels
 from minigrad.kernels.types import Array
 from minigrad.ops.arithmetic import mul
-from minigrad.ops.convert import rounds_once
+from minigrad.ops.convert import rounds_once, widened
+from minigrad.ops.draws import dropout_mask, per_example
 from minigrad.ops.logic import where
-from minigrad.ops.products import as_rows, matmul
+from minigrad.ops.products import as_rows, masked_matmul, matmul, pair_products
 from minigrad.ops.softmax import softmax
+from minigrad.ops.traits import composite
 
 
-@Op.declare(accepts=dtypes.NUMBERS)
+@Op.declare(accepts=dtypes.NUMBERS, linear=("input", "weight"))
 def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
     """input @ weightᵀ + bias, with `weight` of shape (out features, in features)."""
     if weight.ndim != 2:
@@ -43,15 +45,6 @@ linear.backward(
 )
 
 
-@Op.declare(exact=True)
-def dropout_mask(x: Array, p: float) -> Array:
-    """A random mask in the shape of `x`, each element of which is False with probability `p`."""
-    return np.asarray(random.generator().random(x.shape, np.float32) >= p)
-
-
-dropout_mask.not_differentiable("x")
-
-
 @composite
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """While `training`, zero each element with probability `p` and scale the rest by 1/(1 - p)."""
@@ -62,31 +55,56 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
         raise TypeError(f"dtype {x.dtype} is not supported; use astype to get a float")
     if not training or p == 0:
         return x
-    return where(dropout_mask(x, p), mul(x, 1 / (1 - p) if p < 1 else 0.0), 0)
+    return where(dropout_mask(per_example(x), p), mul(x, 1 / (1 - p) if p < 1 else 0.0), 0)
+
+
+def _in_use(rows: Tensor, allowed: Tensor) -> Tensor:
+    """`rows`, with those discarded that are in no allowed pair."""
+    used = allowed.any(-1)[..., None]
+    return rows if isinstance(used, np.ndarray) and used.all() else where(used, rows, 0)
 
 
 @rounds_once
 def attention_weights(
-    query: Tensor, key: Tensor, attn_mask: Tensor | None, is_causal: bool, scale: float | None
+    query: Tensor, key: Tensor, bias: Tensor | None, allowed: Tensor | None, scale: float | None
 ) -> Tensor:
-    """softmax(scale · query @ keyᵀ), after the masks."""
-    query, key = as_tensor(query), as_tensor(key)
+    """softmax(scale · query @ keyᵀ + bias) over the pairs that are `allowed`."""
+    scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else 1.0 * scale
+    query = mul(query, scale)
+    if allowed is not None:
+        query, key = _in_use(query, allowed), _in_use(key, allowed.mT)
+    scores = matmul(query, key.mT) if allowed is None else pair_products(allowed, query, key)
+    scores = scores if bias is None else scores + bias.astype(scores.dtype)
+    return softmax(scores if allowed is None else where(allowed, scores, -np.inf))
+
+
+def attention_masks(
+    query: Tensor, key: Tensor, attn_mask: Tensor | None, is_causal: bool
+) -> tuple[Tensor | None, Tensor | None]:
+    """What is added to the scores, and which pairs are allowed: not those that get -inf."""
     if min(query.ndim, key.ndim) < 2 or query.shape[-1] != key.shape[-1]:
         raise ValueError("query and key must have the shapes (..., L, E) and (..., S, E)")
-    scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else 1.0 * scale
-    scores = matmul(mul(query, scale), key.mT)
-    allowed: Tensor = np.tri(*scores.shape[-2:], dtype=bool) if is_causal else None
-    if attn_mask is not None:
-        attn_mask = as_tensor(attn_mask)
-        if np.broadcast_shapes(attn_mask.shape, scores.shape) != scores.shape:
-            raise ValueError(f"attn_mask must broadcast to the scores' shape {scores.shape}")
-        if attn_mask.dtype == bool:
-            allowed = attn_mask if allowed is None else allowed & attn_mask
-        elif dtypes.is_float(attn_mask.dtype):
-            scores = scores + attn_mask.astype(scores.dtype)
-        else:
-            raise TypeError(f"attn_mask must be bool or float, not {attn_mask.dtype}")
-    return softmax(scores if allowed is None else where(allowed, scores, -np.inf))
+    pairs = query.shape[-2], key.shape[-2]
+    causal = np.tri(*pairs, dtype=bool) if is_causal else None
+    if attn_mask is None:
+        return None, causal
+    mask, scores = (
+        as_tensor(attn_mask),
+        np.broadcast_shapes(query.shape[:-2], key.shape[:-2]) + pairs,
+    )
+    if np.broadcast_shapes(mask.shape, scores) != scores:
+        raise ValueError(f"attn_mask must broadcast to the scores' shape {scores}")
+    if mask.dtype != bool and not dtypes.is_float(mask.dtype):
+        raise TypeError(f"attn_mask must be bool or float, not {mask.dtype}")
+    bias, allowed = (None, mask) if mask.dtype == bool else (mask, widened(mask) != -np.inf)
+    return bias, allowed & (np.ones(pairs, bool) if causal is None else causal)
+
+
+def attended(weights: Tensor, value: Tensor, allowed: Tensor | None) -> Tensor:
+    """weights @ value, where a value that is not `allowed` counts for nothing, even a NaN."""
+    if allowed is None or as_tensor(value).ndim < 2:
+        return matmul(weights, value)
+    return masked_matmul(allowed, weights, _in_use(value, allowed.mT))
 
 
 @composite
@@ -103,10 +121,12 @@ def scaled_dot_product_attention(
     """softmax(scale · query @ keyᵀ) @ value, with `scale` 1/sqrt(width) by default.
 
     A bool `attn_mask` is True where attending is allowed, and a float one is added to the scores.
-    A query that may attend to nothing gives zeros.
+    What they rule out is discarded, and a query that may attend to nothing gives zeros.
     """
-    weights = attention_weights(query, key, attn_mask, is_causal, scale)
-    return matmul(dropout(weights, dropout_p), value)
+    query, key = as_tensor(query), as_tensor(key)
+    bias, allowed = attention_masks(query, key, attn_mask, is_causal)
+    weights = attention_weights(query, key, bias, allowed, scale)
+    return attended(dropout(weights, dropout_p), value, allowed)
 
 
 @Op.declare(accepts=dtypes.INTEGERS)

@@ -2,26 +2,37 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.op import Op, Tensor, as_tensor, composite
-from minigrad.core.state import announce_change, no_grad
+from minigrad.core.layers import write
+from minigrad.core.op import Op, Tensor, as_tensor
+from minigrad.core.state import unrecorded
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.arithmetic import mul
 from minigrad.ops.convert import constant, rounds_once, widened
-from minigrad.ops.reductions import center, count, mean, var
+from minigrad.ops.reductions import center, count, mean, norm, var
+from minigrad.ops.traits import composite, internal
 from minigrad.ops.unary import rsqrt
+from minigrad.ops.updates import blend_update
 
 
+@internal
 @Op.declare(accepts=dtypes.AS_REAL_FLOAT)
 def inverse_rms(x: Array, axes: tuple[int, ...], eps: float) -> Array:
     """1 / sqrt(mean(x²) + eps), with `axes` kept at size 1."""
-    return 1 / np.sqrt(mean(x * x, axes, True) + eps)
+    with np.errstate(over="ignore", under="ignore"):
+        squares = mean(x * x, axes, True) + eps
+    if not ((squares == np.inf) | (squares < 1e6 * np.finfo(x.dtype).tiny)).any() or eps < 0:
+        return 1 / np.sqrt(squares)
+    # The squares have left the float range, and `norm` does without them.
+    return 1 / np.hypot(norm(x / math.sqrt(count(x.shape, axes)), axes, True), math.sqrt(eps))
 
 
-inverse_rms.backward(x=lambda g, x, axes, out: x * (g * out * out * out / -count(x.shape, axes)))
+# Not x · out³, which underflows where x is huge.
+inverse_rms.backward(x=lambda g, x, axes, out: x * out * (g * out * out / -count(x.shape, axes)))
 
 
 def _standardize(x: Tensor, axes: tuple[int, ...], eps: float, centered: bool) -> Tensor:
@@ -106,16 +117,6 @@ def _check_updatable(name: str, statistic: Tensor | None) -> None:
         raise ValueError(f"{name} is read-only, and training updates it in place; pass a copy")
 
 
-@rounds_once
-def _blend(running: Tensor, batch: Tensor, momentum: float) -> Tensor:
-    return (1 - momentum) * running + momentum * batch
-
-
-def _update(running: Tensor, batch: Tensor, momentum: float) -> None:
-    announce_change(running)  # a plain array cannot do so itself
-    running[...] = _blend(running, batch, momentum)
-
-
 @composite
 def batch_norm(
     input: Tensor,
@@ -150,10 +151,14 @@ def batch_norm(
             "training needs more than one value per channel; use a larger batch or eval"
         )
     out = _normalize_channels(x, axes, constant(eps), None, None, weight, bias)
-    with no_grad():
-        wide = widened(x)
-        if running_mean is not None:
-            _update(running_mean, mean(wide, axes), momentum)
-        if running_var is not None:
-            _update(running_var, var(wide, axes, ddof=1), momentum)
+    unrecorded(_update, running_mean, running_var, x, axes, momentum)
     return out
+
+
+def _update(
+    running_mean: Tensor, running_var: Tensor, x: Tensor, axes: tuple[int, ...], momentum: Any
+) -> None:
+    if running_mean is not None:
+        write(blend_update, running_mean, mean(widened(x), axes), momentum)
+    if running_var is not None:
+        write(blend_update, running_var, var(widened(x), axes, ddof=1), momentum)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.op import Op, Tensor, as_tensor, composite
+from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import order
 from minigrad.kernels.addressing import check_axis
-from minigrad.kernels.types import Array
+from minigrad.kernels.types import Array, as_array, plain_data
 from minigrad.ops.elements import gather, scatter
-from minigrad.ops.traits import contest
-from minigrad.ops.zeros import zeros
+from minigrad.ops.traits import composite, contest, internal
 
 _ordered = Op.declare(accepts=dtypes.REALS)
 
@@ -45,7 +44,7 @@ def sort(x: Array, axis: int = -1, descending: bool = False) -> Array:
 
 sort.backward(
     x=lambda g, x, axis, descending: (
-        scatter(zeros(x.shape, g.dtype), axis, argsort(x, axis, descending), g) if x.ndim else g
+        scatter(np.zeros(x.shape, g.dtype), axis, argsort(x, axis, descending), g) if x.ndim else g
     )
 )
 
@@ -64,6 +63,7 @@ def sort_with_indices(x: Tensor, axis: int = -1, descending: bool = False) -> tu
     return _values_at(x, axis, indices), indices
 
 
+@internal
 @_ordered
 def top_indices(x: Array, k: int, axis: int = -1, largest: bool = True) -> Array:
     """The indices of the `k` largest or smallest values along `axis`, best first."""
@@ -99,12 +99,14 @@ def unique(x: Array) -> Array:
     return order.unique(x.reshape(-1))
 
 
+@internal
 @_ordered
 def unique_inverse(x: Array) -> Array:
     """For each element of `x` flattened, its position in `unique(x)`."""
     return order.unique_inverse(x.reshape(-1))
 
 
+@internal
 @Op.declare(accepts=dtypes.BITS)
 def bincount(x: Array) -> Array:
     """How often each of 0, 1, 2, ... occurs in the 1-D `x`."""
@@ -136,7 +138,8 @@ def _in_two_halves(x: Array) -> Array:
 
 def _comparable(sequence: Any, values: Any) -> list[Array]:
     """Both in one dtype, with the order between them kept."""
-    if np.asarray(sequence).dtype.kind in "iu":
+    plain_data(values)
+    if as_array(sequence).dtype.kind in "iu":
         sequence, values = np.asarray(sequence), np.asarray(values)  # values may lie beyond it
         if values.dtype.kind in "iu" and np.result_type(sequence, values).kind == "f":
             return [_in_two_halves(sequence), _in_two_halves(values)]

@@ -3,14 +3,14 @@
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.op import Op, Tensor, composite
+from minigrad.core.op import Op, Tensor
 from minigrad.kernels import pooling
 from minigrad.kernels.types import Array
 from minigrad.kernels.windows import Window
-from minigrad.ops.traits import accumulate, contest, move
+from minigrad.ops.traits import accumulate, composite, contest, internal, move
 from minigrad.ops.windows import Sizes, batched, make_window, per_axis
 
-_averaging = Op.declare(routes=True, accepts=dtypes.AS_FLOAT)
+_averaging = Op.declare(routes=True, linear=True, accepts=dtypes.AS_FLOAT)
 
 
 def _pooling_window(
@@ -19,8 +19,15 @@ def _pooling_window(
     stride = size if stride is None else stride
     margins = per_axis("padding", padding, 2, 0)  # "same" is for convolutions only
     window = make_window(x.shape[2:], size, stride, margins, dilation, ceil_mode)
-    if any(2 * pad > size for pad, size in zip(window.after, window.size, strict=True)):
-        raise ValueError(f"padding {padding} must be at most half of kernel_size {size}")
+    for axis in (0, 1):
+        span = window.dilation[axis] * (window.size[axis] - 1) + 1
+        if 2 * window.after[axis] > span:
+            raise ValueError(f"padding {padding} must be at most half of the window's span, {span}")
+        if window.dilation[axis] > 1 or not window.image[axis]:
+            starts = np.arange(window.out[axis]) * window.stride[axis] - window.before[axis]
+            cells = starts[:, None] + np.arange(0, span, window.dilation[axis])
+            if not ((cells >= 0) & (cells < window.image[axis])).any(1).all():
+                raise ValueError("a window would see only padding; use less padding or dilation")
     return window
 
 
@@ -33,6 +40,7 @@ def _max_pool2d(x: Array, window: Window) -> Array:
 _max_pool2d.backward(x=lambda g, x, window, out: to_cells(g, first_maxima(x, out, window), window))
 
 
+@internal
 @Op.declare(accepts=dtypes.REALS)
 def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
     """The first cell of each window that holds its maximum."""
@@ -42,6 +50,7 @@ def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
 first_maxima.not_differentiable("x", "maxima")
 
 
+@internal
 @accumulate
 def to_cells(values: Array, cells: Array, window: Window) -> Array:
     """An image with each window's value added to the pixel under its one chosen cell."""
@@ -51,6 +60,7 @@ def to_cells(values: Array, cells: Array, window: Window) -> Array:
 to_cells.backward(values=lambda g, cells, window: from_cells(g, cells, window))
 
 
+@internal
 @move
 def from_cells(x: Array, cells: Array, window: Window) -> Array:
     """For each window, the pixel under its one chosen cell."""
@@ -84,6 +94,7 @@ def _avg_pool2d(x: Array, window: Window, divisors: Array) -> Array:
 _avg_pool2d.backward(x=lambda g, window, divisors: avg_unpool(g, window, divisors))
 
 
+@internal
 @_averaging
 def avg_unpool(values: Array, window: Window, divisors: Array) -> Array:
     """An image with each window's value, over its divisor, added to all its pixels."""

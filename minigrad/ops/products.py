@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.op import Op, Tensor, as_tensor, composite
+from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import products
 from minigrad.kernels.addressing import check_axes
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.arithmetic import mul
 from minigrad.ops.shape import broadcast_to
 from minigrad.ops.subscript import add_at
-from minigrad.ops.zeros import zeros
+from minigrad.ops.traits import composite, internal
 
 
-@Op
+@Op.declare(linear=("x", "y"))
 def matmul(x: Array, y: Array, /) -> Array:
     """x @ y, with NumPy's treatment of vectors and of stacks of matrices."""
     if not x.ndim or not y.ndim or x.shape[-1] != y.shape[-min(2, y.ndim)]:
@@ -54,12 +54,54 @@ def _matmul_y_rule(g: Tensor, x: Tensor, y_shape: Shape) -> Tensor:
 matmul.backward(x=_matmul_x_rule, y=_matmul_y_rule)
 
 
-@Op
+# Attention's two products. They are plain ones, except that a pair which `mask` rules out cannot
+# bring in a NaN or an infinity, in either direction.
+
+
+@internal
+@Op.declare(linear=("x", "y"))
+def masked_matmul(mask: Array, x: Array, y: Array) -> Array:
+    """x @ y, for an `x` that is 0 outside `mask`."""
+    with np.errstate(invalid="ignore"):
+        out = matmul(x, y)
+        if np.isfinite(out).all():
+            return out
+        x = np.where(mask | np.isfinite(x), x, 0)
+        bad = ~np.isfinite(y).all((*range(y.ndim - 2), -1))
+        out = matmul(x[..., ~bad], y[..., ~bad, :])
+        for j in np.flatnonzero(bad):
+            terms = x[..., j, None] * y[..., j, None, :]
+            out += np.where(mask[..., j, None] | np.isfinite(terms), terms, 0)
+    return out
+
+
+@internal
+@Op.declare(linear=("x", "y"))
+def pair_products(mask: Array, x: Array, y: Array) -> Array:
+    """Each row of `x` times each row of `y`, of which only those inside `mask` matter."""
+    with np.errstate(invalid="ignore"):
+        out = matmul(x, y.mT)
+    finite = np.isfinite(x).all() and np.isfinite(y).all()
+    return out if finite else np.where(mask | np.isfinite(out), out, 0)
+
+
+masked_matmul.backward(
+    x=lambda g, mask, y: pair_products(mask, g, y),
+    y=lambda g, mask, x: masked_matmul(mask.mT, x.mT, g),
+)
+pair_products.backward(
+    x=lambda g, mask, y: masked_matmul(mask, g, y),
+    y=lambda g, mask, x: masked_matmul(mask.mT, g.mT, x),
+)
+
+
+@Op.declare(linear=("xs",))
 def _einsum(terms: tuple[str, ...], result: str, *xs: Array) -> Array:
     """The sum of products of `xs`, whose axes are lettered `terms`, that is lettered `result`."""
     # Planning the contraction takes longer than a small one does.
     plan = len(xs) > 1 and sum(x.size for x in xs) > 4096 and xs[0].dtype.kind in "fc"
-    return np.einsum(f"{','.join(terms)}->{result}", *xs, optimize=plan)
+    out = np.einsum(f"{','.join(terms)}->{result}", *xs, optimize=plan)
+    return out.copy() if len(xs) == 1 else out  # of one array, it may be a view
 
 
 def _einsum_rule(
@@ -78,7 +120,7 @@ def _einsum_rule(
         return gradient
     # A repeated letter read a diagonal, so only the diagonal gets gradient.
     grid = dict(zip(sizes, np.indices(gradient.shape, sparse=True), strict=True))
-    return add_at(zeros(shape, g.dtype), tuple(grid[c] for c in own), gradient)
+    return add_at(np.zeros(shape, g.dtype), tuple(grid[c] for c in own), gradient)
 
 
 _einsum.backward(xs=_einsum_rule)
@@ -118,6 +160,7 @@ def einsum(subscripts: str, *operands: Tensor) -> Tensor:
     return _einsum(*_spell_out(subscripts, [as_tensor(x).ndim for x in operands]), *operands)
 
 
+@internal
 @composite
 def tensordot(x: Tensor, y: Tensor, axes: Any = 2) -> Tensor:
     """The sum of products over the paired `axes` of `x` and `y`, as `np.tensordot`."""
@@ -134,6 +177,7 @@ def tensordot(x: Tensor, y: Tensor, axes: Any = 2) -> Tensor:
     return _einsum((x_term, y_term), result, x, y)
 
 
+@internal
 @composite
 def dot(x: Tensor, y: Tensor) -> Tensor:
     """The product that `np.dot` gives."""

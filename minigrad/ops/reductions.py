@@ -11,7 +11,7 @@ from minigrad.kernels.addressing import check_axes
 from minigrad.kernels.types import Array, Axes, Shape
 from minigrad.ops.logic import attains, where
 from minigrad.ops.shape import broadcast_to, restore_axes
-from minigrad.ops.traits import accumulate, contest
+from minigrad.ops.traits import accumulate, contest, internal
 
 _fractional = Op.declare(accepts=dtypes.AS_FLOAT)
 
@@ -30,7 +30,7 @@ def sum(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
 sum.backward(x=lambda g, x_shape, axis: broadcast_to(restore_axes(g, x_shape, axis), x_shape))
 
 
-@Op.declare(routes=True, accepts=dtypes.AS_FLOAT)
+@Op.declare(routes=True, linear=True, accepts=dtypes.AS_FLOAT)
 def mean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """The average."""
     return reduce.sum(x, check_axes(axis, x.ndim), keepdims) / count(x.shape, axis)
@@ -64,7 +64,16 @@ max.backward(x=_shared_among_ties)
 min.backward(x=_shared_among_ties)
 
 
-@_fractional
+def _tied(x: Tensor, axis: Axes, out: Tensor) -> Tensor:
+    wins = x == restore_axes(out, x.shape, axis)
+    return wins & (sum(wins, axis, True) > 1)
+
+
+max.rules.kinks["x"] = min.rules.kinks["x"] = _tied
+
+
+@internal
+@Op.declare(linear=True, accepts=dtypes.AS_FLOAT)
 def center(x: Array, axis: Axes = None) -> Array:
     """`x` less its mean. Equal values give exactly 0, although their mean may be rounded."""
     axes = check_axes(axis, x.ndim)
@@ -126,6 +135,9 @@ def norm(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
 
 
 norm.backward(x=lambda g, x, axis, out: restore_axes(g, x.shape, axis) * _direction(x, out, axis))
+std.rules.kinks["x"] = norm.rules.kinks["x"] = lambda x, axis, out: (
+    restore_axes(out, x.shape, axis) == 0
+)
 
 
 @Op

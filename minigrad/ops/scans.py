@@ -11,7 +11,7 @@ from minigrad.kernels.addressing import check_axes, check_axis
 from minigrad.kernels.types import Array, Axes, Shape
 from minigrad.kernels.wide import with_room
 from minigrad.ops.shape import flip, moveaxis, restore_axes
-from minigrad.ops.traits import accumulate
+from minigrad.ops.traits import accumulate, internal
 
 _on_floats = Op.declare(accepts=dtypes.FLOATS)
 
@@ -73,22 +73,24 @@ prod.backward(x=_prod_rule)
 # order is a single op, so that no partial product is rounded to 0 or infinity on the way.
 
 
+@internal
 @_on_floats
 def other_products(x: Array) -> Array:
     """For each element, the product of all the others along the last axis."""
     return with_room(scan.other_products, x)
 
 
-def _last_only(x: Tensor) -> Array:
+def last_only(x: Tensor) -> Array:
     """The weights under which a sum of running products is the whole product."""
     weights = np.zeros(x.shape, x.dtype)
     weights[..., -1:] = 1
     return weights
 
 
-other_products.backward(x=lambda g, x: cumprod_gradient(x, _last_only(x), g))
+other_products.backward(x=lambda g, x: cumprod_gradient(x, last_only(x), g))
 
 
+@internal
 @_on_floats
 def cumprod_gradient(x: Array, weights: Array, *directions: Array) -> Array:
     """The gradient of sum(weights · cumprod(x)), differentiated once along each direction."""
@@ -104,6 +106,7 @@ cumprod_gradient.backward(
 )
 
 
+@internal
 @_on_floats
 def cumprod_derivative(x: Array, *directions: Array) -> Array:
     """cumprod(x) along the last axis, differentiated once along each direction."""

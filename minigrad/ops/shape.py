@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.op import Tensor, as_tensor, composite
+from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels.addressing import as_index, check_axes, check_axis
 from minigrad.kernels.types import Array, Axes, Shape
+from minigrad.ops.convert import astype
 from minigrad.ops.slices import take
 from minigrad.ops.subscript import add_at, setitem
-from minigrad.ops.traits import move
-from minigrad.ops.zeros import zeros
+from minigrad.ops.traits import composite, internal, move, view
 
 
-@move
+@view
 def reshape(x: Array, shape: int | Sequence[int]) -> Array:
     """The elements of `x`, in C order, in a new shape. One size may be -1."""
     return x.reshape(shape)
@@ -23,7 +23,7 @@ def reshape(x: Array, shape: int | Sequence[int]) -> Array:
 reshape.backward(x=lambda g, x_shape: g.reshape(x_shape))
 
 
-@move
+@view
 def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
     """`x` with its axes in the order `axes`, by default reversed."""
     return x.transpose(axes)
@@ -39,7 +39,7 @@ def _inverse_order(axes: Sequence[int] | None) -> list[int] | None:
 transpose.backward(x=lambda g, axes: transpose(g, _inverse_order(axes)))
 
 
-@move
+@view
 def swapaxes(x: Array, axis1: int, axis2: int) -> Array:
     """`x` with two axes exchanged."""
     return x.swapaxes(axis1, axis2)
@@ -48,7 +48,7 @@ def swapaxes(x: Array, axis1: int, axis2: int) -> Array:
 swapaxes.backward(x=lambda g, axis1, axis2: g.swapaxes(axis1, axis2))
 
 
-@move
+@view
 def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[int]) -> Array:
     """`x` with the axes `source` moved to `destination`."""
     return np.moveaxis(x, source, destination)
@@ -57,7 +57,7 @@ def moveaxis(x: Array, source: int | Sequence[int], destination: int | Sequence[
 moveaxis.backward(x=lambda g, source, destination: moveaxis(g, destination, source))
 
 
-@move
+@view
 def squeeze(x: Array, axis: Axes = None) -> Array:
     """`x` without the given axes of size 1, by default all of them."""
     return x.squeeze(axis)
@@ -66,7 +66,7 @@ def squeeze(x: Array, axis: Axes = None) -> Array:
 squeeze.backward(x=lambda g, x_shape: g.reshape(x_shape))
 
 
-@move
+@view
 def expand_dims(x: Array, axis: int | tuple[int, ...]) -> Array:
     """`x` with new axes of size 1."""
     return np.expand_dims(x, axis)
@@ -75,7 +75,7 @@ def expand_dims(x: Array, axis: int | tuple[int, ...]) -> Array:
 expand_dims.backward(x=lambda g, x_shape: g.reshape(x_shape))
 
 
-@move
+@view
 def broadcast_to(x: Array, shape: int | Sequence[int]) -> Array:
     """`x` repeated to fill `shape`."""
     return np.broadcast_to(x, shape)
@@ -90,7 +90,7 @@ def restore_axes(reduced: Tensor, shape: Shape, axis: Axes) -> Tensor:
     return reduced.reshape(tuple([1 if a in axes else size for a, size in enumerate(shape)]))
 
 
-@move
+@view
 def flip(x: Array, axis: Axes = None) -> Array:
     """`x` reversed along the given axes, by default all."""
     return np.flip(x, axis)
@@ -105,7 +105,7 @@ def roll(x: Array, shift: int | Sequence[int], axis: Axes = None) -> Array:
     return np.roll(x, _whole_numbers("shift", shift), axis)
 
 
-roll.backward(x=lambda g, shift, axis: roll(g, -_whole_numbers("shift", shift), axis))
+roll.backward(x=lambda g, shift, axis: roll(g, -astype(shift, np.int64), axis))
 
 
 def _whole_numbers(name: str, value: Any) -> Array:
@@ -175,6 +175,16 @@ def _sum_of_tiles(g: Tensor, x_shape: Shape, reps: int | Sequence[int]) -> Tenso
 tile.backward(x=_sum_of_tiles)
 
 
+@internal
+@Op
+def repeat_index(size: int, repeats: Any) -> Array:
+    """Each number below `size`, `repeats` times in a row."""
+    return np.repeat(np.arange(size), _whole_numbers("repeats", repeats))
+
+
+repeat_index.not_differentiable()
+
+
 @composite
 def repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
     """Each element of `x` `repeats` times in a row, along `axis` or flattened."""
@@ -182,7 +192,7 @@ def repeat(x: Tensor, repeats: Any, axis: int | None = None) -> Tensor:
     if axis is None or x.ndim == 0:
         x, axis = reshape(x, -1), axis or 0
     size = x.shape[check_axis(axis, x.ndim)]
-    return take(x, np.repeat(np.arange(size), _whole_numbers("repeats", repeats)), axis)
+    return take(x, repeat_index(size, repeats), axis)
 
 
 def _check_matrix(x: Array) -> Array:
@@ -209,7 +219,7 @@ def triu(x: Array, k: int = 0) -> Array:
 triu.backward(x=lambda g, k: triu(g, k))
 
 
-@move
+@view
 def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """The diagonal of two axes of `x`, as a new last axis."""
     return x.diagonal(offset, axis1, axis2)
@@ -220,7 +230,7 @@ def _onto_diagonal(g: Tensor, x_shape: Shape, offset: int, axis1: int, axis2: in
     shape = (*g.shape[:-1], x_shape[axis1], x_shape[axis2])
     steps = np.arange(g.shape[-1])
     key = (..., steps + max(-int(offset), 0), steps + max(int(offset), 0))
-    return moveaxis(add_at(zeros(shape, g.dtype), key, g), (-2, -1), axes)
+    return moveaxis(add_at(np.zeros(shape, g.dtype), key, g), (-2, -1), axes)
 
 
 diagonal.backward(x=_onto_diagonal)

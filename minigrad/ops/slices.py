@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.op import Tensor
-from minigrad.kernels import gather, scatter
-from minigrad.kernels.addressing import check_axis, check_index
-from minigrad.kernels.patches import Patches
+from minigrad.core.layers import Traced
+from minigrad.core.op import Op, Tensor
+from minigrad.kernels import gather
+from minigrad.kernels.addressing import as_index, check_axis, check_index
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.logic import where
-from minigrad.ops.traits import accumulate, move
-from minigrad.ops.writes import check_values, written
-from minigrad.ops.zeros import SparseZeros, zeros
+from minigrad.ops.sparse import Patches
+from minigrad.ops.traits import accumulate, internal, move
+from minigrad.ops.writes import check_values, winners_share, written
 
 
 def _check(shape: Shape, axis: int, index: Any) -> tuple[int, Array]:
@@ -39,9 +39,7 @@ def select(x: Array, axis: int, index: Any) -> Array:
     return gather.slices(x, *_check(x.shape, axis, index))
 
 
-select.backward(
-    x=lambda g, x_shape, axis, index: select_add(SparseZeros(x_shape, g.dtype), axis, index, g)
-)
+select.backward(x=lambda g, x_shape, axis, index: add_into_zeros(x_shape, axis, index, g))
 
 index_select = select
 
@@ -55,12 +53,21 @@ def select_add(x: Array, axis: int, index: Any, values: Array) -> Array:
 select_add.backward(x=lambda g: g, values=lambda g, axis, index: select(g, axis, index))
 
 
-def _row_patches(shape: Shape, axis: int, index: Any, values: Array) -> Patches | None:
-    axis, index = _check(shape, axis, index)
-    return Patches(shape, index, values) if axis == 0 else None
+def add_into_zeros(shape: Shape, axis: int, index: Any, values: Tensor) -> Patches | Tensor:
+    """`select_add` into zeros of `shape`. For rows at a known index, the zeros are never made."""
+    if isinstance(index, Traced) or check_axis(axis, len(shape)):
+        return select_add(np.zeros(shape, values.dtype), axis, index, values)
+    return Patches(shape, _check(shape, 0, index)[1], values)
 
 
-SparseZeros.patch_makers[select_add] = _row_patches
+@internal
+@Op.declare(elementwise=True)
+def checked_index(index: Any, size: int, axis: int) -> Array:
+    """`index` as int64 in `range(size)`, with negative entries counted from the end."""
+    return check_index(index, size, axis).copy()
+
+
+checked_index.not_differentiable()
 
 
 @move
@@ -69,16 +76,9 @@ def index_put(x: Array, axis: int, index: Any, values: Array) -> Array:
     return _write(x, axis, index, values, None)
 
 
-def _winning_slices(shape: Shape, axis: int, index: Any) -> Array:
-    axis, index = _check(shape, axis, index)
-    return scatter.last_writes(index, shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
-
-
 index_put.backward(
     x=lambda g, axis, index: index_put(g, axis, index, 0),
-    values=lambda g, axis, index: where(
-        _winning_slices(g.shape, axis, index), select(g, axis, index), 0
-    ),
+    values=lambda g, axis, index: winners_share(g, index_put, select, axis, index),
 )
 
 
@@ -91,24 +91,29 @@ def take(x: Array, index: Any, axis: int | None = None) -> Array:
     return gather.slices(x, axis, check_index(index, x.shape[axis], axis))
 
 
+def index_tensor(index: Any) -> Tensor:
+    """A Variable as it is, and any other index as an array."""
+    return index if isinstance(index, Traced) else as_index(index)
+
+
 def _flat(index: Any) -> Tensor:
-    return np.asarray(index, np.int64).reshape(-1)
+    return index_tensor(index).reshape(-1)
 
 
 def _take_rule(g: Tensor, x_shape: Shape, index: Any, axis: int | None) -> Tensor:
     index = _flat(index)
     if axis is None:
-        flat = zeros(x_shape, g.dtype).reshape(-1)
+        flat = np.zeros(x_shape, g.dtype).reshape(-1)
         return select_add(flat, 0, index, g.reshape(-1)).reshape(x_shape)
     axis %= len(x_shape)
     slices = g.reshape((*x_shape[:axis], len(index), *x_shape[axis + 1 :]))
-    return select_add(SparseZeros(x_shape, g.dtype), axis, index, slices)
+    return add_into_zeros(x_shape, axis, index, slices)
 
 
 take.backward(x=_take_rule)
 
 
-@move
+@Op.declare(routes=True, exact=True)
 def embedding(index: Any, weight: Array, padding_idx: int | None = None) -> Array:
     """The rows of the 2-D `weight` at an `index` of any shape. The gradient stays row-sparse.
 
@@ -125,9 +130,28 @@ def _embedding_rule(g: Tensor, index: Any, weight_shape: Shape, padding_idx: int
     index = _flat(index)
     rows = g.reshape((len(index), weight_shape[1]))
     if padding_idx is not None:
-        counted = index % weight_shape[0] != int(padding_idx) % weight_shape[0]
-        index, rows = index[counted], rows[counted]
-    return select_add(SparseZeros(weight_shape, g.dtype), 0, index, rows)
+        padding = int(padding_idx) % weight_shape[0]
+        rows = where(checked_index(index, weight_shape[0], 0)[:, None] != padding, rows, 0)
+    return add_into_zeros(weight_shape, 0, index, rows)
 
 
 embedding.backward(weight=_embedding_rule)
+
+
+@internal
+@Op
+def bag_numbers(offsets: Any, length: int, include_last: bool) -> Array:
+    """For each of `length` positions, the number of the last of the `offsets` at or before it."""
+    edges = as_index(offsets)
+    if edges.dtype.kind not in "iu":
+        raise TypeError(f"EmbeddingBag's offsets must be integers, not {edges.dtype}")
+    edges = edges.astype(np.int64) if include_last else np.append(edges.astype(np.int64), length)
+    if not len(edges) or edges[0] != 0 or edges[-1] != length or any(np.diff(edges) < 0):
+        raise ValueError(
+            f"offsets must rise from 0 to {'exactly' if include_last else 'at most'} "
+            f"the input's length, {length}, not {np.asarray(offsets)}"
+        )
+    return np.arange(len(edges) - 1).repeat(np.diff(edges))
+
+
+bag_numbers.not_differentiable()

@@ -5,89 +5,133 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor
-from minigrad.kernels.addressing import check_key, key_addresses
-from minigrad.kernels.patches import Patches
-from minigrad.kernels.scatter import last_writes
-from minigrad.kernels.types import Array, Shape
+from minigrad.kernels import scatter
+from minigrad.kernels.addressing import check_key, first_axes, key_addresses
+from minigrad.kernels.types import Array, DType, Shape
 from minigrad.ops.convert import astype
-from minigrad.ops.logic import where
-from minigrad.ops.traits import accumulate, move
-from minigrad.ops.writes import written
-from minigrad.ops.zeros import SparseZeros
+from minigrad.ops.slices import checked_index, take
+from minigrad.ops.sparse import Patches
+from minigrad.ops.traits import accumulate, internal, move, view
+from minigrad.ops.writes import winners_share
 
 
-@move
+@internal
+@view
 def getitem(x: Array, key: Any) -> Array:
     """x[key]. Repeated reads add their gradients."""
     return x[check_key(key, x.shape)[0]]
 
 
-getitem.backward(x=lambda g, x_shape, key: add_at(SparseZeros(x_shape, g.dtype), key, g))
+getitem.backward(x=lambda g, x_shape, key: add_into_zeros_at(x_shape, key, g))
 
 
-def _write(x: Array, key: Any, values: Array, combine: np.ufunc | None) -> Array:
-    key, basic = check_key(key, x.shape)
-    if not basic:
-        addresses = key_addresses(x.shape, key)
-        values = np.broadcast_to(values, addresses.shape)
-        return written(x, 0, addresses.reshape(-1), values, combine, (x.size,))
-    out = x.copy()
-    values = np.broadcast_to(values, np.shape(out[key]))
-    out[key] = values if combine is None else combine(out[key], values)
+def _write_into(out: Array, key: Any, values: Array, combine: np.ufunc | None = None) -> Array:
+    key, basic = check_key(key, out.shape)
+    if basic:
+        values = np.broadcast_to(values, np.shape(out[key]))
+        out[key] = values if combine is None else combine(out[key], values)
+        return out
+    addresses = key_addresses(out.shape, key)
+    values = np.broadcast_to(values, addresses.shape).reshape(-1)
+    if combine is None:
+        scatter.assign_into(out.reshape(-1), 0, addresses.reshape(-1), values)
+    else:
+        scatter.combine_into(combine, out.reshape(-1), 0, addresses.reshape(-1), values)
     return out
 
 
+@internal
 @accumulate
 def add_at(x: Array, key: Any, values: Array) -> Array:
     """`x` with `values` added at `key`, repeats included."""
-    return _write(x, key, values, np.add)
+    return _write_into(x.copy(), key, values, np.add)
 
 
 add_at.backward(x=lambda g: g, values=lambda g, key: getitem(g, key))
 
 
-def _key_patches(shape: Shape, key: Any, values: Array) -> Patches | None:
-    key, basic = check_key(key, shape)
-    first, *rest = key or (None,)
-    picks_rows = type(first) is int or (isinstance(first, np.ndarray) and first.dtype != bool)
-    if picks_rows and all(part is ... or (type(part) is slice and part == _ALL) for part in rest):
-        rows = np.asarray(first).reshape(-1)
-        return Patches(shape, rows, values.reshape(len(rows), *shape[1:]))
-    return Patches(shape, key, values) if basic else None
+def add_into_zeros_at(shape: Shape, key: Any, values: Tensor) -> Patches | Tensor:
+    """`add_at` into zeros of `shape`. For known rows or slices, the zeros are never made."""
+    if not isinstance(key, Traced):
+        key, basic = check_key(key, shape)
+        first, *rest = key or (None,)
+        picks_rows = type(first) is int or (isinstance(first, np.ndarray) and first.dtype != bool)
+        if picks_rows and all(p is ... or (type(p) is slice and p == slice(None)) for p in rest):
+            rows = np.asarray(first).reshape(-1)
+            return Patches(shape, rows, values.reshape((len(rows), *shape[1:])))
+        if basic:
+            return Patches(shape, key, values)
+    return add_at(np.zeros(shape, values.dtype), key, values)
 
 
-_ALL = slice(None)
-SparseZeros.patch_makers[add_at] = _key_patches
+def is_basic(key: Any) -> bool:
+    """Whether `key` has only integers and slices in it, so that it picks no element twice."""
+    parts = key if type(key) is tuple else (key,)
+    return all(p is None or p is ... or isinstance(p, slice | int | np.integer) for p in parts)
 
 
+@internal
 @move
 def setitem(x: Array, key: Any, values: Array) -> Array:
     """`x` after x[key] = values. The last of repeated writes wins, and gets the gradient."""
-    return _write(x, key, values, None)
-
-
-def _winners(shape: Shape, key: Any) -> Array | bool:
-    key, basic = check_key(key, shape)
-    if basic:
-        return True
-    addresses = key_addresses(shape, key)
-    return last_writes(addresses.reshape(-1), math.prod(shape)).reshape(addresses.shape)
+    return _write_into(x.copy(), key, values)
 
 
 setitem.backward(
     x=lambda g, key: setitem(g, key, 0),
-    values=lambda g, key: where(_winners(g.shape, key), getitem(g, key), 0),
+    values=lambda g, key: (
+        getitem(g, key) if is_basic(key) else winners_share(g, setitem, getitem, key)
+    ),
 )
+setitem.in_place = _write_into
 
 
-def assign(x: Tensor, key: Any, values: Tensor) -> Tensor:
-    """`setitem` as the assignment statement means it: `values` takes on the dtype of `x`."""
+def assignable(values: Tensor, dtype: DType) -> Tensor:
+    """`values` as the assignment statement takes them: in the `dtype` of its target."""
     if not hasattr(values, "shape"):
         try:
-            values = np.array(values, x.dtype)
+            values = np.array(values, dtype)
         except OverflowError as error:
             raise ValueError(f"setitem: {error}; widen the array with astype") from None
     while values.ndim and values.shape[0] == 1:  # NumPy lets surplus leading axes of size 1 pass
         values = values.reshape(values.shape[1:])
-    return setitem(x, key, values if values.dtype == x.dtype else astype(values, x.dtype))
+    return values if values.dtype == dtype else astype(values, dtype)
+
+
+def has_mapped_part(key: Any) -> bool:
+    """Whether `key` is a tuple with an index in it that only its layer can read."""
+    return type(key) is tuple and any(isinstance(p, Traced) and p._layer.level for p in key)
+
+
+def get(x: Tensor, key: Any) -> Tensor:
+    """`getitem`, for a key that may have mapped parts."""
+    return take(x, addresses_of(x.shape, key)) if has_mapped_part(key) else getitem(x, key)
+
+
+def put(x: Tensor, key: Any, values: Tensor) -> Tensor:
+    """`setitem`, for a key that may have mapped parts."""
+    if has_mapped_part(key):
+        return setitem(x.reshape(-1), addresses_of(x.shape, key), values).reshape(x.shape)
+    return setitem(x, key, values)
+
+
+def addresses_of(shape: Shape, key: tuple[Any, ...]) -> Tensor:
+    """Where each element of `x[key]` is in `x` flattened, found without reading the key."""
+    traced: dict[int, Tensor] = {
+        n: p for n, p in enumerate(key) if isinstance(p, Traced) and p.dtype != bool
+    }
+    fixed = [np.zeros(p.shape, np.int64) if n in traced else p for n, p in enumerate(key)]
+    addresses = key_addresses(shape, check_key(tuple(fixed), shape)[0])
+    for n, part in traced.items():
+        axis = first_axes(fixed, len(shape))[n]
+        # In place of the part, put its own positions: they land where its entries would.
+        grid = (*shape[:axis], part.size, *shape[axis + 1 :])
+        positions = np.arange(part.size).reshape(-1, *[1] * (len(shape) - axis - 1))
+        probe = (*fixed[:n], positions.reshape(part.shape), *fixed[n + 1 :])
+        entries = take(
+            checked_index(part, shape[axis], axis), np.broadcast_to(positions, grid)[probe]
+        )
+        addresses = addresses + entries * math.prod(shape[axis + 1 :])
+    return addresses

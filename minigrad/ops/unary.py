@@ -8,9 +8,7 @@ from minigrad.core import dtypes
 from minigrad.core.op import Op
 from minigrad.kernels import activations
 from minigrad.kernels.types import Array
-from minigrad.ops.traits import elementwise, float_function, real_function
-
-_staircase = Op.declare(elementwise=True, accepts=dtypes.REALS)
+from minigrad.ops.traits import elementwise, float_function, gate, real_function
 
 
 @Op.declare(elementwise=True, accepts=dtypes.NUMBERS)
@@ -29,9 +27,10 @@ def abs(x: Array) -> Array:
 
 
 abs.backward(x=lambda g, x: g * sign(x))
+abs.rules.kinks["x"] = lambda x: x == 0
 
 
-@_staircase
+@gate
 def sign(x: Array) -> Array:
     """-1, 0 or 1. The gradient is 0."""
     return x.copy() if x.dtype == bool else np.sign(x)
@@ -265,7 +264,7 @@ def erf(x: Array) -> Array:
 erf.backward(x=lambda g, x: g * exp(-x * x) * (2 / math.sqrt(math.pi)))
 
 
-@_staircase
+@gate
 def floor(x: Array) -> Array:
     """Round down. The gradient is 0."""
     return np.floor(x) if x.dtype.kind == "f" else x.copy()
@@ -274,7 +273,7 @@ def floor(x: Array) -> Array:
 floor.backward(x=lambda g: np.zeros(g.shape, g.dtype))
 
 
-@_staircase
+@gate
 def ceil(x: Array) -> Array:
     """Round up. The gradient is 0."""
     return np.ceil(x) if x.dtype.kind == "f" else x.copy()
@@ -283,7 +282,7 @@ def ceil(x: Array) -> Array:
 ceil.backward(x=lambda g: np.zeros(g.shape, g.dtype))
 
 
-@_staircase
+@gate
 def round(x: Array) -> Array:
     """Round to the nearest integer, halves to even. The gradient is 0."""
     return np.rint(x) if x.dtype.kind == "f" else x.copy()
@@ -292,7 +291,7 @@ def round(x: Array) -> Array:
 round.backward(x=lambda g: np.zeros(g.shape, g.dtype))
 
 
-@_staircase
+@gate
 def trunc(x: Array) -> Array:
     """Round toward 0. The gradient is 0."""
     return np.trunc(x) if x.dtype.kind == "f" else x.copy()

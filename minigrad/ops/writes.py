@@ -1,5 +1,6 @@
 """What all writes at an index share: checking the values, and deciding who gets the gradient."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from minigrad.core.op import Op, Tensor
 from minigrad.kernels import scatter
 from minigrad.kernels.types import Array, Shape
-from minigrad.ops.logic import attains
+from minigrad.ops.logic import attains, where
 
 
 def check_values(values: Array, shape: Shape) -> Array:
@@ -31,6 +32,18 @@ def written(
     else:
         scatter.combine_into(combine, target, axis, index, values)
     return out
+
+
+def last_writes(shape: Shape, picked: Shape, write: Op, read: Op, *place: Any) -> Tensor:
+    """Which of the values that `write` sends to `place` stay there: number them, and read back."""
+    turns = np.arange(math.prod(picked)).reshape(picked)
+    return read(write(np.zeros(shape, np.int64), *place, turns), *place) == turns
+
+
+def winners_share(g: Tensor, write: Op, read: Op, *place: Any) -> Tensor:
+    """The gradient of assigned values. Of repeated writes, only the last gets any."""
+    share = read(g, *place)
+    return where(last_writes(g.shape, share.shape, write, read, *place), share, 0)
 
 
 def contest_shares(

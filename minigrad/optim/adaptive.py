@@ -1,15 +1,13 @@
 """Optimizers that divide each element's step by the size of its past gradients."""
 
-import numpy as np
-
-from minigrad.core.grad_slot import GradSlot
-from minigrad.kernels import updates
-from minigrad.kernels.types import Array
-from minigrad.optim.optimizer import Group, Optimizer, Params, State, descent_gradient, sparse_rows
+from minigrad.ops import updates
+from minigrad.optim.optimizer import Optimizer, Params
 
 
 class Adagrad(Optimizer):
     """Divides by the root of the sum of squares. Without decay, it touches only the rows used."""
+
+    _update = updates.adagrad_update
 
     def __init__(
         self,
@@ -32,21 +30,11 @@ class Adagrad(Optimizer):
             maximize=maximize,
         )
 
-    def _buffers(self, group: Group) -> dict[str, float]:
-        return {"sum": group["initial_accumulator_value"]}
-
-    def _rows_to_update(self, slot: GradSlot, group: Group) -> tuple[Array, Array] | None:
-        return None if group["weight_decay"] else sparse_rows(slot)
-
-    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
-        grad = descent_gradient(weights, grad, group)
-        state["sum"] += grad * grad
-        rate = float(group["lr"] / (1 + (state["step"] - 1) * group["lr_decay"]))
-        updates.descend(weights, grad / (np.sqrt(state["sum"]) + group["eps"]), rate)
-
 
 class RMSprop(Optimizer):
     """Divides by the root of the running mean square, or if `centered` of the running variance."""
+
+    _update = updates.rmsprop_update
 
     def __init__(
         self,
@@ -70,26 +58,3 @@ class RMSprop(Optimizer):
             centered=centered,
             maximize=maximize,
         )
-
-    def _buffers(self, group: Group) -> dict[str, float]:
-        needed = {
-            "square_avg": 1,
-            "grad_avg": group["centered"],
-            "momentum_buffer": group["momentum"],
-        }
-        return {name: 0 for name in needed if needed[name]}
-
-    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
-        grad, alpha = descent_gradient(weights, grad, group), group["alpha"]
-        spread = state["square_avg"]
-        spread *= alpha
-        spread += (1 - alpha) * grad * grad
-        if group["centered"]:
-            state["grad_avg"] += (1 - alpha) * (grad - state["grad_avg"])
-            spread = np.maximum(spread - state["grad_avg"] ** 2, 0)  # rounding can go below 0
-        direction = grad / (np.sqrt(spread) + group["eps"])
-        if group["momentum"]:
-            state["momentum_buffer"] *= group["momentum"]
-            state["momentum_buffer"] += direction
-            direction = state["momentum_buffer"]
-        updates.descend(weights, direction, float(group["lr"]))

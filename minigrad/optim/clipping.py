@@ -3,20 +3,12 @@
 import math
 from collections.abc import Iterable
 
-import numpy as np
-
 from minigrad.autodiff.variable import Variable
-from minigrad.core.dtypes import FLOAT64, cast, working_dtype
-from minigrad.kernels import reduce
-from minigrad.kernels.patches import Patches
-from minigrad.kernels.types import Array
-
-
-def _norm(values: Array, order: float) -> float:
-    flat = cast(values, FLOAT64).reshape(-1)
-    if order == 2:
-        return float(reduce.norm(flat, (0,), False))
-    return float(np.linalg.norm(flat, order)) if flat.size else 0.0
+from minigrad.core.errors import warn
+from minigrad.core.layers import write
+from minigrad.core.trees import unspent
+from minigrad.ops.sparse import Patches
+from minigrad.ops.updates import clip_update, joint_norm
 
 
 def clip_grad_norm(
@@ -34,21 +26,17 @@ def clip_grad_norm(
         raise ValueError(
             f"clip_grad_norm: max_norm must be >= 0 and norm_type > 0, not {max_norm} and {order}"
         )
+    parameters = unspent(parameters, "clip_grad_norm")
     distinct = dict.fromkeys([parameters] if isinstance(parameters, Variable) else parameters)
     slots = [(p._slot, p._slot.value) for p in distinct if p._slot and p._slot.value is not None]
-    norms = [_norm(g.rows()[1] if isinstance(g, Patches) else g, order) for _, g in slots]
-    total = _norm(np.array(norms), order)
-    if not math.isfinite(total):
-        if error_if_nonfinite:
-            raise RuntimeError(
-                f"clip_grad_norm: the norm is {total}; find out why with detect_anomaly"
-            )
-        return total
-    factor = float(max_norm / (total + 1e-6))  # PyTorch's margin
-    if factor < 1:
-        for slot, gradient in slots:
-            if isinstance(gradient, Patches):
-                slot.value = gradient.scaled(factor)
-            else:
-                gradient[...] = cast(gradient, working_dtype(gradient.dtype)) * factor
-    return total
+    if not slots and any(parameter.requires_grad for parameter in distinct):
+        warn("clip_grad_norm found no gradient to clip. Call it between backward() and step()")
+    norm = joint_norm(order, *[gradient for _, gradient in slots])
+    if error_if_nonfinite and not math.isfinite(norm):
+        raise RuntimeError(f"clip_grad_norm: the norm is {norm}; find out why with detect_anomaly")
+    for slot, gradient in slots:
+        if isinstance(gradient, Patches):  # its rows may be views of other gradients
+            slot.value = Patches(gradient.shape, *gradient.rows())
+            gradient = gradient.rows()[1]
+        write(clip_update, gradient, norm, max_norm)
+    return float(norm)

@@ -1,32 +1,53 @@
 """Learning-rate schedules. Call `step()` once per epoch or batch, after the optimizer's.
 
-As in PyTorch, each changes the rate that it finds, so schedules on one optimizer combine.
+Each changes the rate that it finds, so schedules on one optimizer combine.
 """
 
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from operator import mul
 from typing import Any
 
 from minigrad.optim.optimizer import Optimizer
 
 
 class LRScheduler:
-    """The base class. A subclass says how the rate moves from one step to the next."""
+    """The base class. A subclass overrides `get_lr`."""
+
+    _sets_outright = False  # whether `get_lr` ignores the rate that it finds
+    _joins = True  # whether the rate that it first finds is the work of schedules beside it
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.base_lrs: list[Any] = []
         self.last_epoch = -1
+        # For each group, the rate that this schedule would give alone, and the others' factor.
+        self._own: list[float] = []
+        self._others: list[float] = []
         self.step()
 
     def step(self) -> None:
         """Move on by one step."""
-        groups = self.optimizer.param_groups
+        groups, found = self.optimizer.param_groups, self.get_last_lr()
         self.base_lrs += [g.setdefault("initial_lr", g["lr"]) for g in groups[len(self.base_lrs) :]]
+        self._own += self.base_lrs[len(self._own) :]
+        self._others += [1.0] * (len(groups) - len(self._others))
         self.last_epoch += 1
-        self._set([self._next(number, group["lr"]) for number, group in enumerate(groups)])
+        # A schedule that is made after others have run starts over; one made with them joins in.
+        if self.last_epoch or (self.optimizer._schedules_are_new and self._joins):
+            triples = zip(found, self._own, self._others, strict=True)
+            self._others = [rate / own if own else other for rate, own, other in triples]
+        self.optimizer._schedules_are_new = not self.last_epoch
+        rates = [float(rate) for rate in self.get_lr()]
+        self._require(len(rates) == len(groups), "get_lr must give a rate for each parameter group")
+        self._own = rates
+        self._set(list(map(mul, rates, self._others)) if self._sets_outright else rates)
+
+    def get_lr(self) -> list[float]:
+        """The rate of each parameter group at step `last_epoch`."""
+        return [self._next(number, rate) for number, rate in enumerate(self.get_last_lr())]
 
     def get_last_lr(self) -> list[float]:
         """The current rate of each parameter group."""
@@ -35,17 +56,20 @@ class LRScheduler:
     def state_dict(self) -> dict[str, Any]:
         """How far the schedule has got. Its constructor's arguments are not included."""
         progress = {"last_epoch": self.last_epoch, "base_lrs": list(self.base_lrs)}
+        if self._sets_outright:
+            progress["own_lr"] = list(self._own)
         return {"kind": type(self).__name__, **progress, "last_lr": self.get_last_lr()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Carry on from what `state_dict` returned. If it does not fit, nothing is changed."""
         self._check_state(state_dict)
         self.last_epoch, self.base_lrs = state_dict["last_epoch"], list(state_dict["base_lrs"])
+        self._own = list(state_dict.get("own_lr", state_dict["last_lr"]))
         self._set(state_dict["last_lr"])
 
     def _check_state(self, state: dict[str, Any]) -> None:
         own = self.state_dict()
-        if state.keys() != own.keys() or state["kind"] != own["kind"]:
+        if state.keys() | {"own_lr"} != own.keys() | {"own_lr"} or state["kind"] != own["kind"]:
             raise ValueError(f"{own['kind']}: this is not the state of a {own['kind']}")
         if len(state["last_lr"]) != len(own["last_lr"]):
             raise ValueError(f"{own['kind']}: the state is for another number of parameter groups")
@@ -56,7 +80,7 @@ class LRScheduler:
 
     def _next(self, group: int, rate: float) -> float:
         """The rate of a group at step `last_epoch`, given that of the step before."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} must override get_lr")
 
     def _require(self, holds: bool, what: str) -> None:
         if not holds:
@@ -128,6 +152,8 @@ class LinearLR(LRScheduler):
 class LambdaLR(LRScheduler):
     """Set the rate to its first value times `lr_lambda(step)`; one function, or one per group."""
 
+    _sets_outright = True
+
     def __init__(
         self,
         optimizer: Optimizer,
@@ -146,6 +172,8 @@ class LambdaLR(LRScheduler):
 class SequentialLR(LRScheduler):
     """Run `schedulers` in turn, changing at the steps in `milestones`: a warm-up, then a decay."""
 
+    _sets_outright, _joins = True, False
+
     def __init__(
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
     ) -> None:
@@ -157,9 +185,15 @@ class SequentialLR(LRScheduler):
         self.schedulers, self.milestones = list(schedulers), list(milestones)
         super().__init__(optimizer)
 
-    def _next(self, group: int, rate: float) -> float:
+    def get_lr(self) -> list[float]:
         turn = bisect_right(self.milestones, self.last_epoch)
-        active = self.schedulers[turn]
+        active, found = self.schedulers[turn], self.get_last_lr()
         active.last_epoch = self.last_epoch - [0, *self.milestones][turn]
         active.base_lrs = self.base_lrs
-        return active._next(group, rate if active.last_epoch else self.base_lrs[group])
+        if isinstance(active, SequentialLR):
+            active._own = self._own
+        self._set(self._own if active.last_epoch else self.base_lrs)  # as if it were alone
+        try:
+            return active.get_lr()
+        finally:
+            self._set(found)

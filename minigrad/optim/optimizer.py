@@ -2,26 +2,31 @@
 
 import copy
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from minigrad.autodiff.grad_slot import GradSlot, ZeroGradReminder
 from minigrad.autodiff.variable import Variable
-from minigrad.core.dtypes import cast, is_float, working_dtype
-from minigrad.core.grad_slot import GradSlot, ZeroGradReminder
+from minigrad.core.dtypes import is_float, working_dtype
+from minigrad.core.errors import warn
+from minigrad.core.layers import write
+from minigrad.core.op import Op
 from minigrad.core.state import enable_grad
-from minigrad.kernels.patches import Patches
-from minigrad.kernels.types import Array
+from minigrad.core.trees import unspent
+from minigrad.ops.updates import State
 
 Params: TypeAlias = Iterable[Variable] | Iterable[dict[str, Any]]
 Group: TypeAlias = dict[str, Any]
-State: TypeAlias = dict[str, Any]  # the arrays, and "step", which counts from 1
 
 _LABELS = {"params", "name", "initial_lr"}  # what a group may hold besides options
 
 
 class Optimizer:
-    """The base class. A subclass says what state it keeps and how one array is updated."""
+    """The base class. A subclass names the op that updates one parameter."""
+
+    _update: ClassVar[Op]
+    _schedules_are_new = False  # whether one has been made for it, and none has stepped since
 
     def __init__(self, params: Params, **defaults: Any) -> None:
         self.defaults = self._checked(defaults)
@@ -34,12 +39,21 @@ class Optimizer:
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("defaults", ()) and type(self).__module__.startswith("minigrad."):
+            warn(
+                f"{self._name} does not read its attribute {name!r}. Set group[{name!r}] for each "
+                "group in param_groups"
+            )
+        super().__setattr__(name, value)
+
     def add_param_group(self, param_group: Group) -> None:
         """Add `{"params": ..., option: value, ...}`. A parameter listed twice counts once."""
         if not isinstance(param_group, dict) or "params" not in param_group:
             raise TypeError(f"{self._name}: a parameter group is a dict with the key 'params'")
         self._check_keys(param_group)
         given = param_group["params"]
+        given = unspent(given, self._name)
         params = [given] if isinstance(given, Variable) else self._listed(given)
         taken = set(self._parameters())
         for param in params:
@@ -58,7 +72,7 @@ class Optimizer:
         for param in self._parameters():
             slot = param._slot
             if slot and slot.value is not None:
-                slot.set(None if set_to_none else np.zeros(param.shape, param.dtype))
+                slot.set(None if set_to_none else np.zeros(param.shape, param.dtype), "zero_grad")
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `.grad` itself is left as it is.
@@ -69,13 +83,21 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        found = False
         for group in self.param_groups:
-            buffers = self._buffers(group)
             for param in group["params"]:
                 slot = param._slot
-                if slot and slot.value is not None:
-                    self._step_parameter(param, slot, group, buffers)
+                # What a frozen weight has left from before must not move it.
+                if slot and slot.value is not None and (param._tag or slot.origin == "user"):
+                    found = found or slot.origin != "zero_grad" or bool(np.any(slot.value))
+                    self._step_parameter(param, slot, group)
                     slot.used_by = self._reminder
+        if not found:
+            warn(
+                f"{self._name}.step() found no gradient, so nothing is learned. Call backward() "
+                "between zero_grad() and step(), and check that the optimizer was given this "
+                "model's parameters, and that they are not all frozen"
+            )
         return loss
 
     def state_dict(self) -> dict[str, Any]:
@@ -95,13 +117,17 @@ class Optimizer:
             raise ValueError(
                 f"{self._name}: the saved groups hold {sizes[0]} parameters, and these {sizes[1]}"
             )
+        # JSON turns the numbers into strings.
+        saved_state = {str(number): entry for number, entry in state_dict["state"].items()}
+        if strays := saved_state.keys() - {str(n) for g in saved_groups for n in g["params"]}:
+            raise ValueError(f"{self._name}: the state {sorted(strays)} is for no parameter")
         groups, state = [], {}
         for saved, own in zip(saved_groups, self.param_groups, strict=True):
             self._check_keys(saved, required=self.defaults)
             groups.append(self._checked(saved) | {"params": own["params"]})
             for number, param in zip(saved["params"], own["params"], strict=True):
-                if number in state_dict["state"]:
-                    state[param] = self._restored(number, param, state_dict["state"][number])
+                if str(number) in saved_state:
+                    state[param] = self._restored(number, param, saved_state[str(number)])
         for own, group in zip(self.param_groups, groups, strict=True):
             own.clear()
             own.update(group)
@@ -109,44 +135,17 @@ class Optimizer:
 
     # What a subclass fills in
 
-    def _buffers(self, group: Group) -> dict[str, float]:
-        """The names of the arrays kept for each parameter, and the values that they start from."""
-        return {}
-
-    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
-        """Change `weights` and `state` in place, but not `grad`."""
-        raise NotImplementedError
-
-    def _rows_to_update(self, slot: GradSlot, group: Group) -> tuple[Array, Array] | None:
-        """The row numbers and their gradients, if all other rows are to stay as they are."""
-        return None
+    def _step_parameter(self, param: Variable, slot: GradSlot, group: Group) -> None:
+        """Update one parameter and its state, but not its gradient."""
+        write(self._update, param, slot.value, self._state_of(param), group)
 
     def _check_options(self, options: Group) -> None:
         """Refuse a combination of options."""
 
     # The shared machinery
 
-    def _step_parameter(
-        self, param: Variable, slot: GradSlot, group: Group, buffers: dict[str, float]
-    ) -> None:
-        weights = param._writable()
-        dtype = working_dtype(weights.dtype)
-        state = self.state.setdefault(param, {"step": 0})
-        for name in buffers:
-            if name not in state:  # np.zeros costs nothing for the rows that are never touched
-                shape, start = weights.shape, buffers[name]
-                state[name] = np.full(shape, start, dtype) if start else np.zeros(shape, dtype)
-        state["step"] += 1
-        rows = self._rows_to_update(slot, group)
-        if rows is None and weights.dtype is dtype:
-            self._update(weights, np.asarray(slot.value, dtype), state, group)
-            return
-        index, grad = rows or (..., np.asarray(slot.value))
-        wide, part = cast(weights[index], dtype), {name: state[name][index] for name in buffers}
-        self._update(wide, cast(grad, dtype), state | part, group)
-        weights[index] = wide
-        for name in buffers:
-            state[name][index] = part[name]
+    def _state_of(self, param: Variable) -> State:
+        return self.state.get(param) or self.state.setdefault(param, {"step": 0})
 
     def _restored(self, number: int, param: Variable, saved: dict[str, Any]) -> dict[str, Any]:
         state: dict[str, Any] = {"step": 0}
@@ -207,14 +206,3 @@ class Optimizer:
             for group in self.param_groups
         )
         return f"{self._name}({'; '.join(groups)})"
-
-
-def sparse_rows(slot: GradSlot) -> tuple[Array, Array] | None:
-    """The distinct rows of a row-sparse gradient and their values, or None if it is dense."""
-    return slot.value.rows() if isinstance(slot.value, Patches) else None
-
-
-def descent_gradient(weights: Array, grad: Array, group: Group) -> Array:
-    """`grad` after the options `maximize` and `weight_decay`."""
-    grad = -grad if group["maximize"] else grad
-    return grad + float(group["weight_decay"]) * weights if group["weight_decay"] else grad

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from minigrad.core.events import Call
+from minigrad.autodiff.observers import Call
 from minigrad.core.op import Op
 from minigrad.core.ownership import IMMUTABLE
 from minigrad.show.text import literal

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.autodiff.backward import BackwardPass
-from minigrad.core.entry import Edge, Entry, Schedule
-from minigrad.core.events import Step
-from minigrad.core.grad_slot import GradSlot
-from minigrad.core.state import UNRECORDED, using
-from minigrad.kernels.patches import Patches
+from minigrad.autodiff.entry import Edge, Entry, Schedule
+from minigrad.autodiff.grad_slot import GradSlot
+from minigrad.autodiff.observers import Step
+from minigrad.autodiff.passes import CarefulPass
+from minigrad.core.state import unrecorded
+from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array, DType
+from minigrad.ops.sparse import Patches
 
 
 class _Tracked(NamedTuple):
@@ -162,10 +163,9 @@ class GradientLog:
 
 
 def _unobserved(schedule: Schedule, seeds: dict[Entry, Array]) -> Iterator[Step]:
-    steps = BackwardPass(schedule, seeds, targets=()).steps()
+    steps = CarefulPass(schedule, seeds).steps()
     while True:
-        with using(UNRECORDED):
-            step = next(steps, None)
+        step = unwatched(unrecorded, next, steps, None)
         if step is None:
             return
         yield step
@@ -186,10 +186,10 @@ class _WatchedSlot(GradSlot):
             log.arrive(self.number, self, np.asarray(gradient))
         return super().plus(gradient)
 
-    def set(self, value: Array | Patches | None) -> None:
+    def set(self, value: Array | Patches | None, origin: str = "backward") -> None:
         for log in self._living_logs():
             log.committed()
-        super().set(value)
+        super().set(value, origin)
 
     def _living_logs(self) -> list[GradientLog]:
         return [log for reference in self.logs if (log := reference()) is not None]

@@ -63,20 +63,21 @@ def members(found: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
                 yield (name + "".join(steps)).removeprefix("self."), parameter
 
 
-def assign_labels(nodes: Sequence[Node]) -> None:
+def assign_labels(nodes: Sequence[Node]) -> dict[str, Node]:
     """Label each node with its name or a stand-in. The second "h" is "h#2"."""
     names = [(node, node.name) for node in nodes]
     wishes = [(node, printable(name)) for node, name in names if name]
     wishes += [(node, _stand_in(node)) for node, name in names if not name]
     uses: Counter[str] = Counter()
-    taken = set()
+    taken: dict[str, Node] = {}
     for node, wish in wishes:
         label = wish
         while label in taken:
             uses[wish] += 1
             label = f"{wish}#{uses[wish] + 1}"
-        taken.add(label)
-        node.label = label
+        taken[label] = node
+        node._label, node._labelled_as = label, node.name
+    return taken
 
 
 def _stand_in(node: Node) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias, cast
 
+from minigrad.autodiff.entry import Entry
+from minigrad.autodiff.observers import Call
 from minigrad.autodiff.variable import Variable
-from minigrad.core.entry import Entry
-from minigrad.core.events import Call, SourceLine
+from minigrad.core.frames import SourceLine
 from minigrad.core.ownership import read_only
 from minigrad.kernels.types import Array, Shape
 from minigrad.show import text
@@ -25,7 +27,8 @@ class Node:
     ) -> None:
         self.kind = kind
         self.number: int | None = None  # ops count from 1
-        self.label = ""  # unique on the tape: the name, or a stand-in
+        self._label, self._labelled_as = "", cast(str | None, "")  # and the name that it had then
+        self._relabel: Callable[[], Any] = lambda: None  # a weak reference to the way to do it
         self._key, self._array, self._entry, self._log = key, array, entry, log
         self._call: Call | None = None
         self._inputs: dict[int, Node] = {}  # by argument position
@@ -33,6 +36,13 @@ class Node:
         self._given_name: str | None = None
         self._python_name: str | None = None
         self._role = ""  # the parameter that an input was first passed as
+
+    @property
+    def label(self) -> str:
+        """The name, or a stand-in. It is unique on the tape."""
+        if self.name != self._labelled_as and (relabel := self._relabel()):
+            relabel()
+        return self._label
 
     @property
     def name(self) -> str | None:

@@ -1,15 +1,16 @@
 """The observer that turns the engine's reports into nodes."""
 
+import weakref
 from collections.abc import Hashable, Iterable
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
+from minigrad.autodiff.entry import Entry
+from minigrad.autodiff.observers import Call, Observer, Step
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
-from minigrad.core.entry import Entry
-from minigrad.core.events import Call, Observer, Step
 from minigrad.kernels.types import Array
 from minigrad.show import names
 from minigrad.show.gradient_log import GradientLog
@@ -30,6 +31,8 @@ class Recorder(Observer):
         self.log = GradientLog()
         self.is_open = False
         self._latest: dict[Hashable, Node] = {}  # by `_identity`
+        self._by_label: dict[str, Node] = {}
+        self._weak_refresh = weakref.WeakMethod(self.refresh)
         self._pinned: list[Any] = []  # so that no id in `_latest` is used again
         self._pass: dict[int, Array] = {}  # the gradients of the pass under way
         self._block: FrameType | None = None  # the frame of the `with` statement
@@ -41,15 +44,22 @@ class Recorder(Observer):
 
     def close(self) -> None:
         """Stop, let go of the user's frames, and look out for a backward pass that comes later."""
-        self._look_for_names()
+        self.look_for_names()
         self.is_open, self._block, self._last_frames = False, None, []
+        self.refresh()  # for nodes that outlive the Tape
         self.log.watch({entry: node._array.dtype for entry, node in self.made_by.items()})
 
     def refresh(self) -> None:
         """Bring the labels up to date, since a name can be given at any time."""
         if self.is_open:
-            self._look_for_names()
-        names.assign_labels(self.nodes)
+            self.look_for_names()
+        self._by_label = names.assign_labels(self.nodes)
+
+    def labelled(self, label: str) -> Node | None:
+        """The node with this label."""
+        if label not in self._by_label or self._by_label[label].label != label:
+            self.refresh()
+        return self._by_label.get(label)
 
     def node_of(self, value: Any) -> Node | None:
         """The latest node that a Variable or an array stands for."""
@@ -65,7 +75,7 @@ class Recorder(Observer):
             if array is not None:
                 inputs[position] = self._input(arg, array, call.op.label(position))
         if len(self.ops) < NAMED_OPS:
-            self._look_for_names(within_containers=len(self.nodes) > known)
+            self.look_for_names(within_containers=len(self.nodes) > known)
         node = self._add("op", call.result, call.out, call.entry)
         self.ops.append(node)
         node.number, node._call, node._inputs = len(self.ops), call, inputs
@@ -93,14 +103,14 @@ class Recorder(Observer):
 
     def _add(self, kind: Kind, holder: Any, array: Array, entry: Entry | None) -> Node:
         node = Node(len(self.nodes), kind, array, entry, self.log)
-        node._holder = holder
+        node._holder, node._relabel = holder, self._weak_refresh
         if entry is None:
             self._pinned.append(holder._array if isinstance(holder, Variable) else holder)
         self.nodes.append(node)
         self._latest[_identity(holder)] = node
         return node
 
-    def _look_for_names(self, within_containers: bool = False) -> None:
+    def look_for_names(self, within_containers: bool = False) -> None:
         """Name the nodes that Python variables hold. They are matched by identity, not by text."""
         frames = names.user_frames(self._block)
         # The function that ran the last op may have returned, but its frame still has its locals.
@@ -120,6 +130,10 @@ class Recorder(Observer):
 def _identity(value: Any) -> Hashable:
     """What stays the same about a value. `x[i] = v` gives x the identity of the op's result."""
     if isinstance(value, Variable):
+        while isinstance(
+            value._value, Variable
+        ):  # the tape holds what is under a transform's value
+            value = value._value
         return value._entry or ("untracked", id(value._array))
     return id(value)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core import events
-from minigrad.core.entry import Edge, Entry
+from minigrad.autodiff import observers
+from minigrad.autodiff.entry import Edge, Entry
 from minigrad.core.ownership import read_only
 from minigrad.core.rule import OUT, Rule
 from minigrad.kernels.types import Array, Shape
@@ -122,7 +122,7 @@ class Step:
         return "\n".join([head, *(f"  {line}".rstrip() for line in body)])
 
 
-def named_steps(steps: Iterable[events.Step], made_by: Mapping[Entry, Node]) -> Iterator[Step]:
+def named_steps(steps: Iterable[observers.Step], made_by: Mapping[Entry, Node]) -> Iterator[Step]:
     """The engine's steps for the ops in `made_by`. The others are run and passed over."""
     totals: dict[Entry, Array] = {}
     for step in steps:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from minigrad.autodiff.backward import BackwardPass
+from minigrad.autodiff import observers
+from minigrad.autodiff.entry import Entry, tape_behind
+from minigrad.autodiff.passes import CarefulPass, commit
+from minigrad.autodiff.roots import root_of, seed_for
 from minigrad.autodiff.variable import Variable
-from minigrad.core import events
-from minigrad.core.entry import Entry
-from minigrad.core.state import observing
+from minigrad.core.watchers import watching
 from minigrad.kernels.types import Array
 from minigrad.show import dot, files, graph, page
 from minigrad.show.files import FilePath
@@ -49,7 +50,7 @@ class Tape:
         if self._recorder.is_open:
             raise RuntimeError("this Tape is recording already; make another to nest them")
         self._recorder.open()
-        self._attached.enter_context(observing(self._recorder))
+        self._attached.enter_context(watching(self._recorder))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -66,13 +67,14 @@ class Tape:
 
     def __getitem__(self, key: int | str | Variable) -> Node:
         """The op at an index, as in a list; or the node with a label, or that of a Variable."""
-        nodes = self._nodes()
+        if self._recorder.is_open:
+            self._recorder.look_for_names()
         if isinstance(key, int | np.integer):
             if not -len(self) <= key < len(self):
                 raise IndexError(f"index {key} is out of range for a tape of length {len(self)}")
             return self._recorder.ops[key]
         if isinstance(key, str):
-            found = next((node for node in nodes if node.label == key), None)
+            found = self._recorder.labelled(key)
         elif isinstance(key, Variable):
             found = self._recorder.node_of(key)
         else:
@@ -117,26 +119,27 @@ class Tape:
         [('sin', 'lambda g, x: g * cos(x)'), ('mul', 'lambda g, x: g * x')]
         """
         _require_variable("steps", y)
-        y._root("steps")
+        root = root_of(y, "steps")
         recorder = self._recorder
-        backward = y._backward_pass(grad, {e: op.edges for e, op in recorder.log.ops.items()})
+        schedule = tape_behind([root], kept={e: op.edges for e, op in recorder.log.ops.items()})
+        backward = CarefulPass(schedule, {root: seed_for(y, "backward", grad)})
         if not any(entry in recorder.made_by for entry, _ in backward.schedule):
             raise ValueError("steps: no op on this tape leads to y; compute y in the with block")
         recorder.refresh()
         return named_steps(self._run(backward, retain_graph), recorder.made_by)
 
-    def _run(self, backward: BackwardPass, retain_graph: bool) -> Iterator[events.Step]:
+    def _run(self, backward: CarefulPass, retain_graph: bool) -> Iterator[observers.Step]:
         log = self._recorder.log
         so_far: dict[int, Array] = {}
-        for step in backward.steps():
+        for step in backward.steps({entry for entry, _ in backward.schedule if entry.slot}):
             log.note(step, so_far)
             yield step
         if backward.schedule[0][0].edges is None:  # freed, so y has had its backward pass
-            backward.results = {e: g for e, g in backward.results.items() if _is_cleared(e)}
-        backward.commit(retain_graph)
+            backward.found = {e: g for e, g in backward.found.items() if _is_cleared(e)}
+        commit(backward.schedule, backward.found, retain_graph)
         log.forget_late()
 
-    def _rehearsal(self, start: tuple[Entry, Array] | None = None) -> Iterator[events.Step]:
+    def _rehearsal(self, start: tuple[Entry, Array] | None = None) -> Iterator[observers.Step]:
         """A pass that changes nothing: from `start`, or the latest pass's, or the last op."""
         log = self._recorder.log
         start = start or log.latest_start()
@@ -193,7 +196,7 @@ class Tape:
         start = None
         if y is not None or grad is not None:
             y = _require_variable("to_html", y)
-            start = y._root("to_html"), y._seed("to_html", grad)
+            start = root_of(y, "to_html"), seed_for(y, "to_html", grad)
             if start[0] not in self._recorder.made_by:
                 raise ValueError("to_html: no op on this tape made y; compute y in the with block")
         steps = named_steps(self._rehearsal(start), self._recorder.made_by)

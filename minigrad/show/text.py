@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.storage import Storage
 from minigrad.core import dtypes
+from minigrad.core.layers import raw
 from minigrad.kernels.types import Array
 
 LONGEST_NAME = 60
@@ -86,8 +86,7 @@ def extent(array: Array) -> str:
 
 def literal(value: Any) -> str:
     """An argument that is no node of the tape, much as it would be typed."""
-    if isinstance(value, Storage):
-        value = value._array
+    value = raw(value)
     if isinstance(value, np.ndarray) and dtypes.kind_of(value.dtype):
         return inline(value, 20)
     if isinstance(value, float | complex | np.number | np.bool_):

@@ -110,6 +110,92 @@ def forward_mode():
     return f"{ratio:.1f}× the time of `grad`"
 
 
+def forward_memory():
+    def peak(depth):
+        def f(x):
+            for _ in range(depth):
+                x = mg.tanh(x) * 1.01
+            return x
+
+        return traced(lambda: mg.jvp(f, np.ones(10_000), np.ones(10_000)))[1]
+
+    return f"{peak(1000) / peak(10):.2f}× the memory of 10"
+
+
+def recomputation():
+    def block():
+        layers = nn.LayerNorm(128), nn.Linear(128, 512), nn.GELU(), nn.Linear(512, 128)
+        return nn.Sequential(*layers)
+
+    blocks, x = [block() for _ in range(20)], RANDOM.normal(size=(1024, 128)).astype(np.float32)
+
+    def step(wrap):
+        h = x
+        for block in blocks:
+            block.zero_grad()
+            h = h + wrap(block)(h)
+        (h * h).mean().backward()
+
+    plain, again = (lambda: step(lambda f: f)), (lambda: step(mg.recompute))
+    memory = traced(again)[1] / traced(plain)[1]
+    return f"{memory:.2f}× the peak memory, in {ratio_of_times(again, plain):.2f}× the time"
+
+
+def growth(make):
+    """`make(n)` gives a function whose work should be proportional to n."""
+    return f"{ratio_of_times(make(2000), make(200)):.0f}× the time"
+
+
+def row_writes(rows):
+    w = mg.Variable(np.ones((rows, 256)))
+
+    @mg.no_grad()
+    def run():
+        for i in range(rows):
+            w[i] = 0.5
+
+    return run
+
+
+def recurrence(uses_whole=False, create_graph=False):
+    def make(steps):
+        x, w = mg.Variable(np.ones((steps, 8, 32))), mg.Variable(np.eye(32) / 2)
+
+        def run():
+            inputs, h = x * 2, np.zeros((8, 32))
+            for t in range(steps):
+                h = mg.tanh(h @ w + inputs[t])
+            loss = h.sum() + (inputs * inputs).sum() if uses_whole else h.sum()
+            mg.gradients(loss, x, create_graph)
+
+        return run
+
+    return make
+
+
+def tape_items(length):
+    with mg.Tape() as tape:
+        chain(length)
+    return lambda: [tape[i].label for i in range(length)]
+
+
+def prefixes():
+    w = mg.Variable(np.ones((2000, 64)))
+    peak = traced(lambda: sum((w[:t] * w[:t]).sum() for t in range(len(w))).backward())[1]
+    return f"{peak / 1e6:.0f} MB at its peak"
+
+
+def uncleared_gradient():
+    table = nn.Embedding(200, 64)
+
+    def train():
+        for _ in range(1000):
+            (table(RANDOM.integers(200, size=1024)) * 2).sum().backward()
+
+    train()  # which imports SciPy
+    return f"{traced(train)[0] / 1e3:.0f} kB held"
+
+
 def model_check():
     model = nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10))
     x, labels = RANDOM.normal(size=(32, 784)), RANDOM.integers(10, size=32)
@@ -126,6 +212,16 @@ if __name__ == "__main__":
         "an SGD step on 512 of 1,000,000 rows, against 10,000": lambda: table_size(optim.SGD),
         "the same with Adagrad": lambda: table_size(optim.Adagrad),
         "`jvp` through three dense layers": forward_mode,
+        "`jvp` through 1,000 layers": forward_memory,
+        "`recompute` of 20 residual blocks 128-512-128, batch 1,024": recomputation,
+        "`w[i] = v` under `no_grad` for 2,000 rows, against 200": lambda: growth(row_writes),
+        "an RNN over `x[t]` that also uses `x` whole: 2,000 steps against 200": lambda: growth(
+            recurrence(uses_whole=True)
+        ),
+        "the same with `create_graph`": lambda: growth(recurrence(True, True)),
+        "`tape[i]` for each of 2,000 ops, against 200": lambda: growth(tape_items),
+        "a sum over all prefixes `w[:t]` of a 1 MB array": prefixes,
+        "a 51 kB table whose gradient is not cleared for 1,000 steps": uncleared_gradient,
         "`gradcheck` of an MLP with 101,770 parameters": model_check,
     }.items():
         print(f"| {title} | {measure()} |")

@@ -115,13 +115,13 @@ def test_changing_an_index(make, read):
     assert x.grad.tolist() == [2, 0]
 
 
-def test_assignment_is_recorded_and_changes_one_variable_alone():
+def test_assignment_is_recorded_and_shows_in_views_but_not_in_earlier_results():
     x, v = Variable([1.0, 2.0, 3.0]), Variable(4.0)
     h = x * 2
     before, view = h * h, h[:2]
     h[0] = v * v
     h[1] += v
-    assert (h.data.tolist(), view.data.tolist()) == ([16, 8, 6], [2, 4])
+    assert (h.data.tolist(), view.data.tolist()) == ([16, 8, 6], [16, 8])
     (h.sum() + before.sum()).backward()
     assert (x.grad.tolist(), v.grad) == ([8, 18, 26], 9)
 

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import minigrad as mg
-from minigrad.autodiff import numpy_protocols
-from minigrad.autodiff.trees import leaves
+from minigrad.array import numpy_protocols
+from minigrad.core.trees import leaves
+from minigrad.ops import index
 
 A = np.random.default_rng(0).uniform(0.1, 0.4, (3, 3)) + np.eye(3) / 2
 B = np.random.default_rng(1).uniform(1.1, 1.9, 3)
@@ -39,7 +40,7 @@ np.zeros_like(a) + np.ones_like(b) * np.size(a) * np.shape(b)[0] * np.ndim(a); n
 EXPRESSIONS = [
     text.strip() for line in EXPRESSIONS.strip().splitlines() for text in line.split(";")
 ]
-for name in numpy_protocols._UFUNCS:
+for name in [*numpy_protocols._UFUNCS, *index.UFUNCS]:
     if "." not in name:
         module = "np" if hasattr(np, name) else "special"
         arguments = ["a > 0.3", "b > 1.5"] if "bitwise" in name or name == "invert" else ["a", "b"]

@@ -3,10 +3,11 @@
 import importlib
 import pkgutil
 from functools import cache
-from unittest import mock
 
 import minigrad as mg
 import minigrad.ops
+from minigrad.core.layers import innermost
+from minigrad.core.watchers import Watcher, watching
 
 
 @cache
@@ -26,21 +27,30 @@ def all_ops():
     return [op for module in modules() for op in defined_in(module) if isinstance(op, mg.Op)]
 
 
+def stateful_ops():
+    return [op for op in all_ops() if op.__module__.endswith(("updates", "draws"))]
+
+
 def public_functions():
     """The names in `mg` that are ops, or are made of ops."""
     homes = {name: getattr(getattr(mg, name), "__module__", "") for name in mg.__all__}
     return [name for name in mg.__all__ if homes.get(name, "").startswith("minigrad.ops.")]
 
 
+class Spy(Watcher):
+    def __init__(self):
+        self.seen = {}
+
+    def process(self, op, args):
+        if innermost(args):
+            self.seen[op] = None
+        return super().process(op, args)
+
+
 def ops_run_by(row, order=0):
     """The ops that the row's samples call on Variables, and their derivatives up to `order`."""
-    seen, intercept = {}, mg.Variable._intercept
-
-    def spy(self, op, args):
-        seen[op] = None
-        return intercept(self, op, args)
-
-    with mock.patch.object(mg.Variable, "_intercept", spy):
+    spy = Spy()
+    with watching(spy):
         for sample in row.samples:
             f, inputs = row.bind(sample)
             variables = [mg.Variable(x) for x in inputs]
@@ -49,4 +59,4 @@ def ops_run_by(row, order=0):
                 slopes = mg.gradients((out * out).sum(), variables, create_graph=True)
                 out = sum(slope.sum() for slope in slopes)
     # A row with no float inputs meets no Variable.
-    return list(seen) or [op for op in all_ops() if op is row.function]
+    return list(spy.seen) or [op for op in all_ops() if op is row.function]

@@ -36,13 +36,16 @@ SECTIONS = {
     "normalization": "Normalisation",
     "classification": "Losses over classes",
     "losses": "Losses over pairs",
+    "sparse": "Sparse gradients",
+    "draws": "Random draws",
+    "updates": "Updates in place",
 }
 
 INTRODUCTION = """\
 # Op reference
 
 Every op, with its backward rules as they stand in the source. This page is generated: run
-`python -m tests.ops.reference` after changing an op.
+`python -m tests.ops.generate` after changing an op.
 
 A name that starts with `mg.` is public. The others stand behind operators, NumPy's functions or
 backward rules, and are the names that a printed tape shows. A function that is *made of* ops needs

@@ -8,6 +8,7 @@ from tests.ops.samples import Sample
 
 # PyTorch has no counterpart of these.
 ABSENT = {"astype", "cofactors", "cofactors_change", "other_products", "scatter_or"}
+ABSENT |= {"assemble", "checked_index", "repeat_index", "bag_numbers"}
 ABSENT |= {"cumprod_derivative", "cumprod_gradient"}
 # It leaves the winner of repeated writes undefined, and gives the losers gradient too.
 WRONG = {"scatter", "index_put", "scatter_nd", "setitem"}

@@ -3,7 +3,7 @@
 import pytest
 
 import minigrad as mg
-from tests.ops.catalog import all_ops, ops_run_by, public_functions
+from tests.ops.catalog import all_ops, ops_run_by, public_functions, stateful_ops
 from tests.ops.checks import rows
 from tests.ops.samples import BY_NAME, ROWS
 
@@ -17,7 +17,8 @@ def test_every_public_function_has_a_row(name):
     assert any(row.function is getattr(mg, name) for row in ROWS)
 
 
-@pytest.mark.parametrize("op", all_ops(), ids=repr)
+# Updates and draws are no functions of their arguments. test_hooks.py runs each of them.
+@pytest.mark.parametrize("op", [op for op in all_ops() if op not in stateful_ops()], ids=repr)
 def test_every_op_has_a_row_or_is_named_by_one(op):
     assert op.name in {*BY_NAME, *(name for row in ROWS for name in row.through)}
 

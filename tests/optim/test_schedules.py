@@ -29,7 +29,9 @@ def rates(optimizer, schedules, steps):
 
 
 def build(kind):
-    optimizer = optim.SGD([mg.Variable(1.0)], lr=0.8)
+    weight = mg.Variable(1.0)
+    weight.grad = 1.0
+    optimizer = optim.SGD([weight], lr=0.8)
     return optimizer, SCHEDULES[kind](lr_scheduler, optimizer)
 
 

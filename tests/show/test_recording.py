@@ -8,7 +8,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
-from minigrad.core.state import current_mode
+from minigrad.core.watchers import Watcher, watchers
 from tests.show.tapes import expression
 
 
@@ -57,7 +57,7 @@ def test_only_the_block_and_its_thread_are_recorded():
         mg.sin(x)
     outliving.run(mg.cos, x)
     assert [node.op for node in tape] == ["sin"]
-    assert current_mode().observers == ()
+    assert watchers(Watcher) == []
 
 
 def test_an_error_closes_the_tape_and_it_can_be_resumed():

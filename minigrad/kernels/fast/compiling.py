@@ -10,11 +10,22 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
 def loop(function: Callable[..., Any]) -> Any:
-    """Compile at first use, and keep the result on disk if there is anywhere to write it."""
+    """Compile at first use, and keep the result on disk if that works."""
+    uncached = numba.njit(function, **_OPTIONS)
     try:
-        return numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:
-        return numba.njit(function, **_OPTIONS)
+        compiled = numba.njit(function, cache=True, **_OPTIONS)
+    except RuntimeError:  # there is nowhere to write it
+        return uncached
+
+    def run(*args: Any) -> Any:
+        nonlocal compiled
+        try:
+            return compiled(*args)
+        except Exception:  # the loops raise nothing, so the cache is damaged, or cannot be written
+            compiled = uncached
+        return uncached(*args)
+
+    return run
 
 
 def inlined(function: Callable[..., Any]) -> Any:

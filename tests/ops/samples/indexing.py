@@ -7,7 +7,8 @@ import numpy as np
 from numpy import array, s_
 
 import minigrad as mg
-from minigrad.ops import subscript
+from minigrad.ops import shape as shapes
+from minigrad.ops import slices, sparse, subscript
 from tests.ops import loops
 from tests.ops.samples.table import (
     ANY,
@@ -165,7 +166,7 @@ def by_coordinate(reduce, more=(), accepts=ANY):
         [*writes(loops.by_coordinate, COORDINATES), *more],
         bad_writes(BAD_COORDINATES, COORDINATES),
         accepts,
-        through=[f"scatter_nd_{reduce}"],
+        through=[f"scatter_nd_{reduce}", *["fellow_products"] * (reduce == "mul")],
         name=f"scatter_nd[{reduce}]",
     )
 
@@ -250,4 +251,42 @@ ROWS = [
     ),
     by_key(subscript.setitem, "assign", syntax=assignment),
     by_key(subscript.add_at, "add"),
+]
+
+
+def assemble(shape, places, *values):
+    out = np.zeros(shape, np.result_type(*values))
+    for key, part in zip(places, values, strict=True):
+        np.add.at(out, key, part)
+    return out
+
+
+ROWS += [
+    Row(
+        sparse.assemble,
+        assemble,
+        [Sample((3, 2), ((s_[1:],), (s_[:], 0)), signed(2, 2), signed(3))],
+        [Bad(ValueError, (3, 2), ((s_[1:],),), signed(3, 2))],
+    ),
+    Row(
+        slices.checked_index,
+        lambda index, size, axis: np.asarray(index, np.int64) % size,
+        [Sample(array([2, -1, -3], np.int8), 3, 0)],
+        [Bad(IndexError, array([3]), 3, 0)],
+        differentiable=False,
+    ),
+    Row(
+        shapes.repeat_index,
+        lambda size, repeats: array([n for n in range(size) for _ in range(repeats[n])]),
+        [Sample(3, array([2, 0, 1]))],
+        [Bad(ValueError, 2, array([1, -1]))],
+        differentiable=False,
+    ),
+    Row(
+        slices.bag_numbers,
+        lambda offsets, length, _: array([sum(offsets <= n) - 1 for n in range(length)]),
+        [Sample(array([0, 2, 2, 3]), 5, False)],
+        [Bad(ValueError, array([1, 2]), 5, False)],
+        differentiable=False,
+    ),
 ]

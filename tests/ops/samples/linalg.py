@@ -104,6 +104,7 @@ ROWS = [
         [Bad(ValueError, signed(3), signed(3))],
         REALS,
         "float",
+        through=["far_from_singular"],
     ),
     Row(
         mg.slogdet,

@@ -115,7 +115,7 @@ ROWS = [
         [*BAD_LABELS, Bad(ValueError, signed(2, 3), [0, 1], label_smoothing=1.5)],
         REALS,
         "float",
-        through=["general_cross_entropy"],
+        through=["general_cross_entropy", "label_errors"],
     ),
     Row(
         mg.cross_entropy,

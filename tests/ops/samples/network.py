@@ -328,6 +328,7 @@ ROWS = [
         ],
         REALS,
         "float",
+        through=["masked_matmul", "pair_products"],
     ),
     Row(
         mg.one_hot,

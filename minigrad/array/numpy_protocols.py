@@ -1,21 +1,24 @@
 """NumPy's functions on Variables. They keep NumPy's meaning, and are recorded."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.autodiff.storage import Storage
+from minigrad.array.operands import overrides
+from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.ownership import read_only
-from minigrad.core.state import current_mode
+from minigrad.core.state import is_recording
 from minigrad.kernels.addressing import check_axis
+from minigrad.kernels.types import plain_data
 from minigrad.ops import (
     activations,
     arithmetic,
     convert,
     elements,
+    index,
     joins,
     linalg,
     logic,
@@ -29,30 +32,20 @@ from minigrad.ops import (
     unary,
 )
 
-_SAME_NAME = "sign square reciprocal sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan"
-_SAME_NAME += " sinh cosh tanh floor ceil trunc"
-
-# By name, so that SciPy's ufuncs are found without importing SciPy.
+# By name, so that SciPy's ufuncs are found without importing SciPy. An op that has a ufunc's own
+# name answers for it too, through `index.UFUNCS`.
 _UFUNCS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(unary, name) for name in _SAME_NAME.split()},
-    **{f"arc{name}": getattr(unary, f"a{name}") for name in ("sin", "cos", "tan")},
-    **{f"arc{name}": getattr(unary, f"a{name}") for name in ("sinh", "cosh", "tanh")},
     "negative": unary.neg,
     "positive": lambda x: +x,
     "absolute": unary.abs,
     "fabs": unary.abs,
     "rint": unary.round,
-    "add": arithmetic.add,
     "subtract": arithmetic.sub,
     "multiply": arithmetic.mul,
     "divide": arithmetic.div,
     "floor_divide": arithmetic.floor_divide,
     "remainder": arithmetic.remainder,
     "power": arithmetic.pow,
-    "maximum": arithmetic.maximum,
-    "minimum": arithmetic.minimum,
-    "logaddexp": arithmetic.logaddexp,
-    "matmul": products.matmul,
     "equal": logic.equal,
     "not_equal": logic.not_equal,
     "less": logic.less,
@@ -66,10 +59,7 @@ _UFUNCS: dict[str, Callable[..., Any]] = {
     "logical_and": lambda x, y: logic.not_equal(x, 0) & logic.not_equal(y, 0),
     "logical_or": lambda x, y: logic.not_equal(x, 0) | logic.not_equal(y, 0),
     "logical_not": lambda x: logic.equal(x, 0),
-    "isnan": logic.isnan,
-    "isinf": logic.isinf,
     "isfinite": lambda x: ~(logic.isnan(x) | logic.isinf(x)),
-    "erf": unary.erf,
     "expit": activations.sigmoid,
     "log_expit": activations.log_sigmoid,
     "add.reduce": lambda x, axis=0, keepdims=False: reductions.sum(x, axis, keepdims),
@@ -283,18 +273,32 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
 # Their results do not vary with the first argument's values, so no gradient is lost.
 _BLIND = {np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like, np.full_like}
 _BLIND |= {np.result_type, np.iscomplexobj, np.isrealobj}
+# Their results are truth values or positions, which have no gradient to lose.
+_VERDICTS = {np.allclose, np.isclose, np.array_equal, np.array_equiv, np.count_nonzero}
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """What `np.sin(v)` or `array + v` does."""
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-    return _call(name, _UFUNCS.get(name), getattr(ufunc, method), args, kwargs)
+    given = (*args, *kwargs.get("out", ()))
+    if any(overrides(type(value), "__array_ufunc__") for value in given):
+        return NotImplemented
+    recorded = index.find(index.UFUNCS[name]) if name in index.UFUNCS else _UFUNCS.get(name)
+    return _call(name, recorded, getattr(ufunc, method), args, kwargs)
 
 
-def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_function(
+    function: Any, types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     """What `np.concatenate([v, w])` does."""
-    if function in _BLIND and args and isinstance(args[0], Storage):
-        return function(args[0]._array, *args[1:], **kwargs)
+    if any(overrides(kind, "__array_function__") for kind in types):
+        return NotImplemented
+    if function in _BLIND and args and isinstance(args[0], Traced):
+        return function(
+            np.broadcast_to(np.zeros((), args[0].dtype), args[0].shape), *args[1:], **kwargs
+        )
+    if function in _VERDICTS:
+        args = tuple(convert.stop_gradient(a) if isinstance(a, Traced) else a for a in args)
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
     return _call(name, _FUNCTIONS.get(function), function, args, kwargs)
 
@@ -307,6 +311,7 @@ def _call(
     kwargs: dict[str, Any],
 ) -> Any:
     options = {k: v for k, v in kwargs.items() if v is not None or k not in ("out", "dtype")}
+    variables = list(_variables_in([args, list(kwargs.values())]))
     if recorded is None:
         problem = "has no minigrad op"
     elif "out" in options:
@@ -314,19 +319,31 @@ def _call(
     else:
         try:
             return recorded(*args, **options)
-        except TypeError:
+        except (TypeError, ValueError) as refusal:
             problem = _mismatch(recorded, args, options)
-            if not problem:
+            if not problem and _would_lose_gradient(variables):
                 raise
-    variables = list(_variables_in([args, list(kwargs.values())]))
+            if not problem:  # NumPy may take what the op does not, such as np.pad's mode "mean"
+                try:
+                    return _on_arrays(original, args, kwargs)
+                except Exception:
+                    raise refusal from None
     writes = name.endswith(".at") or name in _WRITERS
     written = list(_variables_in([kwargs.get("out"), args[0] if writes and args else None]))
-    if written or (current_mode().recording and any(v._entry for v in variables)):
+    if written or _would_lose_gradient(variables):
         raise TypeError(
             f"np.{name} {problem}, so it cannot be recorded. Build it from minigrad's functions, "
             "write it as an mg.Op, or pass .data if no gradient is needed"
         )
-    return original(*_arrays_in(args), **{key: _arrays_in(value) for key, value in kwargs.items()})
+    return _on_arrays(original, args, kwargs)
+
+
+def _would_lose_gradient(variables: list[Traced]) -> bool:
+    return any(v.requires_grad and is_recording(v._layer.level) for v in variables)
+
+
+def _on_arrays(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*_arrays_in(args), **{key: _arrays_in(value) for key, value in kwargs.items()})
 
 
 _WRITERS = {"copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal"}
@@ -340,8 +357,8 @@ def _mismatch(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[
     return ""
 
 
-def _variables_in(value: Any) -> Iterator[Storage]:
-    if isinstance(value, Storage):
+def _variables_in(value: Any) -> Iterator[Traced]:
+    if isinstance(value, Traced):
         yield value
     elif isinstance(value, list | tuple):
         for item in value:
@@ -351,4 +368,4 @@ def _variables_in(value: Any) -> Iterator[Storage]:
 def _arrays_in(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_arrays_in, value))
-    return read_only(np.asarray(value)) if isinstance(value, Storage) else value
+    return read_only(np.asarray(value)) if isinstance(value, Traced) else plain_data(value)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.entry import Entry
-from minigrad.kernels.patches import Patches
+from minigrad.core.layers import raw
+from minigrad.core.op import Tensor
 from minigrad.kernels.types import Array
+from minigrad.ops.sparse import Patches
 
 _LARGEST_GRID = (12, 10)  # rows and columns; anything larger is shown as abridged text
 # Colours come from the notebook's theme, but for a red that reads on light and on dark.
@@ -14,22 +15,26 @@ _CELL = '<td style="padding:.15em .6em;text-align:right;border:1px solid #8884">
 _GRADIENT_STYLE = ' style="color:#d9482b"'
 
 
-def _details(array: Array, entry: Entry | None, name: str | None) -> list[str]:
-    details = [] if array.dtype.name in ("float64", "int64", "bool") else [f"dtype={array.dtype}"]
-    if entry is None and dtypes.is_float(array.dtype):
+def _details(variable: Tensor) -> list[str]:
+    dtype, entry = variable.dtype, variable._entry
+    details = [] if dtype.name in ("float64", "int64", "bool") else [f"dtype={dtype}"]
+    if hidden := raw(variable).ndim - variable.ndim:
+        details.append(f"mapped over {'axis 0' if hidden == 1 else f'the first {hidden} axes'}")
+    if dtypes.is_float(dtype) and not variable.requires_grad:
         details.append("requires_grad=False")
-    if name is not None:
-        details.append(f"name={name!r}")
+    if variable.name is not None:
+        details.append(f"name={variable.name!r}")
     if entry is not None and entry.op is not None:
         details.append(f"op={entry.name}")
     return details
 
 
-def as_text(kind: str, array: Array, entry: Entry | None, name: str | None) -> str:
+def as_text(variable: Tensor) -> str:
     """The repr of a Variable."""
+    kind, array = type(variable).__name__, raw(variable)
     values = np.array2string(array, separator=", ", prefix=f"{kind}(")
     shape = [f"shape={array.shape}"] if array.size == 0 or "..." in values else []
-    return f"{kind}({', '.join([values, *shape, *_details(array, entry, name)])})"
+    return f"{kind}({', '.join([values, *shape, *_details(variable)])})"
 
 
 def _grid(array: Array) -> str:
@@ -41,13 +46,12 @@ def _grid(array: Array) -> str:
     return f"{_TABLE}{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
 
 
-def as_html(
-    kind: str, array: Array, entry: Entry | None, name: str | None, grad: Array | Patches | None
-) -> str:
+def as_html(variable: Tensor, grad: Array | Patches | None) -> str:
     """A Variable as a heading, with its values and gradient side by side."""
     import html  # needed in notebooks only
 
-    heading = ", ".join([f"shape={array.shape}", *_details(array, entry, name)])
+    kind, array = type(variable).__name__, raw(variable)
+    heading = ", ".join([f"shape={array.shape}", *_details(variable)])
     panels = {"data": _grid(array)}
     if isinstance(grad, Patches) and array.size > np.prod(_LARGEST_GRID):
         index, rows = grad.rows()

@@ -1,16 +1,23 @@
 """Where a Variable's gradient is kept between backward passes."""
 
+import os
 import threading
-import warnings
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from minigrad.core.dtypes import cast, working_dtype
-from minigrad.core.frames import user_frame
-from minigrad.kernels.patches import Patches
+from minigrad.core.errors import warn
+from minigrad.core.ownership import is_unshared
 from minigrad.kernels.types import Array, DType
+from minigrad.ops.sparse import Patches
 
 LOCK = threading.RLock()  # held while a gradient is read and replaced, so that none is lost
+if hasattr(os, "register_at_fork"):  # or a child could inherit it from a thread that it lacks
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
 
 
 class ZeroGradReminder:
@@ -23,27 +30,36 @@ class ZeroGradReminder:
         """Warn, unless that has been done."""
         if not self.given:
             self.given = True
-            warnings.warn(
+            warn(
                 "backward() is adding to a gradient that step() has already used; "
-                "call zero_grad() between steps",
-                stacklevel=user_frame()[1],
+                "call zero_grad() between steps"
             )
 
 
 class GradSlot:
     """A gradient: None, a dense array, or the rows that a lookup touched."""
 
-    __slots__ = ("dtype", "rows_used", "used_by", "value")
+    __slots__ = ("dtype", "origin", "rows_used", "used_by", "value")
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype
         self.set(None)
 
-    def set(self, value: Array | Patches | None) -> None:
+    def set(self, value: Array | Patches | None, origin: str = "backward") -> None:
         """Replace the gradient with `value`, which nobody else may hold."""
         self.value = value
+        self.origin = origin  # or "zero_grad", or "user"
         self.rows_used: Array | None = None  # of a row-sparse gradient that `dense` has filled in
         self.used_by: ZeroGradReminder | None = None
+
+    def saved(self) -> Callable[[], None]:
+        """A function that makes this slot again what it is now."""
+        held = self.value, self.origin, self.rows_used, self.used_by
+
+        def put_back() -> None:
+            self.value, self.origin, self.rows_used, self.used_by = held
+
+        return put_back
 
     def dense(self) -> Array | None:
         """The gradient as an array. It stays that array, since the reader may write to it."""
@@ -67,3 +83,16 @@ class GradSlot:
                 return gradient
             gradient = gradient.dense()
         return cast(np.asarray(gradient), self.dtype)
+
+
+def add_to_slots(gradients: dict[Any, Array | Patches]) -> None:
+    """Add each gradient to its entry's slot: all of them, or none. `gradients` is used up."""
+    with LOCK:
+        totals: list[tuple[GradSlot, list[Any]]] = [
+            (entry.slot, [entry.slot.plus(gradients.pop(entry))])
+            for entry in list(gradients)
+            if entry.slot is not None
+        ]
+        for slot, holder in totals:
+            shared = type(holder[0]) is not Patches and not is_unshared(holder)
+            slot.set(np.array(holder[0], order="C") if shared else holder[0])

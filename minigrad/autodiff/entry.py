@@ -7,7 +7,8 @@ from itertools import count
 from operator import attrgetter
 from typing import Any, TypeAlias
 
-from minigrad.core.grad_slot import GradSlot
+from minigrad.autodiff.grad_slot import GradSlot
+from minigrad.core.dtypes import working_dtype
 from minigrad.core.op import Op
 from minigrad.core.rule import Rule
 from minigrad.kernels.types import DType, Shape
@@ -17,13 +18,12 @@ Edge: TypeAlias = tuple["Entry", Rule, Sequence[Any]]
 Schedule: TypeAlias = list[tuple["Entry", list[Edge]]]
 
 next_number = count().__next__
-_by_number = attrgetter("number")
 
 
 class Entry:
     """The record of one tracked value. It points at older entries only, so there are no cycles."""
 
-    __slots__ = ("dtype", "edges", "number", "op", "replaces", "shape", "slot")
+    __slots__ = ("__weakref__", "dtype", "edges", "number", "op", "replaces", "shape", "slot")
     op: Op | None  # None for a leaf
     edges: list[Edge] | None  # None once a backward pass has freed them
     shape: Shape
@@ -39,11 +39,16 @@ class Entry:
 
 
 def new_entry(op: Op | None, edges: list[Edge], shape: Shape, dtype: DType) -> Entry:
-    """The newest entry on the tape. (A function costs half as much to call as an __init__.)"""
+    """The newest entry on the tape."""
     entry = Entry()
     entry.op, entry.edges, entry.slot = op, edges, None
-    entry.shape, entry.dtype, entry.number = shape, dtype, next_number()
+    entry.shape, entry.dtype, entry.number = shape, working_dtype(dtype), next_number()
     return entry
+
+
+def new_leaf(value: Any) -> Entry:
+    """An entry for `value` with nothing behind it."""
+    return new_entry(None, [], value.shape, value.dtype)
 
 
 def tape_behind(
@@ -69,10 +74,11 @@ def tape_behind(
                 )
             edges = kept[entry]
         found[entry] = edges
-        for parent, _, _ in edges:
-            if parent not in found:
-                waiting.append(parent)
-    return [(entry, found[entry]) for entry in sorted(found, key=_by_number, reverse=True)]
+        for edge in edges:
+            if edge[0] not in found:
+                waiting.append(edge[0])
+    order = sorted(found, key=attrgetter("number"), reverse=True)
+    return list(zip(order, map(found.__getitem__, order), strict=True))
 
 
 def leading_to(targets: Collection[Entry], schedule: Schedule) -> Schedule:

@@ -1,0 +1,151 @@
+"""What Python and NumPy ask of an array, and the methods that are more than one op."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from minigrad.array import numpy_protocols
+from minigrad.core.layers import Traced, read
+from minigrad.core.state import is_recording
+from minigrad.kernels.types import Array
+from minigrad.ops import arithmetic, convert, logic, products, reductions, shape, subscript
+
+
+def _sizes(given: tuple[Any, ...]) -> Any:
+    """Both f(2, 3) and f((2, 3)) mean (2, 3)."""
+    return given[0] if len(given) == 1 else given
+
+
+class ArrayLike(Traced):
+    """Sizes, indexing and conversions. Every way out goes through the layers' `read`."""
+
+    __slots__ = ()
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d Variable has no length")
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> Self:
+        return subscript.get(self, key)
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(reductions.any(logic.equal(self, value)))
+
+    # Rearranging
+
+    @property
+    def T(self) -> Self:
+        """The axes reversed."""
+        return shape.transpose(self, None)
+
+    @property
+    def mT(self) -> Self:
+        """The last two axes exchanged."""
+        return shape.swapaxes(self, -1, -2)
+
+    def reshape(self, *sizes: int | Sequence[int]) -> Self:
+        """See `mg.reshape`."""
+        return shape.reshape(self, _sizes(sizes))
+
+    def transpose(self, *axes: int | Sequence[int] | None) -> Self:
+        """See `mg.transpose`. As in NumPy, `axes` is a whole order; `swapaxes` exchanges two."""
+        return shape.transpose(self, _sizes(axes) if axes else None)
+
+    def flatten(self) -> Self:
+        """The elements along one axis, as a copy."""
+        return self.ravel().copy()
+
+    def ravel(self) -> Self:
+        """The elements along one axis."""
+        return shape.reshape(self, -1)
+
+    def astype(self, dtype: Any) -> Self:
+        """The values converted to `dtype`. An integer or bool result is untracked."""
+        return convert.astype(self, dtype)
+
+    def copy(self) -> Self:
+        """A copy that is on the tape, and can be assigned to without changing this Variable."""
+        return convert.copy(self)
+
+    # These name an argument otherwise than their functions do.
+
+    def broadcast_to(self, sizes: Sequence[int]) -> Self:
+        """See `mg.broadcast_to`."""
+        return shape.broadcast_to(self, sizes)
+
+    def pow(self, exponent: Any) -> Self:
+        """See `mg.pow`."""
+        return arithmetic.pow(self, exponent)
+
+    def matmul(self, other: Any) -> Self:
+        """See `mg.matmul`."""
+        return products.matmul(self, other)
+
+    def dot(self, other: Any) -> Self:
+        """The product that `np.dot` gives."""
+        return products.dot(self, other)
+
+    # Ways out
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self._only_element(".item()")
+
+    def __int__(self) -> int:
+        return int(self._only_element("int()"))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(f"a Variable of {self.dtype} {self.shape} is not one integer")
+        return int(read(self, "using it as a Python index"))
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"a Variable of shape {self.shape} has no one truth; use any() or all()"
+            )
+        return bool(read(self, "bool()").item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._only_element("formatting"), spec) if spec else str(self)
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Array:
+        if self.requires_grad and is_recording(self._layer.level):
+            self._numbers()  # a mapped value has a better message
+            raise TypeError(
+                "converting a tracked Variable to a NumPy array would take it off the tape and "
+                "lose its gradient. Use minigrad's functions (mg.stack for a list, @ for dot), "
+                "or leave the tape on purpose with .data or .detach()"
+            )
+        if copy is False:
+            return np.asarray(self.data, dtype, copy=False)
+        return np.array(read(self, "np.asarray()"), dtype)
+
+    def _only_element(self, way_out: str) -> Any:
+        if self.size != 1:
+            raise ValueError(f"{way_out} needs one element, not shape {self.shape}; use .data")
+        return read(self, way_out).item()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return numpy_protocols.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(
+        self, function: Any, types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        return numpy_protocols.call_function(function, types, args, kwargs)

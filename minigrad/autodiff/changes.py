@@ -1,0 +1,152 @@
+"""The methods by which a Variable is changed, copied, shown or taken off the tape."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+from minigrad.array import display
+from minigrad.array.operands import FAMILIAR, is_data
+from minigrad.autodiff import in_place, leaks, views
+from minigrad.autodiff.entry import Entry
+from minigrad.autodiff.grad_slot import GradSlot
+from minigrad.autodiff.owner import Owner
+from minigrad.autodiff.storage import Storage
+from minigrad.core.op import Op, Tensor
+from minigrad.ops import arithmetic, convert, logic, products
+
+_FIELDS = ("_layer", "_value", "_tag", "_lent", "_grad_entry", "_source", "_views")
+
+
+def _augmented(op: Op) -> Any:
+    def update(self: Any, other: Any) -> Any:
+        known = isinstance(other, FAMILIAR) or is_data(other)
+        return in_place.update(self, op, other) if known else NotImplemented
+
+    return update
+
+
+class Changeable(Storage):
+    """A value with a place on the tape, which a change in place may move."""
+
+    __slots__ = ("_grad_entry", "_source", "_views")
+    _grad_entry: Entry | None  # the entry whose slot holds `.grad`: a leaf's own, or a retained one
+    _source: views.Link | str | None  # how it was made, as far as `+=` cares
+    _views: list[Any] | None  # weak references
+    _stays_a_leaf = False
+
+    @property
+    def _entry(self) -> Entry | None:
+        return self._tag if type(self._tag) is Entry else None
+
+    @property
+    def _slot(self) -> GradSlot | None:
+        return self._grad_entry.slot if self._grad_entry else None
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether this Variable is not the result of a recorded op."""
+        made_here = self._tag is not None and getattr(self._tag, "op", True) is not None
+        return not (made_here or getattr(self._value, "requires_grad", False))
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        in_place.assign(self, key, values)
+
+    __iadd__, __isub__ = _augmented(arithmetic.add), _augmented(arithmetic.sub)
+    __imul__, __itruediv__ = _augmented(arithmetic.mul), _augmented(arithmetic.div)
+    __ifloordiv__, __imod__ = _augmented(arithmetic.floor_divide), _augmented(arithmetic.remainder)
+    __ipow__, __imatmul__ = _augmented(arithmetic.pow), _augmented(products.matmul)
+    __iand__, __ior__ = _augmented(logic.bitwise_and), _augmented(logic.bitwise_or)
+    __ixor__ = _augmented(logic.bitwise_xor)
+
+    def _fields(self) -> tuple[Any, ...]:
+        """All that a change in place can touch, for `_set_fields` to put back."""
+        return tuple(getattr(self, name) for name in _FIELDS)
+
+    def _set_fields(self, fields: tuple[Any, ...]) -> None:
+        for name, value in zip(_FIELDS, fields, strict=True):
+            setattr(self, name, value)
+
+    def _saved(self) -> Callable[[], None]:
+        """A function that makes this Variable again what it is now."""
+        # Holding the array makes a later write go to a copy, unless it is already lent out.
+        contents = self._array.copy() if self._still_lent() else None
+        fields = self._fields()
+
+        def put_back() -> None:
+            self._set_fields(fields)
+            if contents is not None:
+                self._array[...] = contents
+
+        return put_back
+
+    def _link_to(self, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
+        views.link(self, base, op, args)
+
+    def _take_on(self, new: Any) -> None:
+        if new._layer is Owner.base and new._tag is None:  # only the numbers change
+            if isinstance(self._value, Storage) and self._value.requires_grad:
+                self._value = self._value if self._lent else self._value._frozen()
+                return self._value._take_on(new)
+            if not self._layer.hidden_axes:
+                return self._put(new._value)
+        if new.requires_grad:
+            self._check_recorded_change()
+        old, entry = self._entry, new._entry
+        if entry is not None and new._layer is self._layer and entry is not old:
+            if old is not None and old.op and old is self._grad_entry:  # retain_grad moves along
+                entry.slot, old.slot, self._grad_entry = old.slot, None, entry
+            entry.replaces = old
+        self._lent &= new._layer is self._layer
+        self._layer, self._tag = new._layer, new._tag
+        return self._put(new._value)
+
+    def _check_recorded_change(self) -> None:
+        if self._stays_a_leaf:
+            raise RuntimeError(
+                "changing a Parameter in place while recording would put the change on the tape, "
+                "and the Parameter would get no more gradients. Do it under `with mg.no_grad():`"
+            )
+
+    def __float__(self) -> float:
+        return float(leaks.as_number(self, "float()"))
+
+    def __complex__(self) -> complex:
+        return complex(leaks.as_number(self, "complex()"))
+
+    def __copy__(self) -> Self:
+        return convert.copy(self)
+
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        twin = memo[id(self)] = object.__new__(type(self))
+        if not (self._layer.hidden_axes or leaks.is_traced(self)):
+            twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+            return twin
+        twin._set_fields(
+            convert.copy(self)._fields()
+        )  # it stands for a plain value, so stays traced
+        twin.name = self.name
+        return twin
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        if not self.is_leaf:
+            raise RuntimeError(
+                "only a leaf can be pickled or deep-copied, since the tape does not go with it; "
+                "use detach(), or copy() for a copy on the same tape"
+            )
+        data = leaks.copied_out(self, "a pickle")
+        state = {"data": data, "requires_grad": self.requires_grad, "name": self.name}
+        return state | {"grad": self.grad, "attributes": getattr(self, "__dict__", {})}
+
+    def __setstate__(self: Any, state: dict[str, Any]) -> None:
+        Owner.variable.__init__(self, state["data"], state["requires_grad"], name=state["name"])
+        self.grad = state["grad"]
+        for attribute, value in state["attributes"].items():
+            setattr(self, attribute, value)
+
+    def __repr__(self) -> str:
+        return display.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self, self._slot.value if self._slot else None)

@@ -1,0 +1,68 @@
+"""Second derivatives at kinks.
+
+At a kink the first derivative is a convention. If the gradient that arrives there is 0, as in
+abs(x)**2 at 0, the function may well be smooth, and differentiating the convention would lose its
+curvature. Only a second derivative can show that this has happened.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minigrad.autodiff.entry import Entry
+from minigrad.core.errors import warn
+from minigrad.core.layers import raw
+from minigrad.core.op import Op, Tensor
+from minigrad.core.rule import Rule
+from minigrad.core.watchers import unwatched
+from minigrad.kernels.types import Array
+from minigrad.ops.shape import broadcast_to, restore_axes
+
+
+def watched(entry: Entry, rule: Rule, saved: Sequence[Any], g: Tensor, share: Tensor) -> Tensor:
+    """`share`, made to warn if it is differentiated where that would lose a term."""
+    assert entry.op is not None
+    on_kink = entry.op.rules.kinks.get(rule.input)
+    if on_kink is None or not getattr(g, "requires_grad", False) or raw(g).all():
+        return share
+    x = saved[rule.names.index(rule.input)]
+    if "axis" in rule.names:
+        g = restore_axes(g, x.shape, saved[rule.names.index("axis")])
+    doubtful = unwatched(lambda: rule.ask(on_kink, saved) & (g == 0))
+    if not raw(doubtful).any():
+        return share
+    return share + kink(broadcast_to(x, share.shape), doubtful, rule.op_name)
+
+
+def watched_forward(op: Op, values: list[Any], position: int, rate: Tensor, out: Tensor) -> Tensor:
+    """The same for the tangent `out`. What comes after is not known yet, so any kink counts."""
+    rule, x = op.rules[position], values[position]
+    on_kink = op.rules.kinks.get(rule.input)
+    if on_kink is None or not getattr(x, "requires_grad", False):
+        return out
+    doubtful = unwatched(lambda: (rule.ask(on_kink, rule.pick(values)) & (rate != 0)).any())
+    return out + kink(x.sum(), doubtful, op.name, True) if raw(doubtful).any() else out
+
+
+@Op.declare(elementwise=True)
+def kink(x: Array, doubtful: Array, name: str, always: bool = False) -> Array:
+    """Zeros that depend on `x`, so that a derivative for `x` must pass through them."""
+    return np.zeros_like(x)
+
+
+@Op.declare(elementwise=True)
+def _alarm(lost: Array, name: str) -> Array:
+    if lost.any():
+        warn(
+            f"a second derivative was taken at a kink of {name}, where it may miss the curvature "
+            "of a smooth function. Write that part without the kink, as (x * x).sum() for "
+            "norm(x)**2, or move the point off it"
+        )
+    return lost & False
+
+
+_alarm.not_differentiable()
+kink.backward(
+    x=lambda g, doubtful, name, always: _alarm(doubtful & ((g != 0) | always), name).astype(g.dtype)
+)

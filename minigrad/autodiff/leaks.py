@@ -1,0 +1,179 @@
+"""Values that leave the tape unannounced, and when that deserves a warning.
+
+`float(v)` is how `math.sin` reads a Variable, and also how a loss is logged. What tells them apart
+is where the number goes. So it is followed through the user's statements, and an op that one of
+those records is put in doubt. The warning comes when a derivative passes through such an op.
+"""
+
+import sys
+from collections.abc import Callable, Collection, Sequence
+from types import FrameType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from minigrad.autodiff.entry import Entry, Schedule
+from minigrad.core.errors import warn
+from minigrad.core.frames import SourceLine, user_line
+from minigrad.core.layers import Traced, hooks, innermost
+from minigrad.core.op import Op, Tensor
+from minigrad.core.state import is_recording, scopes
+from minigrad.core.watchers import Exits, Watcher, watchers
+from minigrad.kernels.types import Array
+
+_MOST_FOLLOWED = 64  # places in the user's code
+
+
+class Leak(NamedTuple):
+    """A tracked value that was read as a number."""
+
+    way_out: str
+    line: SourceLine
+    entry: Entry | None
+
+    def warn(self) -> None:
+        """Tell the user that it has cost a gradient."""
+        warn(
+            f"a tracked value left the tape through {self.way_out}, which the math module and "
+            "np.float64 call too, and the number went on into the result; so part of the gradient "
+            "is missing. Use minigrad's or NumPy's functions, or .item() if a constant is meant",
+            self.line,
+        )
+
+
+_doubts: WeakKeyDictionary[Entry, Leak] = WeakKeyDictionary()
+
+
+class _Follower(Watcher):
+    """Stays in front of the hooks while a leaked number may still reach an op."""
+
+    def __init__(self) -> None:
+        self.flows: dict[Any, tuple[Any, Leak]] = {}
+
+    @staticmethod
+    def ready() -> "_Follower | None":
+        """The one that is in place, if any."""
+        return next(iter(watchers(_Follower)), None)
+
+    def process(self, op: Op, args: Sequence[Any]) -> Any:
+        out = super().process(op, args)
+        if self.flows and innermost(args) and (leak := self.reaching(sys._getframe())):
+            for part in out if isinstance(out, tuple) else (out,):
+                _put_in_doubt(part, leak)
+        if not self.flows and hooks.get() is self:
+            hooks.set(self.outer)
+        return out
+
+    def reaching(self, frame: FrameType | None) -> Leak | None:
+        """The leak, if any, whose number the statements on the stack are using."""
+        running = set()
+        while frame is not None:
+            for key, (flow, leak) in self.flows.items():
+                if flow.code is frame.f_code:
+                    running.add(key)
+                    if flow.is_using(frame):
+                        return leak
+            frame = frame.f_back
+        self.flows = {key: self.flows[key] for key in running}
+        return None
+
+
+def _put_in_doubt(value: Any, leak: Leak) -> None:
+    while isinstance(value, Traced):
+        if isinstance(value._tag, Entry):
+            _doubts[value._tag] = leak
+        elif value._tag is not None:  # a tangent, which is being taken this moment
+            value._layer.doubt(value, leak)  # type: ignore[attr-defined]
+        value = value._value
+
+
+def as_number(variable: Tensor, way_out: str) -> Any:
+    """The only element of `variable`, which is followed from here on if it was tracked."""
+    number = variable._only_element(way_out)
+    entry = variable._entry
+    spent = entry is not None and entry.edges is None
+    # Whoever is listing the exits will report this one.
+    if (
+        spent
+        or watchers(Exits)
+        or not (variable.requires_grad and is_recording(variable._layer.level))
+    ):
+        return number
+    from minigrad.autodiff import dataflow  # it parses source, which most programs never need
+
+    frame: FrameType = sys._getframe(2)  # whoever called for the number, or ran the C code that did
+    if dataflow.is_assigning_item(frame):
+        raise TypeError(
+            "putting a tracked Variable into a NumPy array would lose its gradient. Assign "
+            "into a Variable, build the array with mg.stack, or leave the tape with .item()"
+        )
+    follower = _Follower.ready()
+    if follower is None:
+        follower = _Follower()
+        follower.outer = hooks.get()
+        hooks.set(follower)
+    leak = Leak(way_out, user_line(), entry)
+    for flow in dataflow.flows_from(frame):
+        follower.flows[flow.code, flow.start] = flow, leak
+    if len(follower.flows) > _MOST_FOLLOWED:
+        del follower.flows[next(iter(follower.flows))]
+    return number
+
+
+def check(schedule: Schedule, targets: Collection[Entry]) -> None:
+    """Warn if a pass goes through an op in doubt, and what leaked leads to one of its targets."""
+    if not any(running.since is not None for running in scopes()):
+        for follower in watchers(_Follower):
+            follower.flows = {}
+    if _doubts:
+        for leak in {_doubts[entry] for entry, _ in schedule if entry in _doubts}:
+            if leak.entry is None or any(e in targets for e in ancestors(leak.entry)):
+                leak.warn()
+
+
+def watching(f: Callable[[], Any]) -> tuple[Any, Leak | None]:
+    """Call a transform's function. Also returns the leak, if any, whose number it may return."""
+    follower = _Follower.ready()
+    earlier = dict(follower.flows) if follower else {}
+    try:
+        result = f()
+    finally:
+        follower = _Follower.ready()
+        flows = follower.flows if follower else {}
+        new = [flows.pop(key) for key in list(flows) if flows[key] is not earlier.get(key)]
+    return result, next((leak for flow, leak in new if flow.is_returned_to_minigrad), None)
+
+
+def ancestors(entry: Entry, since: int = 0) -> set[Entry]:
+    """`entry`, and all that is left on the tape behind it, back to the number `since`."""
+    found, waiting = {entry}, [entry]
+    while waiting:
+        for parent, _, _ in waiting.pop().edges or ():
+            if parent not in found and parent.number >= since:
+                found.add(parent)
+                waiting.append(parent)
+    return found
+
+
+def is_traced(value: Any) -> bool:
+    """Whether a running transform is taking a derivative that passes through `value`."""
+    derivatives = [s for s in scopes() if s.since is not None]
+    while derivatives and isinstance(value, Traced):
+        if value._tag is not None and is_recording(value._layer.level):
+            if not isinstance(value._tag, Entry):
+                return True
+            behind = ancestors(value._tag, derivatives[-1].since or 0)
+            if any(not behind.isdisjoint(s.inputs) for s in derivatives):
+                return True
+        value = value._value
+    return False
+
+
+def copied_out(variable: Tensor, into: str) -> Array:
+    """The numbers of `variable`, on their way `into` something that a transform cannot follow."""
+    if is_traced(variable):
+        warn(
+            f"a value that is being differentiated is copied into {into}, so no gradient comes "
+            "back from there. To run a module on such values, use mg.functional_call(module, "
+            "state, args); if a constant is meant, detach() it"
+        )
+    return variable._numbers()

@@ -1,0 +1,163 @@
+"""Running a backward pass with as much care as it needs: masks, recording, and reports."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from minigrad.autodiff import kinks, leaks, results
+from minigrad.autodiff.backward import BackwardPass, fit
+from minigrad.autodiff.entry import Edge, Entry, Schedule
+from minigrad.autodiff.grad_slot import add_to_slots
+from minigrad.autodiff.masking import MaskedPass
+from minigrad.autodiff.observers import Observer, Share, Step
+from minigrad.autodiff.owner import Owner, constant
+from minigrad.core.layers import Traced, raw
+from minigrad.core.op import Tensor
+from minigrad.core.rule import OUT
+from minigrad.core.state import unrecorded
+from minigrad.core.watchers import unwatched, watchers
+from minigrad.kernels.types import Array
+from minigrad.ops.sparse import Patches, dense
+
+
+def gradients_of(
+    schedule: Schedule,
+    seeds: dict[Entry, Tensor],
+    targets: Collection[Entry],
+    tape: Owner | None = None,
+    followed: bool = False,
+    marks: Mapping[Entry, Tensor] | None = None,
+    constants: Collection[int] = (),
+) -> dict[Entry, Tensor]:
+    """The gradient of each of the `targets` that is reached.
+
+    With `tape`, the pass is recorded on it, though the entries numbered in `constants` count as
+    such. `followed` says that an outer layer may differentiate it. `marks` discard seeds' elements.
+    """
+    leaks.check(schedule, targets)
+    observers = watchers(Observer)
+    with np.errstate(all="ignore"):
+        # Discards matter only if they meet an infinity, and then a NaN comes out at the end. So
+        # try without tracking them, unless a later derivative of this pass might meet one.
+        if not (tape or followed or observers):
+            found = BackwardPass(schedule, seeds).gradients(targets)
+            if not any(map(_has_nan, found.values())):
+                return found
+        careful = CarefulPass(schedule, seeds, marks, tape, constants)
+        return careful.gradients(targets) if not observers else careful.reported(targets)
+
+
+def commit(schedule: Schedule, gradients: dict[Entry, Tensor], retain_graph: bool) -> None:
+    """Add `gradients` to `.grad` and free the tape. Before this, nothing has changed."""
+    add_to_slots(gradients)
+    if not retain_graph:
+        for entry, edges in schedule:
+            if edges:
+                entry.edges = None
+
+
+class CarefulPass(MaskedPass):
+    """A masked pass that can be recorded on `tape`, and can report its steps."""
+
+    def __init__(
+        self,
+        schedule: Schedule,
+        seeds: dict[Entry, Tensor],
+        marks: Mapping[Entry, Tensor] | None = None,
+        tape: Owner | None = None,
+        constants: Collection[int] = (),
+    ) -> None:
+        super().__init__(schedule, seeds, dict(marks or {}))
+        self._tape, self._constants = tape, constants
+        self._shares: list[tuple[Edge, Tensor, Tensor]] | None = None
+        self.found: dict[Entry, Tensor] = {}
+
+    def unmasked(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
+        parent, rule, saved = edge
+        if self._tape is not None:
+            saved, g = self._as_variables(self._tape, entry, edge), constant(g)
+        share = super().unmasked(entry, (parent, rule, saved), g)
+        return kinks.watched(entry, rule, saved, g, share)
+
+    def _as_variables(self, tape: Owner, entry: Entry, edge: Edge) -> list[Any]:
+        """What the rule saved, with Variables standing where its arrays stood on the tape."""
+        makers = {rule.position: parent for parent, rule, _ in entry.edges or ()} | {OUT: entry}
+
+        def lifted(value: Any, position: int) -> Any:
+            if position not in makers:
+                return value
+            if makers[position].number in self._constants:
+                return constant(value)
+            if isinstance(value, tuple):
+                return results.parts_of(tape, entry, value)
+            return tape.wrap(value, makers[position])
+
+        wished = list(edge[2])
+        for index, (place, shape_only) in enumerate(edge[1].wishes):
+            if isinstance(place, slice) and not shape_only:
+                wished[index] = [lifted(v, p) for p, v in enumerate(wished[index], place.start)]
+            elif isinstance(place, int) and not shape_only:
+                wished[index] = lifted(wished[index], place)
+        return wished
+
+    def share(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
+        share = fit(super().share(entry, edge, g), edge[0])
+        if self._shares is not None:
+            self._shares.append((edge, share, self.pending.get(edge[0])))
+        return share
+
+    def steps(self, targets: Collection[Entry] = ()) -> Iterator[Step]:
+        """Go one entry at a time, telling the observers of each. `found` collects the targets."""
+        observers = watchers(Observer)
+        for observer in observers:
+            for root in self.seeds:
+                observer.on_backward(root)
+        turns = self.turns()
+        while True:
+            self._shares, started = [], perf_counter()
+            with np.errstate(all="ignore"):  # must not stay in force while the caller has control
+                entry, g = next(turns, (None, None))
+                if entry is None:
+                    return
+                step = _step(entry, g, self._shares, perf_counter() - started)
+            if entry in targets:
+                self.found[entry] = g
+            if step is not None:
+                for observer in observers:
+                    observer.on_step(step)
+                yield step
+
+    def reported(self, targets: Collection[Entry]) -> dict[Entry, Tensor]:
+        """`gradients`, with each step reported."""
+        for _ in self.steps(targets):
+            pass
+        return self.found
+
+
+def _step(entry: Entry, g: Tensor, shares: Sequence[Any], seconds: float) -> Step | None:
+    """The report of one turn. Under `vmap` there is none, as it has a gradient per example."""
+    received = []
+    for (parent, rule, _), share, before in shares:
+        share = _plain(share)
+        if share.shape != parent.shape or (before is not None and _plain(before).ndim > share.ndim):
+            return None
+        total = share if before is None else np.asarray(_plain(before) + share)
+        received.append(Share(rule, parent, share, total))
+    return Step(entry, _plain(g), received, seconds) if _plain(g).shape == entry.shape else None
+
+
+def _plain(gradient: Tensor) -> Array:
+    if type(gradient) is Patches:
+        gradient = unwatched(unrecorded, dense, gradient)
+    return np.asarray(raw(gradient._frozen() if isinstance(gradient, Traced) else gradient))
+
+
+def _has_nan(gradient: Tensor | Patches) -> bool:
+    if isinstance(gradient, Patches):
+        return any(_has_nan(values) for _, values in gradient.parts())
+    values = gradient if type(gradient) is np.ndarray else raw(gradient)
+    values = values.ravel("K")
+    squares = values.dot(values)  # one quick pass, with no temporary
+    return bool(squares != squares)

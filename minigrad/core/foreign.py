@@ -1,0 +1,27 @@
+"""Running the kernels of users' ops, which may break promises that the built-in ones keep."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad.core import dtypes
+from minigrad.core.layers import Traced
+from minigrad.core.ownership import read_only
+from minigrad.kernels.types import Array, as_array
+
+
+def run_kernel(kernel: Callable[..., Any], *values: Any) -> Array | tuple[Array, ...]:
+    """Run `kernel` on arrays that it cannot write to, and check what it returns."""
+    out = kernel(*map(read_only, values))
+    return tuple(map(_checked, out)) if isinstance(out, tuple) and out else _checked(out)
+
+
+def _checked(out: Any) -> Array:
+    if isinstance(out, Traced):
+        raise TypeError("the kernel used a Variable that is not one of its own arguments")
+    if isinstance(out, tuple) or not dtypes.kind_of(as_array(out).dtype):
+        raise TypeError(
+            f"the kernel must return an array of numbers or a tuple of them, not {out!r:.40}"
+        )
+    return np.array(out)  # a copy, in case the kernel keeps the array and writes to it again

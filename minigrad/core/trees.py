@@ -1,0 +1,54 @@
+"""Nested lists, tuples and dicts, whose leaves are everything else but None."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from minigrad.core.errors import warn
+
+
+def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """`tree` with each leaf replaced by `f` of it and of what `others` have in its place.
+
+    >>> mg.tree_map(lambda w, g: w - 0.5 * g, {"a": 1.0, "b": [2.0]}, {"a": 1.0, "b": [4.0]})
+    {'a': 0.5, 'b': [0.0]}
+    """
+    if tree is None:
+        return None
+    if isinstance(tree, dict):
+        if not all(isinstance(other, dict) and other.keys() == tree.keys() for other in others):
+            raise ValueError(f"expected a dict with the keys {list(tree)}")
+        return {key: tree_map(f, tree[key], *[o[key] for o in others]) for key in tree}
+    if isinstance(tree, list | tuple):
+        if not all(hasattr(other, "__len__") and len(other) == len(tree) for other in others):
+            raise ValueError(f"expected a list or tuple of {len(tree)}")
+        items = [tree_map(f, *parts) for parts in zip(tree, *others, strict=True)]
+        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+    return f(tree, *others)
+
+
+def leaves(tree: Any, like: Any = None) -> list[Any]:
+    """The leaves of `tree` in order; or what it has in the places of the leaves of `like`."""
+    found: list[Any] = []
+    tree_map(lambda _, leaf: found.append(leaf), tree if like is None else like, tree)
+    return found
+
+
+def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
+    """`tree` with its leaves replaced, in order."""
+    supply = iter(new_leaves)
+    return tree_map(lambda _: next(supply), tree)
+
+
+def unspent(items: Any, caller: str) -> Any:
+    """An iterator as a list, with a warning if it was used up before. Anything else as it is."""
+    if not isinstance(items, Iterator):
+        return items
+    # A generator that has not been run may be empty on purpose, as a filter can be.
+    was_running = getattr(items, "gi_frame", None) is not None
+    found = list(items)
+    if not found and not was_running:
+        warn(
+            f"{caller}: this iterator is used up, so it has no parameters left. Call parameters() "
+            "again each time, or keep list(model.parameters())"
+        )
+    return found

@@ -1,0 +1,99 @@
+"""Gradients that are zero but for a few patches. This is why a lookup costs only what it reads."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.core.layers import Traced
+from minigrad.core.op import Tensor
+from minigrad.kernels import scatter
+from minigrad.kernels.types import Array, DType, Shape
+from minigrad.ops.traits import accumulate, internal
+
+# Checked row numbers as a 1-D array, or a key of integers and slices.
+Place: TypeAlias = Array | tuple[Any, ...]
+# A linked list, newest first, so that adding a patch copies nothing.
+_Chain: TypeAlias = tuple[Place, Tensor, "_Chain | None"]
+_BOOKKEEPING = 64  # what a patch costs besides its values, counted in elements
+
+
+@internal
+@accumulate
+def assemble(shape: Shape, places: tuple[Any, ...], *values: Array) -> Array:
+    """Zeros of `shape`, with each of `values` added at its key: slices, then at most one index."""
+    out = np.zeros(shape, values[0].dtype)
+    for key, part in zip(places, values, strict=True):
+        if key and isinstance(key[-1], np.ndarray):
+            scatter.combine_into(np.add, out, len(key) - 1, key[-1], part)
+        else:
+            out[key] += part
+    return out
+
+
+assemble.backward(values=lambda g, places, position: g[places[position]])
+
+
+class Patches:
+    """The sum of some values, each placed in zeros of `shape`. It is never changed once made."""
+
+    __slots__ = ("_chain", "_held", "_rows", "dtype", "is_rows", "shape")
+    __array_ufunc__ = None  # makes `array + patches` call __radd__
+
+    def __init__(self, shape: Shape, place: Place, values: Tensor, rest: Patches | None = None):
+        self.shape = shape
+        self.dtype: DType = values.dtype
+        plain_rows = isinstance(place, np.ndarray) and not isinstance(values, Traced)
+        self.is_rows: bool = plain_rows and (rest is None or rest.is_rows)
+        self._chain: _Chain = (place, values, rest._chain if rest else None)
+        self._held: int = values.size + _BOOKKEEPING + (rest._held if rest else 0)
+        self._rows: tuple[Array, Array] | None = None
+
+    def parts(self) -> list[tuple[Place, Tensor]]:
+        """Each place with its values, oldest first."""
+        parts = []
+        link: _Chain | None = self._chain
+        while link:
+            place, values, link = link
+            parts.append((place, values))
+        return parts[::-1]
+
+    def raw_rows(self) -> tuple[Array, Array]:
+        """If `is_rows`: the row numbers, repeats included, and the values for each."""
+        places, values = zip(*self.parts(), strict=True)
+        if len(places) == 1:
+            return places[0], values[0]
+        return np.concatenate(places), np.concatenate(values)
+
+    def rows(self) -> tuple[Array, Array]:
+        """If `is_rows`: the distinct row numbers in order, and the sum of the values for each."""
+        if self._rows is None:
+            self._rows = scatter.sum_repeated_rows(*self.raw_rows())
+        return self._rows
+
+    def dense(self) -> Tensor:
+        """A new array with the zeros filled in."""
+        places, values = zip(*self.parts(), strict=True)
+        keys = tuple([place if isinstance(place, tuple) else (place,) for place in places])
+        return assemble(self.shape, keys, *values)
+
+    def __add__(self, other: Patches | Tensor) -> Patches | Tensor:
+        total = self
+        for place, values in other.parts() if isinstance(other, Patches) else [((...,), other)]:
+            total = Patches(self.shape, place, values, total)
+        # Merging costs the whole size, so it waits until twice that has come in.
+        if total._held <= 2 * (math.prod(self.shape) + _BOOKKEEPING):
+            return total
+        return Patches(self.shape, *total.rows()) if total.is_rows else total.dense()
+
+    __radd__ = __add__
+
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.dense(), dtype)
+
+
+def dense(gradient: Patches | Tensor) -> Tensor:
+    """`gradient` with any zeros filled in."""
+    return gradient.dense() if type(gradient) is Patches else gradient

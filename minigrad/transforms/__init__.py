@@ -1,0 +1,1 @@
+"""Functions of functions: derivatives, forward mode, vmap and recomputation."""

@@ -1,0 +1,431 @@
+"""How each kind of op runs on a whole batch.
+
+A rule takes the batch's layer, the op, the op's result for one example, and its arguments. Since
+that one example has been run, the arguments are known to be good. A rule either works on the
+`stacked` values, or says the same in other ops on the examples. None means that it cannot help.
+"""
+
+import string
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from minigrad.core import dtypes
+from minigrad.core.layers import Traced, apply, raw
+from minigrad.core.op import Op, Tensor
+from minigrad.kernels.addressing import check_axes, check_axis, check_key, key_addresses
+from minigrad.kernels.types import Array, Axes
+from minigrad.ops import (
+    classification,
+    convolution,
+    coordinates,
+    elements,
+    joins,
+    linalg,
+    network,
+    order,
+    pooling,
+    products,
+    scans,
+    slices,
+    sparse,
+    subscript,
+)
+from minigrad.ops import shape as shapes
+from minigrad.ops.convert import stop_gradient
+from minigrad.ops.logic import where
+from minigrad.ops.losses import reduced
+from minigrad.ops.shape import broadcast_to, moveaxis, reshape
+
+Batch: TypeAlias = Any  # a BatchLayer
+BatchRule: TypeAlias = Callable[..., Tensor | None]
+
+RULES: dict[Op, BatchRule] = {}
+
+
+def batched(batch: Batch, op: Op, args: list[Any]) -> Tensor | None:
+    """The result of `op` for all the examples at once, or None if they must be run in a loop."""
+    mapped = [position for position, arg in enumerate(args) if batch.owns(arg)]
+    operands = op.rules.operands_among(args)
+    if any(p not in operands and not _takes_an_array(op, p) for p in mapped):
+        return None
+    if op.is_random or (op.elementwise and op.builtin):
+        return _elementwise(batch, op, None, *args)
+    rule = RULES.get(op) or _rule_by_traits(op, args, only_operands=set(mapped) <= set(operands))
+    if rule is None:
+        return None
+    one = example(op, args)
+    if isinstance(one, tuple):
+        return None
+    dtypes.promote(args, operands, op.accepts, not op.exact)
+    out = rule(batch, op, one, *args)
+    if out is None:
+        return None
+    return dtypes.cast(out if out.shape == one.shape else reshape(out, one.shape), one.dtype)
+
+
+def _takes_an_array(op: Op, position: int) -> bool:
+    """Whether an argument is data, such as an index, rather than a setting."""
+    return op.builtin and op.parameters.declared(position).annotation in (Any, Array)
+
+
+def _rule_by_traits(op: Op, args: list[Any], only_operands: bool) -> BatchRule | None:
+    if not only_operands:
+        return None
+    if op.elementwise:
+        return _elementwise
+    if op.builtin and op.parameters.names[:2] in (["x", "axis"], ["x", "axes"]):
+        return _along_axis
+    return _moved if op.builtin and op.exact and op.linear is True else None
+
+
+def example(op: Op, args: Sequence[Any]) -> Any:
+    """The op's result for the first example, off every tape."""
+
+    def first(value: Any) -> Any:
+        if not isinstance(value, Traced):
+            return value
+        array = raw(value)
+        hidden = array.ndim - len(value.shape)
+        if 0 in array.shape[:hidden]:
+            square = len(value.shape) > 1 and dtypes.is_float(value.dtype)  # it may be inverted
+            blank = np.eye(value.shape[-2], value.shape[-1]) if square else 0
+            return np.broadcast_to(blank, value.shape).astype(value.dtype)
+        return array[(0,) * hidden + (...,)]
+
+    with np.errstate(all="ignore"):
+        return op.run(list(map(first, args)))
+
+
+def _rule_for(*ops: Op) -> Callable[[BatchRule], BatchRule]:
+    def register(rule: BatchRule) -> BatchRule:
+        RULES.update(dict.fromkeys(ops, rule))
+        return rule
+
+    return register
+
+
+def _aligned(batch: Batch, value: Any, rank: int) -> Any:
+    """`value`, ready to broadcast as a batch of examples with `rank` axes."""
+    if not batch.owns(value):
+        return value
+    missing = rank - value.ndim
+    return (
+        reshape(value._value, (batch.size, *[1] * missing, *value.shape))
+        if missing
+        else value._value
+    )
+
+
+def _merged(batch: Batch, value: Tensor) -> Tensor:
+    """The examples joined along their own first axis."""
+    count, *rest = np.shape(value)
+    return reshape(batch.stacked(value), (batch.size * count, *rest))
+
+
+def _split(batch: Batch, value: Tensor, one: Array) -> Tensor:
+    return batch.wrap(reshape(value, (batch.size, *one.shape)))
+
+
+# By traits
+
+
+def _elementwise(batch: Batch, op: Op, one: Array | None, *args: Any) -> Tensor | None:
+    rank = max(np.ndim(a) if isinstance(a, list | tuple) else len(_shape(a)) for a in args)
+    out = apply(op, [_aligned(batch, arg, rank) for arg in args])
+    if one is not None and (one.ndim != rank or out.shape != (batch.size, *one.shape)):
+        return None
+    return batch.wrap(out)
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return value.shape if isinstance(value, np.ndarray | Traced) else ()
+
+
+@_rule_for(order.top_indices)
+def _along_axis(batch: Batch, op: Op, one: Array, x: Tensor, *rest: Any) -> Tensor:
+    position = 2 if op is order.top_indices else 1
+    args = [x._value, *rest]
+    if op.parameters.declared(position).annotation in (Axes, tuple[int, ...]):
+        args[position] = tuple(axis + 1 for axis in check_axes(args[position], x.ndim))
+    elif args[position] is None or not x.ndim:
+        args[0], args[position] = reshape(x._value, (batch.size, x.size)), 1
+    else:
+        args[position] = check_axis(args[position], x.ndim) + 1
+    return _split(batch, apply(op, args), one)
+
+
+def _moved(batch: Batch, op: Op, one: Array, *args: Any) -> Tensor:
+    """Let the op move the elements' numbers, and then take the elements by those."""
+    numbered, pieces, count = list(args), [], 1
+    for position in op.operands(len(args)):
+        value = args[position]
+        numbered[position] = np.arange(count, count + value.size).reshape(value.shape)
+        pieces.append(reshape(value, value.size))
+        count += value.size
+    everything = joins.concatenate([np.zeros(1, pieces[0].dtype), *pieces])
+    return slices.take(everything, op.run(numbered), 0)
+
+
+# Shapes
+
+
+@_rule_for(shapes.reshape, shapes.squeeze, shapes.expand_dims)
+def _reshaped(batch: Batch, op: Op, one: Array, x: Tensor, _: Any) -> Tensor:
+    return _split(batch, x._value, one)
+
+
+@_rule_for(shapes.transpose, shapes.swapaxes, shapes.moveaxis)
+def _permuted(batch: Batch, op: Op, one: Array, x: Tensor, *axes: Any) -> Tensor:
+    order = op.kernel(np.empty(range(x.ndim)), *axes).shape  # each axis has its number for a size
+    return batch.wrap(shapes.transpose(x._value, (0, *[axis + 1 for axis in order])))
+
+
+@_rule_for(shapes.broadcast_to)
+def _broadcast(batch: Batch, op: Op, one: Array, x: Tensor, _: Any) -> Tensor:
+    return batch.wrap(broadcast_to(_aligned(batch, x, one.ndim), (batch.size, *one.shape)))
+
+
+@_rule_for(joins._concatenate, joins._stack)
+def _joined(batch: Batch, op: Op, one: Array, axis: int, *rest: Any) -> Tensor:
+    settings = len(op.parameters.names) - 1
+    return batch.wrap(op(axis + 1, *rest[:settings], *map(batch.stacked, rest[settings:])))
+
+
+@_rule_for(sparse.assemble)
+def _assembled(batch: Batch, op: Op, one: Array, shape: Any, places: Any, *values: Any) -> Tensor:
+    keys = tuple((slice(None), *key) for key in places)
+    return batch.wrap(op((batch.size, *shape), keys, *map(batch.stacked, values)))
+
+
+# Indexing
+
+
+def _addresses(batch: Batch, x: Tensor, key: Any) -> Tensor | None:
+    if not isinstance(key, Traced) or raw(key).ndim == len(key.shape):  # the same for all
+        return key_addresses(x.shape, check_key(key, x.shape)[0])
+    return None if key.dtype == bool else subscript.addresses_of(x.shape, (key,))
+
+
+@_rule_for(subscript.getitem)
+def _getitem(batch: Batch, op: Op, one: Array, x: Tensor, key: Any) -> Tensor | None:
+    if subscript.is_basic(key):
+        return batch.wrap(op(x._value, (slice(None), *(key if type(key) is tuple else (key,)))))
+    if isinstance(key, Traced) and key.dtype != bool:
+        return slices.take(x, key, 0)
+    addresses = _addresses(batch, x, key)
+    return None if addresses is None else slices.take(x, addresses)
+
+
+@_rule_for(subscript.setitem, subscript.add_at)
+def _written(
+    batch: Batch, op: Op, one: Array, x: Tensor, key: Any, values: Tensor
+) -> Tensor | None:
+    if subscript.is_basic(key):
+        key = key if type(key) is tuple else (key,)
+        rank = np.broadcast_to(0, x.shape)[key].ndim
+        return batch.wrap(op(batch.stacked(x), (slice(None), *key), _aligned(batch, values, rank)))
+    if isinstance(key, Traced) and key.dtype == bool and not values.ndim:
+        mask = reshape(key, (*key.shape, *[1] * (x.ndim - len(key.shape))))
+        return where(mask, values if op is subscript.setitem else x + values, x)
+    if (addresses := _addresses(batch, x, key)) is None:
+        return None
+    write = slices.index_put if op is subscript.setitem else slices.select_add
+    values = reshape(broadcast_to(values, addresses.shape), addresses.size)
+    return write(reshape(x, x.size), 0, reshape(addresses, addresses.size), values)
+
+
+def _rows_of_all(batch: Batch, index: Any, size: int, axis: int) -> Tensor:
+    """Each example's `index`, checked, as an index into all the examples' slices in a row."""
+    index = batch.stacked(slices.checked_index(index, size, axis))
+    return index + (np.arange(batch.size) * size).reshape(-1, *[1] * (index.ndim - 1))
+
+
+@_rule_for(slices.take)
+def _take(batch: Batch, op: Op, one: Array, x: Tensor, index: Any, axis: int | None) -> Tensor:
+    if axis is None:
+        x, axis = reshape(x, x.size), 0
+    axis = check_axis(axis, x.ndim)
+    if not batch.owns(index):
+        return batch.wrap(op(x._value, index, axis + 1))
+    if not batch.owns(x):
+        return batch.wrap(moveaxis(op(x, index._value, axis), axis, 0))
+    rows = _rows_of_all(batch, index, x.shape[axis], axis)
+    out = batch.wrap(op(_merged(batch, moveaxis(x, axis, 0)), rows, 0))
+    return moveaxis(out, range(index.ndim), range(axis, axis + index.ndim))
+
+
+@_rule_for(slices.select)
+def _select(batch: Batch, op: Op, one: Array, x: Tensor, axis: int, index: Any) -> Tensor:
+    return slices.take(x, index, axis)
+
+
+@_rule_for(slices.embedding)
+def _embedding(batch: Batch, op: Op, one: Array, index: Any, weight: Tensor, pad: Any) -> Tensor:
+    if not batch.owns(weight):
+        return batch.wrap(op(index._value, weight, pad))
+    rows = slices.take(weight, index, 0)
+    if pad is None:
+        return rows
+    is_padding = slices.checked_index(index, len(weight), 0) == int(pad) % len(weight)
+    return where(is_padding[..., None], stop_gradient(rows), rows)
+
+
+@_rule_for(slices.select_add, slices.index_put)
+def _slices_written(
+    batch: Batch, op: Op, one: Array, x: Tensor, axis: int, index: Any, values: Tensor
+) -> Tensor:
+    axis = check_axis(axis, x.ndim)
+    values = broadcast_to(values, (*x.shape[:axis], len(index), *x.shape[axis + 1 :]))
+    if not batch.owns(index):
+        return batch.wrap(op(batch.stacked(x), axis + 1, index, batch.stacked(values)))
+    rows = reshape(_rows_of_all(batch, index, x.shape[axis], axis), batch.size * len(index))
+    x, values = moveaxis(x, axis, 0), moveaxis(values, axis, 0)
+    out = op(_merged(batch, x), 0, rows, _merged(batch, values))
+    return moveaxis(_split(batch, out, x), 0, axis)
+
+
+@_rule_for(elements.gather, elements.scatter, elements.scatter_add)
+@_rule_for(elements.scatter_max, elements.scatter_min, elements.scatter_or)
+def _elements(
+    batch: Batch, op: Op, one: Array, x: Tensor, axis: int, index: Any, *values: Tensor
+) -> Tensor:
+    index = slices.index_tensor(index)
+    spread = [batch.stacked(broadcast_to(given, index.shape)) for given in values]
+    axis = check_axis(axis, x.ndim) + 1
+    return batch.wrap(op(batch.stacked(x), axis, batch.stacked(index), *spread))
+
+
+@_rule_for(coordinates.gather_nd, *coordinates.BY_REDUCE.values())
+def _coordinates(
+    batch: Batch, op: Op, one: Array, x: Tensor, index: Any, *values: Tensor
+) -> Tensor:
+    index = slices.index_tensor(index)
+    *sent, depth = index.shape
+    if op is coordinates.gather_nd and not batch.owns(x):
+        return batch.wrap(op(x, index._value))
+    own = broadcast_to(batch.wrap(np.arange(batch.size)), tuple(sent))
+    rest = [slices.checked_index(index[..., a], x.shape[a], a) for a in range(depth)]
+    spread = [batch.stacked(broadcast_to(given, (*sent, *x.shape[depth:]))) for given in values]
+    return batch.wrap(op(batch.stacked(x), joins.stack([own, *rest], -1)._value, *spread))
+
+
+@_rule_for(order.searchsorted)
+def _searched(batch: Batch, op: Op, one: Array, sequence: Any, values: Any, right: bool) -> Any:
+    return None if batch.owns(sequence) else batch.wrap(op(sequence, values._value, right))
+
+
+@_rule_for(network.one_hot)
+def _one_hot(batch: Batch, op: Op, one: Array, labels: Tensor, classes: int) -> Tensor | None:
+    return None if classes == -1 else batch.wrap(op(labels._value, classes))
+
+
+# Products and linear algebra
+
+
+@_rule_for(products.matmul)
+def _matmul(batch: Batch, op: Op, one: Array, x: Tensor, y: Tensor) -> Tensor:
+    if not batch.owns(y) and y.ndim <= 2:
+        return batch.wrap(op(x._value, y))
+    if not batch.owns(x) and x.ndim <= 2:  # turned round, it is one large product too
+        out = op(y if y.ndim == 1 else y.mT, x.T)
+        return out.mT if x.ndim == 2 and y.ndim > 1 else out
+    x, y = (x[None] if x.ndim == 1 else x), (y[:, None] if y.ndim == 1 else y)
+    rank = max(x.ndim, y.ndim)
+    return batch.wrap(op(_aligned(batch, x, rank), _aligned(batch, y, rank)))
+
+
+@_rule_for(products.masked_matmul, products.pair_products)
+def _masked(batch: Batch, op: Op, one: Array, mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    x = x if batch.owns(x) else batch.wrap(batch.stacked(x))  # the mask alone may be mapped
+    return batch.wrap(op(*[_aligned(batch, a, one.ndim) for a in (mask, x, y)]))
+
+
+@_rule_for(products._einsum)
+def _einsum(batch: Batch, op: Op, one: Array, terms: Any, result: str, *xs: Tensor) -> Tensor:
+    letter = next(c for c in string.ascii_letters if c not in "".join(terms))
+    terms = tuple(letter * batch.owns(x) + term for term, x in zip(terms, xs, strict=True))
+    return batch.wrap(op(terms, letter + result, *[_aligned(batch, x, x.ndim) for x in xs]))
+
+
+@_rule_for(network.linear)
+def _linear(batch: Batch, op: Op, one: Array, x: Tensor, weight: Tensor, bias: Any) -> Tensor:
+    if not (batch.owns(weight) or batch.owns(bias)):
+        return batch.wrap(op(x._value, weight, bias))
+    out = products.matmul(x, weight.T)
+    return out if bias is None else out + bias
+
+
+@_rule_for(linalg.inv, linalg.det, linalg.det_sign, linalg.log_abs_det, linalg.cholesky)
+@_rule_for(linalg.cofactors, linalg.cofactors_change, linalg.far_from_singular)
+@_rule_for(scans.other_products, scans.cumprod_gradient, scans.cumprod_derivative)
+def _on_stacks(batch: Batch, op: Op, one: Array, *arrays: Tensor) -> Tensor | None:
+    same_shape = len({array.shape for array in arrays}) == 1
+    return batch.wrap(op(*map(batch.stacked, arrays))) if same_shape else None
+
+
+@_rule_for(linalg.solve)
+def _solve(batch: Batch, op: Op, one: Array, a: Tensor, b: Tensor) -> Tensor:
+    b = b[:, None] if b.ndim == 1 else b
+    rank = max(a.ndim, b.ndim)
+    return batch.wrap(op(_aligned(batch, a, rank), _aligned(batch, b, rank)))
+
+
+# Images and losses
+
+
+@_rule_for(convolution.unfold, convolution.fold, pooling.first_maxima, pooling.avg_unpool)
+@_rule_for(pooling._max_pool2d, pooling._avg_pool2d, pooling.to_cells, pooling.from_cells)
+def _on_images(batch: Batch, op: Op, one: Array, *args: Any) -> Tensor:
+    images = op.parameters.position("window")
+    return _split(batch, op(*[_merged(batch, x) for x in args[:images]], *args[images:]), one)
+
+
+@_rule_for(convolution.convolve)
+def _convolve(
+    batch: Batch, op: Op, one: Array, patches: Tensor, weight: Tensor, bias: Any, groups: int
+) -> Tensor:
+    if not (batch.owns(weight) or batch.owns(bias)):
+        return _split(batch, op(_merged(batch, patches), weight, bias, groups), one)
+    out = op.kernel(patches, weight, None, groups)  # which is written in ops
+    return out if bias is None else out + bias[:, None, None]
+
+
+@_rule_for(classification._cross_entropy)
+def _plain_cross_entropy(batch: Batch, op: Op, one: Array, x: Tensor, y: Any, ignored: int) -> Any:
+    return classification.general_cross_entropy(x, y, None, ignored)
+
+
+@_rule_for(classification.label_errors)
+def _label_errors(batch: Batch, op: Op, one: Array, predicted: Tensor, y: Any, ignored: int) -> Any:
+    asked = classification.asked_for(y, predicted.shape, predicted.dtype, None, ignored)
+    return op.rule_functions["predicted"](predicted - asked * predicted.any(1)[:, None], y, ignored)
+
+
+@_rule_for(classification.general_cross_entropy, classification.nll_loss)
+def _by_labels(
+    batch: Batch, op: Op, one: Array, x: Tensor, target: Any, weight: Any, ignored: int, *rest: Any
+) -> Tensor | None:
+    if batch.owns(weight):
+        return None
+    reduction, *smoothing = rest
+    target = slices.index_tensor(target)
+    x, target = (x[None], target[None]) if x.ndim == 1 else (x, target)
+    args = _merged(batch, x), _merged(batch, target), weight, ignored, "none", *smoothing
+    losses = _split(batch, apply(op, args), target)
+    if reduction != "mean":
+        return reduced(losses, reduction)
+    total = classification.asked_for(target, x.shape, x.dtype, weight, ignored).sum()
+    return where(total == 0, np.nan, losses.sum() / where(total == 0, 1, total))
+
+
+@_rule_for(classification.soft_cross_entropy)
+def _by_probabilities(
+    batch: Batch, op: Op, one: Array, x: Tensor, y: Tensor, weight: Any, reduction: str, eps: float
+) -> Tensor | None:
+    if batch.owns(weight):
+        return None
+    x, y = (x[None], y[None]) if x.ndim == 1 else (x, y)
+    losses = op(_merged(batch, x), _merged(batch, y), weight, "none", eps)
+    return reduced(batch.wrap(reshape(losses, (batch.size, len(x), *x.shape[2:]))), reduction)

@@ -1,0 +1,122 @@
+"""How values go into a transform's function, and how they come back out."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from minigrad.autodiff import leaks
+from minigrad.autodiff.entry import Entry, tape_behind
+from minigrad.autodiff.in_place import ARRAY, NUMBER, changes_in_place
+from minigrad.autodiff.owner import Owner, constant, outlived
+from minigrad.autodiff.tape import TapeLayer
+from minigrad.core import dtypes
+from minigrad.core.errors import warn
+from minigrad.core.layers import Traced, raw
+from minigrad.core.op import Tensor
+from minigrad.core.state import Scope, is_recording, recorded, scope, setting
+from minigrad.core.trees import leaves
+from minigrad.kernels.types import as_array
+
+
+def current_tape() -> Owner:
+    """The tape that is inner to every running transform."""
+    running = scope.get()
+    return Owner.base if running is None else running.tape
+
+
+def own_value(name: str, value: Any) -> Tensor:
+    """An array or a Variable with the numbers of `value`, which the user cannot change."""
+    if isinstance(value, Traced):
+        return outlived(value)._frozen()
+    array = as_array(value)
+    if not dtypes.kind_of(array.dtype):
+        raise TypeError(
+            f"{name}: expected numbers, arrays or Variables, not {type(value).__name__}"
+        )
+    return array.astype(array.dtype.type)
+
+
+def bare(value: Tensor) -> Tensor:
+    """The array in a Variable that no layer has anything to say about; anything else as it is."""
+    is_bare = isinstance(value, Traced) and value._tag is None and value._layer.level < 1
+    return value._value if is_bare else value
+
+
+def stand_in(variable: Tensor, given: Any) -> Tensor:
+    """`variable`, made to treat `+=` as `given` does."""
+    variable._source = ARRAY if changes_in_place(given) else NUMBER
+    return variable
+
+
+def has_variables(tree: Any) -> bool:
+    """Whether any leaf of `tree` is a Variable."""
+    return any(isinstance(leaf, Traced) for leaf in leaves(tree))
+
+
+def run(
+    name: str,
+    f: Callable[[], Any],
+    given: Any,
+    layer: Owner | None = None,
+    has_aux: bool = False,
+    **about: Any,
+) -> Any:
+    """Call `f` in a new scope, with a new tape above the transform's `layer` if it has one."""
+    outer = scope.get()
+    like_numpy = not all(isinstance(leaf, Traced) for leaf in leaves(given))
+    like_numpy |= outer is not None and outer.like_numpy
+    tape = current_tape() if layer is None else TapeLayer()
+    inner = Scope(name, tape, layer, like_numpy=like_numpy, outer=outer, **about)
+    try:
+        result, leak = setting(scope, inner, recorded, (layer or tape).level, leaks.watching, f)
+    finally:
+        if layer is not None:
+            tape.close()
+    if result is None:
+        raise TypeError(f"{name}: the function returned None")
+    if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(f"{name}: with has_aux, the function must return a pair (scalar, other)")
+    if leak is not None and inner.since is not None:
+        main = leaves(result[0] if has_aux else result)
+        if not all(getattr(leaf, "requires_grad", False) for leaf in main):
+            leak.warn()
+    return result
+
+
+def check_unshared(
+    name: str, given: list[Any], passed: Iterable[tuple[Tensor, Tensor]], others: Any
+) -> None:
+    """Warn if the function changed a copy of an array that it could also reach by another name."""
+    arrays = [x for x in (*given, *leaves(others)) if isinstance(x, np.ndarray)]
+    for original, (variable, before) in zip(given, passed, strict=True):
+        changed = isinstance(original, np.ndarray) and variable._tag is not before._tag
+        if changed and sum(np.shares_memory(original, array) for array in arrays) > 1:
+            warn(
+                f"{name}: the function changes an argument in place that shares memory with "
+                "another, which does not see the change. Pass it a copy, or write x = x + y"
+            )
+
+
+def reaches_before(number: int, entries: list[Entry]) -> bool:
+    """Whether the tape behind `entries` goes back to before the entry `number`."""
+    behind = tape_behind(entries, number)
+    return bool(behind) and behind[-1][0].number < number
+
+
+def handed_out(value: Any, as_variable: bool, since: int | None = None) -> Any:
+    """A result as the caller should see it: traced only if something outside has a part in it.
+
+    Entries numbered from `since` on are the transform's own.
+    """
+    value = outlived(value)
+    while isinstance(value, Traced) and isinstance(value._layer, TapeLayer):
+        entry = value._tag
+        tracked = entry is not None and is_recording(value._layer.level)
+        if tracked and (since is None or reaches_before(since, [entry])):
+            break
+        value = value._contents()  # type: ignore[attr-defined]
+    value = bare(value)
+    if isinstance(value, Traced):
+        return value._frozen()
+    return constant(np.asarray(value)) if as_variable else np.array(raw(value))[()]

@@ -1,0 +1,40 @@
+"""A nest of arrays as one vector, and back."""
+
+import math
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from minigrad.core.op import Tensor, as_tensor
+from minigrad.core.trees import leaves, rebuild, tree_map
+from minigrad.ops.convert import astype
+from minigrad.ops.joins import concatenate
+
+
+def ravel_tree(tree: Any) -> tuple[Tensor, Callable[[Any], Any]]:
+    """All the elements of `tree` as one vector, and the function that makes such a tree of one.
+
+    Both ways are recorded, and the leaves get back their shapes and dtypes.
+
+    >>> vector, unravel = mg.ravel_tree({"w": np.ones((1, 2)), "b": 5.0})
+    >>> vector, unravel(2 * vector)
+    (array([1., 1., 5.]), {'w': array([[2., 2.]]), 'b': array(10.)})
+    """
+    parts = [as_tensor(leaf) for leaf in leaves(tree)]
+    layout = [(part.shape, part.dtype) for part in parts]
+    ends = [0, *accumulate(math.prod(shape) for shape, _ in layout)]
+    skeleton = tree_map(lambda _: 0, tree)
+
+    def unravel(vector: Any) -> Any:
+        vector = as_tensor(vector)
+        if vector.shape != (ends[-1],):
+            raise ValueError(f"unravel: expected shape ({ends[-1]},), not {vector.shape}")
+        pieces = [
+            astype(vector[start:end].reshape(shape), dtype)
+            for (shape, dtype), start, end in zip(layout, ends, ends[1:], strict=False)
+        ]
+        return rebuild(skeleton, pieces)
+
+    return concatenate(parts, None) if parts else np.zeros(0), unravel

@@ -1,0 +1,197 @@
+"""Forward mode: the layer that carries a tangent beside each value, and keeps no history.
+
+It needs no rules of its own. A linear op is its own derivative, an elementwise rule is its own
+transpose, and any other rule is linear in `g`, so it can be transposed on the spot.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad.autodiff import kinks, results
+from minigrad.autodiff.backward import BackwardPass
+from minigrad.autodiff.entry import new_entry, new_leaf
+from minigrad.autodiff.leaks import Leak
+from minigrad.autodiff.masking import as_marks, live_elements
+from minigrad.autodiff.owner import Owner, constant
+from minigrad.autodiff.tape import TapeLayer
+from minigrad.core import dtypes
+from minigrad.core.errors import ComplexGradientError, RuleError
+from minigrad.core.layers import Traced, apply, raw
+from minigrad.core.op import Op, Tensor
+from minigrad.core.rule import Outline
+from minigrad.core.state import is_recording, unrecorded
+from minigrad.ops.logic import where
+from minigrad.ops.shape import broadcast_to
+from minigrad.ops.sparse import dense
+from minigrad.transforms.calls import bare
+from minigrad.transforms.gradients import pull_back
+
+_NO_ENTRY = new_leaf(np.zeros(()))
+
+
+class Tangent(NamedTuple):
+    """A value's rate of change. Its troubles matter only if it reaches the result."""
+
+    rate: Tensor
+    live: Tensor | None = None  # False where the value does not depend on the inputs at all
+    error: RuleError | None = None
+    leak: Leak | None = None
+
+
+class ForwardLayer(Owner):
+    """A value's tag is its Tangent."""
+
+    def process(self, op: Op, args: Sequence[Any]) -> Any:
+        values = [arg._contents() if self.owns(arg) else arg for arg in args]
+        tangents = {p: arg._tag for p, arg in enumerate(args) if self.owns(arg) and arg._tag}
+        out = op.run(values, traced=True)
+        if not (tangents and op.differentiable and is_recording(self.level)):
+            return constant(out)
+        if not results.has_gradient(op, out):
+            return constant(out)
+        parts = out if isinstance(out, tuple) else (out,)
+        error = next((t.error for t in tangents.values() if t.error), None)
+        leak = next((t.leak for t in tangents.values() if t.leak), None)
+        try:
+            if error or any(part.dtype.kind == "c" for part in parts):
+                raise error or ComplexGradientError(op.name)
+            with np.errstate(all="ignore"):
+                rate, live = _tangent(op, values, tangents)
+                for position, tangent in tangents.items() if op.rules.kinks else ():
+                    rate = kinks.watched_forward(op, values, position, tangent.rate, rate)
+        except RuleError as failure:
+            rate, live, error = None, None, failure
+        if not isinstance(out, tuple):
+            return self._paired(out, Tangent(rate, live, error, leak))
+        outlines = [Outline(part.shape, dtypes.working_dtype(part.dtype)) for part in parts]
+        rates = [None] * len(parts) if rate is None else results.cut_apart(rate, outlines)
+        return tuple(
+            self._paired(part, Tangent(rate, None, error, leak))
+            for part, rate in zip(parts, rates, strict=True)
+        )
+
+    def _paired(self, value: Tensor, tangent: Tangent) -> Any:
+        if not results.is_inexact(value):
+            return constant(value)
+        if tangent.rate is not None:
+            rate = dtypes.cast(tangent.rate, dtypes.working_dtype(value.dtype))
+            rate = rate._frozen() if isinstance(rate, Traced) else np.asarray(rate)
+            tangent = Tangent(rate, *tangent[1:])
+        return self.wrap(value, tangent)
+
+    def rate_of(self, result: Tensor) -> Tensor:
+        """The tangent of one of the function's results. Now its troubles matter."""
+        if result.dtype.kind == "c":
+            raise ComplexGradientError("jvp")
+        dtype = result.dtype if dtypes.is_float(result.dtype) else dtypes.FLOAT64
+        if not self.owns(result) or result._tag is None:
+            return np.zeros(result.shape, dtype)
+        if result._tag.error:
+            raise result._tag.error
+        if result._tag.leak:
+            result._tag.leak.warn()
+        return dtypes.cast(result._tag.rate, dtype)
+
+    def doubt(self, value: Traced, leak: Leak) -> None:
+        """Note that `value` was made with a number that left the tape."""
+        value._tag = value._tag._replace(leak=leak)
+
+
+def _tangent(
+    op: Op, values: list[Any], tangents: dict[int, Tangent]
+) -> tuple[Tensor, Tensor | None]:
+    """The result's rate, and its live elements. As on the tape, what is discarded counts as 0."""
+    out = values[-1]
+    if op.elementwise and not op.linear and not isinstance(out, tuple):
+        terms = [_elementwise(op, values, p, tangent) for p, tangent in tangents.items()]
+        masks: list[Any] = [live for _, live in terms]
+        live = None if any(mask is None for mask in masks) else reduce(lambda a, b: a | b, masks)
+        return reduce(add, [rate for rate, _ in terms]), live
+    rates = {p: tangent.rate for p, tangent in tangents.items()}
+    if not op.linear or not op.exact:
+        rates = {p: _without_discards(op, values, p, rate) for p, rate in rates.items()}
+    rate = _pushed(op, values, rates)
+    if not op.routes or isinstance(out, tuple) or raw(rate).all():
+        return rate, None
+    marks = {p: as_marks(tangent.live, tangent.rate) for p, tangent in tangents.items()}
+    return rate, unrecorded(lambda: live_elements(_pushed(op, values, marks)))
+
+
+def _run_rule(
+    op: Op, values: list[Any], position: int, g: Tensor, passing: BackwardPass | None = None
+) -> Tensor:
+    """The share of one input, as a backward pass would find it."""
+    rule = op.rules[position]
+    edge = _NO_ENTRY, rule, rule.pick(values)
+    return dense((passing or BackwardPass([], {})).share(_NO_ENTRY, edge, g))
+
+
+def _elementwise(
+    op: Op, values: list[Any], position: int, tangent: Tangent
+) -> tuple[Tensor, Tensor | None]:
+    out, rate, live = values[-1], tangent.rate, tangent.live
+    rate = rate if rate.shape == out.shape else broadcast_to(rate, out.shape)
+    term = _run_rule(op, values, position, dtypes.cast(rate, _working(out)))
+    if op.routes:
+        marks = as_marks(live, Outline(out.shape, _working(out)))
+        live = unrecorded(lambda: live_elements(_run_rule(op, values, position, marks)))
+    term = term if term.shape == out.shape else broadcast_to(term, out.shape)
+    return (term, None) if live is None else (where(live, term, 0), broadcast_to(live, out.shape))
+
+
+def _working(value: Tensor) -> Any:
+    return dtypes.working_dtype(value.dtype)
+
+
+def _without_discards(op: Op, values: list[Any], position: int, rate: Tensor) -> Tensor:
+    """`rate`, with zeros at the elements that the op takes no notice of."""
+    rule, out = op.rules[position], values[-1]
+    if uses := op.rules.uses.get(rule.input):
+        live = unrecorded(lambda: live_elements(rule.ask(uses, rule.pick(values))))
+    elif op.routes and op.linear is not True and not isinstance(out, tuple):
+        ones = np.ones(out.shape, _working(out))
+        live = unrecorded(lambda: live_elements(_run_rule(op, values, position, ones)))
+    else:
+        return rate
+    return rate if live is None or live.ndim > rate.ndim else where(live, rate, 0)
+
+
+def _pushed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
+    """The Jacobian of the op at `values`, times the `rates` of its inputs."""
+    *args, out = values
+    operands = op.operands(len(args))
+    if op.linear is True and rates.keys() <= set(operands):
+        for p in operands:
+            if args[p] is not None:
+                args[p] = rates[p] if p in rates else np.zeros(args[p].shape, _working(out))
+        return apply(op, args)
+    named = op.linear if isinstance(op.linear, Sequence) else ()
+    factors = [p for p in operands if op.label(p).partition("[")[0] in named]
+    args = [None if p in operands and p not in factors else arg for p, arg in enumerate(args)]
+    terms = [apply(op, [*args[:p], rates[p], *args[p + 1 :]]) for p in rates if p in factors]
+    if others := {p: rate for p, rate in rates.items() if p not in factors}:
+        terms.append(_transposed(op, values, others))
+    return reduce(add, terms)
+
+
+def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
+    """Record the rules on a tape of their own, and send the rates back from their shares to `g`."""
+    parts = [p for p in _as_tuple(values[-1]) if results.is_inexact(p)]
+    shape = (sum(p.size for p in parts),) if isinstance(values[-1], tuple) else parts[0].shape
+    tape, dtype = TapeLayer(), np.result_type(*map(_working, parts))
+    entry = new_entry(None, [], shape, dtype)
+    g, passing = tape.wrap(np.ones(shape, dtype), entry), BackwardPass([], {})
+    seeds = []
+    for position, rate in rates.items():
+        share = _run_rule(op, values, position, g, passing)
+        if tape.owns(share):  # in the shape that the input was broadcast to, if it was
+            seeds.append((share._tag, broadcast_to(rate, share.shape)))
+    return bare(pull_back(seeds, [(entry, dtype)], tape)[0])
+
+
+def _as_tuple(out: Any) -> tuple[Tensor, ...]:
+    return out if isinstance(out, tuple) else (out,)

@@ -1,0 +1,89 @@
+"""All the derivatives of a recorded run, by batched passes from its smaller side."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from minigrad.autodiff.entry import Schedule
+from minigrad.core.errors import RuleError
+from minigrad.core.op import Tensor
+from minigrad.core.trees import rebuild
+from minigrad.ops.joins import concatenate
+from minigrad.ops.shape import reshape, transpose
+from minigrad.transforms.gradients import schedule_between
+from minigrad.transforms.trace import Trace
+from minigrad.transforms.vmap import vmap
+
+MOST_ELEMENTS = 1 << 20  # of the gradients that one batch of passes has on their way at a time
+
+
+def all_derivatives(trace: Trace) -> Any:
+    """For each output, its derivatives for each input."""
+    blocks = None
+    if sum(x.size for x in trace.inputs) < sum(y.size for y in trace.outputs):
+        with suppress(RuleError):  # a user's rule may work backward only
+            blocks = _by_columns(trace)
+    if blocks is None:
+        blocks = [_rows(trace, y, trace.inputs) for y in trace.outputs]
+    per_output = [
+        rebuild(
+            trace.input_tree,
+            [
+                trace.handed_out(reshape(block, y.shape + x.shape))
+                for block, x in zip(row, trace.inputs, strict=True)
+            ],
+        )
+        for row, y in zip(blocks, trace.outputs, strict=True)
+    ]
+    return rebuild(trace.output_tree, per_output)
+
+
+def _by_columns(trace: Trace) -> list[list[Tensor]]:
+    """Forward mode, along the tape: a pass for each element of the inputs."""
+    pulled, probes = trace.transposed()
+    columns = [_rows(trace, x, probes) for x in pulled]
+    return [
+        [
+            transpose(column[number]).astype(x.dtype)
+            for column, x in zip(columns, trace.inputs, strict=True)
+        ]
+        for number in range(len(probes))
+    ]
+
+
+def _rows(trace: Trace, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:
+    """For each of `xs`, a matrix with a row of derivatives for each element of `y`."""
+    if not (y.size and xs):
+        return [np.zeros((0, x.size), x.dtype) for x in xs]
+    schedule = schedule_between(trace.entries([y]), trace.entries(xs))
+    width = max(_widest(schedule), y.size, sum(x.size for x in xs))
+    count = max(MOST_ELEMENTS // width, 1)
+
+    def row(seed: Tensor) -> list[Tensor]:
+        # The other elements are discarded, so their infinite slopes do no harm.
+        found = trace.pull([y], [seed.reshape(y.shape)], xs, only_nonzero=True)
+        return [reshape(gradient, gradient.size) for gradient in found]
+
+    chunks = [
+        vmap(row)(np.eye(min(count, y.size - start), y.size, start, np.float32))
+        for start in range(0, y.size, count)
+    ]
+    return [
+        parts[0] if len(parts) == 1 else concatenate(parts) for parts in zip(*chunks, strict=True)
+    ]
+
+
+def _widest(schedule: Schedule) -> int:
+    """The most elements of gradient that are waiting at any point of one pass."""
+    waiting, total, most = set(), 0, 0
+    for entry, edges in schedule:
+        for parent, _, _ in edges:
+            if parent not in waiting:
+                waiting.add(parent)
+                total += math.prod(parent.shape)
+        most = max(most, total)
+        total -= math.prod(entry.shape) * (entry in waiting)
+    return most

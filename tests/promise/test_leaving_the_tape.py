@@ -1,0 +1,170 @@
+"""A value that leaves the tape unannounced gives a warning, but only if a gradient is lost."""
+
+import copy
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad import Variable, nn, optim
+
+
+def by_name(w):
+    e = math.exp(w)
+    twice = 2 * e
+    return w * twice
+
+
+def helper(w):
+    return math.exp(2 * w)
+
+
+def through_a_list(w):
+    terms = []
+    for k in (1, 2):
+        terms.append(math.sin(k * w))
+    return w * sum(terms)
+
+
+def by_filling(w):
+    array = np.empty(2)
+    array.fill(w)
+    return (w * array).sum()
+
+
+def through_a_module(w):
+    class Gain(nn.Module):
+        def forward(self, x):
+            self.gain = float(x)
+            return self.gain
+
+    gain = Gain()(w)
+    return w * gain
+
+
+LOSING = [
+    lambda w: w * math.exp(w),
+    lambda w: w + math.sin(w * w),
+    lambda w: w * np.float64(w),
+    lambda w: w * helper(w),
+    lambda w: w * Variable(float(w)),
+    lambda w: w * sum([math.sin(k * w) for k in (1, 2)]),
+    by_name,
+    through_a_list,
+    by_filling,
+    through_a_module,
+]
+DERIVATIVES = {
+    "backward": lambda f: f(Variable(1.0)).backward(),
+    "gradients": lambda f: mg.gradients(f(w := Variable(1.0)), w),
+    "grad": lambda f: mg.grad(f)(1.0),
+    "jvp": lambda f: mg.jvp(f, 1.0, 1.0),
+    "hessian": lambda f: mg.hessian(f)(1.0),
+}
+
+
+@pytest.mark.parametrize("f", LOSING)
+@pytest.mark.parametrize("derivative", DERIVATIVES.values(), ids=DERIVATIVES)
+def test_a_number_that_goes_on_into_the_result_warns_at_its_line(f, derivative):
+    with pytest.warns(mg.GradientWarning, match=r"\.item\(\)") as caught:
+        derivative(f)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("f", [math.sin, lambda x: math.sin(x), lambda x: (x, helper(x))])
+@pytest.mark.parametrize("derivative", [lambda f: mg.vjp(f, 1.0), DERIVATIVES["jvp"]])
+def test_a_number_that_is_returned_warns(f, derivative):
+    with pytest.warns(mg.GradientWarning):
+        derivative(f)
+
+
+@pytest.mark.parametrize("derivative", DERIVATIVES.values(), ids=DERIVATIVES)
+def test_deliberate_ways_out_branches_and_logs_are_quiet(derivative):
+    log = []
+
+    def f(w):
+        part = w * w.item() * float(w.detach()) * int(w)
+        log.append(float(part))
+        if math.isnan(part) or float(w) > 5:
+            raise AssertionError
+        return part * math.sqrt(len(log)) + 0.5 * w
+
+    derivative(f)
+    assert log == [1]
+
+
+def test_a_training_loop_that_logs_is_quiet():
+    model, x = nn.Linear(2, 1), np.ones((3, 2))
+    optimizer, history, total, parts = optim.SGD(model.parameters()), [], 0.0, 2
+
+    def loss_and_log():
+        loss = (model(x) ** 2).mean()
+        return loss, float(loss)
+
+    for step in range(3):
+        optimizer.zero_grad()
+        loss, logged = loss_and_log()
+        penalty = (model.weight**2).sum()
+        history.append((float(loss), math.exp(penalty), logged))
+        ((loss + penalty * math.sqrt(step)) / float(parts)).backward()
+        optimizer.step()
+        total += float(loss) + float((model(x) * (1 / parts)).sum()) + float(model.bias)
+    assert len(history) == 3
+
+
+def test_a_number_from_values_that_are_not_differentiated_is_quiet():
+    scale = Variable(2.0)
+    with mg.no_grad():
+        assert mg.grad(lambda x: x * float(scale))(1.0) == 2
+
+
+def set_data(layer, w):
+    layer.weight.data = w
+
+
+@pytest.mark.parametrize(
+    "put",
+    [
+        lambda layer, w: layer.load_state_dict({"weight": w}),
+        lambda layer, w: setattr(layer, "weight", nn.Parameter(w * 2)),
+        set_data,
+        lambda layer, w: pickle.dumps(w),
+    ],
+)
+def test_putting_a_traced_value_into_a_module_warns(put):
+    layer = nn.Linear(2, 1, bias=False)
+
+    def f(w):
+        put(layer, w)
+        return layer(np.ones(2)).sum() + w.sum()
+
+    with pytest.warns(mg.GradientWarning, match="functional_call"):
+        mg.grad(f)(np.ones((1, 2)))
+    put(layer, nn.Linear(2, 1).weight)  # outside a transform, that is just copying weights
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda x: copy.deepcopy([x * 1])[0]])
+def test_a_copy_of_a_traced_value_is_traced(clone):
+    def f(x):
+        return x * clone(x)
+
+    assert mg.grad(f)(3.0) == mg.jvp(f, 3.0, 1.0)[1] == 6
+    assert mg.vmap(mg.grad(f))(np.array([3.0])) == 6
+
+
+def test_gradients_inside_a_transform_is_differentiated():
+    assert mg.grad(lambda x: x + mg.gradients(x**3, x))(2.0) == 13
+    assert mg.grad(lambda x: x + mg.gradients(x**3, x).detach())(2.0) == 1
+
+
+def test_asking_for_a_derivative_that_nothing_connects_warns():
+    x, unused = Variable([[1.0, 2.0]]), Variable(1.0)
+    u = (x * x).sum()
+    for xs in (x[:, 0], [x, x[:, 0]], unused):
+        with pytest.warns(mg.GradientWarning, match="not computed from"):
+            mg.gradients(u, xs)
+    mg.gradients(u, [x, unused])
+    slope = mg.gradients((x * unused).sum(), x, create_graph=True)
+    assert not mg.gradients(slope.sum(), x).data.any()

@@ -1,0 +1,131 @@
+"""A transform does not change the function, whatever it does with aliases and `+=`."""
+
+import random
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import minigrad as mg
+from minigrad import Variable, nn
+
+ON_FLOATS = ["{a} = {b}", "{a} = np.sin({b})", "{a} = {b} * {c}", "{a} *= {b}", "{a} += {b}"]
+ON_FLOATS += ["{a} -= 0.5", "{a} /= 2 + {b} * {b}", "halve({a})"]
+# Each keeps the shape (2, 2), but `row` is (2,) and `s` a scalar.
+ON_ARRAYS = [
+    *ON_FLOATS,
+    *["{a} = {b}.T", "{a} = {b}[::-1]", "{a} = {b}.reshape(4).reshape(2, 2)", "{a} = {b}.copy()"],
+    *["{a} = {b}[[1, 0]]", "{a} = np.flip({b}, 1)", "{a}[0] = {b}[1]", "{a}[:, 1] *= {b}[0]"],
+    *[
+        "row = {a}[1]",
+        "row = {a}[:, 0]",
+        "row *= {a}[0]",
+        "row[0] = s",
+        "{a} += row",
+        "{a}[0][1] = s",
+    ],
+    *["s = {a}[0, 1]", "s = {a}.sum() / 4", "t = s", "s *= 0.5", "t += s", "{a} *= t"],
+    "for row in {a}: row -= 0.25",
+    "{a}[{b} > 0.61] = 0.3",
+    "{a}.ravel()[1:3] += row",
+]
+
+
+def program(seed, statements):
+    choose = random.Random(seed).choice
+    lines = ["y = x * 0.9", "z = x"]
+    if statements is ON_ARRAYS:
+        lines += ["row = y[0]", "s = t = x[0, 0]"]
+    lines += [choose(statements).format(**{k: choose("xyz") for k in "abc"}) for _ in range(8)]
+    tail = " + np.sum(row) + s * t" if statements is ON_ARRAYS else ""
+    lines.append(f"return np.sum(np.sin(x + 2 * y) * np.cos(z)){tail}")
+    source = "def halve(a):\n    a *= 0.5\ndef f(x):\n    " + "\n    ".join(lines)
+    exec(source, namespace := {"np": np})
+    return namespace["f"], source
+
+
+@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("kind", ["floats", "arrays"])
+def test_random_programs(kind, seed):
+    f, source = program(seed, ON_FLOATS if kind == "floats" else ON_ARRAYS)
+    x, v = (
+        (0.7, 1.0) if kind == "floats" else np.array([[[0.7, 0.4], [0.9, 0.2]], [[1, -1], [2, 1]]])
+    )
+
+    def plain(step):
+        return f(x + step * v)
+
+    h = 1e-4
+    slope, curvature = (
+        (plain(h) - plain(-h)) / (2 * h),
+        (plain(h) - 2 * plain(0) + plain(-h)) / h**2,
+    )
+    value, gradient = mg.value_and_grad(f)(x)
+    forward, tangent = mg.jvp(f, (x,), (v,))
+    mapped = mg.vmap(f)(np.array([x, x]))[1]
+    assert_allclose([value, forward, mapped], plain(0), 1e-12, 1e-12, err_msg=source)
+    assert_allclose([np.sum(gradient * v), tangent], slope, 1e-3, 1e-5, err_msg=source)
+    second = np.sum(mg.hvp(f, x, v) * v), np.sum(mg.jvp(mg.grad(f), (x,), (v,))[1] * v)
+    assert_allclose(second, curvature, 1e-3, 1e-4, err_msg=source)
+
+
+def test_a_float_is_not_changed_through_an_alias():
+    def cube(x):
+        y = x
+        y *= x
+        y *= x
+        return y
+
+    assert mg.grad(mg.grad(cube))(2.0) == mg.hessian(cube)(2.0) == 12
+    assert mg.grad(mg.grad(cube))(Variable(2.0)).item() == 12
+    assert mg.grad(cube)(np.array(2.0)) == 32  # but a 0-d array is, so this is x⁴
+
+
+def test_an_array_is_changed_by_a_function_that_it_is_passed_to():
+    def f(x):
+        x.__imul__(2)
+        return (x**2).sum()
+
+    assert mg.grad(f)(np.array([1.0, 2.0])).tolist() == [8, 16]
+
+
+@pytest.mark.parametrize("argnums", [0, (0, 1)])
+def test_changing_an_array_that_is_passed_twice_warns(argnums):
+    def f(a, b):
+        a *= 2
+        return (a * b).sum()
+
+    x = np.ones(2)
+    with pytest.warns(mg.GradientWarning, match="shares memory"):
+        mg.grad(f, argnums)(x, x)
+
+
+def test_a_result_that_is_updated_under_no_grad_stays_on_the_tape():
+    x = Variable([1.0, 2.0])
+    y = alias = 2 * x
+    with mg.no_grad():
+        y += 10
+    assert y is alias
+    ((y**2).sum() + x.sum()).backward()
+    assert x.grad.tolist() == [49, 57]
+
+
+def test_a_change_shows_in_views_and_a_change_of_a_view_in_its_base():
+    w = Variable([[1.0, 2.0], [3.0, 4.0]])
+    with mg.no_grad():
+        row, column = w[0], w.T[1]
+        row -= 1
+    assert (w.data.tolist(), column.data.tolist(), w.is_leaf) == ([[0, 1], [3, 4]], [1, 4], True)
+    y = w[1] * 2
+    head = y[:2]
+    y[0] = 5
+    head.sum().backward()
+    assert (head.data.tolist(), w.grad[1].tolist()) == ([5, 8], [0, 2])
+
+
+def test_changing_a_slice_of_a_parameter_while_recording_warns():
+    w = nn.Parameter([[1.0, 2.0]])
+    row = w[0]
+    with pytest.warns(mg.GradientWarning, match="row -= 1"):
+        row -= 1
+    assert (row.data.tolist(), w.data.tolist()) == ([0, 1], [[1, 2]])

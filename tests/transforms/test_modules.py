@@ -1,0 +1,149 @@
+"""Transforms of ordinary modules, through functional_call."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_equal
+from scipy import optimize
+
+import minigrad as mg
+from minigrad import Variable, nn
+
+RANDOM = np.random.default_rng(0)
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        self.table, self.head = nn.Embedding(5, 3), nn.Linear(3, 5)
+        self.head.weight = self.table.weight
+
+    def forward(self, tokens):
+        return self.head(mg.tanh(self.table(tokens)).mean(1))
+
+
+class Last(nn.Module):
+    def __init__(self, layer, inputs):
+        self.layer, self.inputs = layer, inputs
+
+    def forward(self, x):
+        return self.layer(*[x] * self.inputs)[0][:, -1]
+
+
+def small_cnn():
+    layers = nn.Conv2d(2, 4, 3, padding=1, groups=2), nn.ReLU(), nn.MaxPool2d(2), nn.AvgPool2d(2)
+    return nn.Sequential(*layers, nn.Flatten(), nn.LayerNorm(4), nn.Linear(4, 3))
+
+
+@pytest.mark.parametrize(
+    ("make", "inputs"),
+    [
+        (Tied, RANDOM.integers(5, size=(4, 2))),
+        (lambda: nn.EmbeddingBag(5, 3, padding_idx=1), RANDOM.integers(5, size=(4, 3))),
+        (small_cnn, RANDOM.normal(size=(4, 2, 4, 4))),
+        (lambda: Last(nn.LSTM(4, 3, batch_first=True), 1), RANDOM.normal(size=(4, 3, 4))),
+        (
+            lambda: Last(nn.MultiheadAttention(4, 2, batch_first=True), 3),
+            RANDOM.normal(size=(4, 3, 4)),
+        ),
+    ],
+)
+def test_per_example_gradients_are_those_of_a_loop(make, inputs):
+    model, labels = make().double(), np.array([2, 0, 1, 1])
+
+    def loss(state, x, label):
+        return mg.cross_entropy(mg.functional_call(model, state, x[None]), label[None])
+
+    state = {name: p.data for name, p in model.named_parameters()}
+    found = mg.vmap(mg.grad(loss), (None, 0, 0))(state, inputs, labels)
+    for i in range(4):
+        model.zero_grad()
+        mg.cross_entropy(model(inputs[i : i + 1]), labels[i : i + 1]).backward()
+        for name, parameter in model.named_parameters():
+            assert type(found[name]) is np.ndarray
+            assert_allclose(found[name][i], parameter.grad, atol=1e-12)
+
+
+def test_maml_matches_finite_differences():
+    model, xs = Tied().double(), RANDOM.integers(5, size=(3, 2, 2))
+
+    def loss(state, x):
+        return mg.cross_entropy(mg.functional_call(model, state, x), x[:, 0])
+
+    def adapted(state, x):
+        return loss(mg.tree_map(lambda w, g: w - 0.5 * g, state, mg.grad(loss)(state, x)), x[::-1])
+
+    def meta():
+        return mg.vmap(adapted, (None, 0))(dict(model.named_parameters()), xs).mean()
+
+    assert mg.gradcheck(meta, params=model)
+    meta().backward()
+    assert model.table.weight.grad.any()
+
+
+def test_scipy_fits_a_module():
+    model, x = nn.Linear(2, 1, dtype=np.float64), RANDOM.normal(size=(20, 2))
+    start, unravel = mg.ravel_tree(model.state_dict())
+
+    def loss(vector):
+        out = mg.functional_call(model, unravel(vector), x)
+        return mg.mse_loss(out[:, 0], x @ [2, -1] + 3)
+
+    model.load_state_dict(unravel(optimize.minimize(mg.value_and_grad(loss), start, jac=True).x))
+    assert_allclose([*model.weight.data[0], *model.bias.data], [2, -1, 3], atol=1e-4)
+
+
+def test_an_ensemble_with_its_own_statistics():
+    model, x = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3)), RANDOM.normal(size=(5, 2))
+    before = model.state_dict()
+    states = [mg.tree_map(lambda w, k=k: w * k, before) for k in (1, 2)]
+    stacked = mg.tree_map(lambda *ws: np.stack(ws), *states)
+
+    def run(state):
+        return mg.functional_call(model, state, (x,)), state["1.running_mean"]
+
+    outs, means = mg.vmap(run)(stacked)
+    for state, out, mean in zip(states, outs, means, strict=True):
+        assert_allclose(out, run(state)[0].data, atol=1e-5)
+        assert_allclose(mean, state["1.running_mean"], atol=1e-6)
+    assert means.any()
+    assert_equal(model.state_dict(), before)
+
+
+def test_the_module_is_left_as_it_was_after_an_error():
+    model = Tied()
+    before = model.state_dict()
+    for state, error in [
+        ({"table.weight": np.ones((5, 3))}, IndexError),
+        ({"table.wait": np.ones((5, 3))}, ValueError),
+        ({"table.weight": np.ones((3, 5))}, ValueError),
+        ({"table.weight": np.ones((5, 3)), "head.weight": np.zeros((5, 3))}, ValueError),
+    ]:
+        with pytest.raises(error):
+            mg.functional_call(model, state, [[9]])
+    assert_equal(model.state_dict(), before)
+    assert model.table.weight.requires_grad
+
+
+def test_has_aux_and_a_gradient_for_gradients():
+    def f(x):
+        return (x * x).sum(), {"twice": 2 * x, "note": "text"}
+
+    gradient, aux = mg.grad(f, has_aux=True)(np.ones(2))
+    assert (gradient.tolist(), aux["twice"].tolist(), aux["note"]) == ([2, 2], [2, 2], "text")
+    (value, aux), _ = mg.value_and_grad(f, has_aux=True)(np.ones(2))
+    assert (value, type(aux["twice"])) == (2, np.ndarray)
+    assert mg.grad(lambda x: mg.grad(f, has_aux=True)(x)[1]["twice"].sum())(1.0) == 2
+    with pytest.raises(TypeError, match="pair"):
+        mg.grad(mg.sin, has_aux=True)(1.0)
+    x, g = Variable([1.0, 2.0]), Variable([3.0, 4.0])
+    slope = mg.gradients(x * x, x, create_graph=True, grad=g)
+    assert (list(slope), list(mg.gradients(slope.sum(), g))) == ([6, 16], [2, 4])
+
+
+def test_ravel_tree_keeps_shapes_and_dtypes():
+    tree = {"a": [np.float32([[1, 2]]), None], "n": np.int64(3), "e": np.zeros((0, 2))}
+    vector, unravel = mg.ravel_tree(tree)
+    assert vector.tolist() == [1, 2, 3]
+    assert_equal(unravel(vector), tree)
+    assert unravel(vector)["a"][0].dtype == np.float32
+    with pytest.raises(ValueError, match=r"\(3,\)"):
+        unravel(vector[1:])

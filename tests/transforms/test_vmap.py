@@ -1,0 +1,201 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+
+import minigrad as mg
+from minigrad import Variable, nn
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(4, 3, 5))
+
+
+def looped(f, *batches):
+    return np.stack([np.asarray(f(*example)) for example in zip(*batches, strict=True)])
+
+
+def test_nests_axes_and_keywords():
+    def f(p, shift, *, scale):
+        return {"y": p["a"] * p["b"][0] * scale + shift, "same": shift}
+
+    mapped = mg.vmap(f, ({"a": -1, "b": [None]}, None), {"y": 1, "same": None})
+    found = mapped({"a": X, "b": [X[..., 0]]}, 1.5, scale=2)
+    assert_allclose(found["y"], np.moveaxis(X * X[..., :1] * 2 + 1.5, -1, 1))
+    assert found["same"] == 1.5
+    assert mg.vmap(lambda x: 7.0)(X).tolist() == [7] * 4
+
+
+def test_plain_in_plain_out_and_variables_stay_on_the_tape():
+    assert type(mg.vmap(mg.sin)(X)) is np.ndarray
+    x = Variable(X)
+    mg.vmap(lambda row: (row**2).sum(), 1)(x).sum().backward()
+    assert_allclose(x.grad, 2 * X)
+    layer = nn.Linear(5, 2)
+    out = mg.vmap(layer)(X)
+    assert (out.dtype, out.requires_grad) == (np.float32, True)
+
+
+def test_nested_maps_do_not_mix():
+    a, b = X[0, 0], X[1, :, 0]
+    assert_allclose(mg.vmap(lambda p: mg.vmap(lambda q: p * q)(b))(a), np.outer(a, b))
+    inner = mg.vmap(lambda w, x: mg.grad(lambda w: mg.sin(w * x))(w), (None, 0))
+    assert_allclose(mg.vmap(inner, (0, None))(a, b), b * np.cos(np.outer(a, b)))
+
+
+KEYS = [
+    lambda i, j: i,
+    lambda i, j: (i, j),
+    lambda i, j: (slice(None), j),
+    lambda i, j: (i[0], None, ..., j[1]),
+    lambda i, j: (i[:, None], slice(1, None), j),
+    lambda i, j: ([0, 2], j, -1),
+    lambda i, j: (np.array([True, False, True]), j),
+]
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize("axis", [0, None])
+def test_mapped_indices_read_and_write(key, axis):
+    cubes = RANDOM.normal(size=(4, 3, 3, 3))
+    i, j = RANDOM.integers(-3, 3, (2, 4, 2))
+
+    def f(x, i, j):
+        y = x * 2
+        y[key(j, i)] = y[key(j, i)] + 1
+        return y[key(i, j)]
+
+    given = cubes if axis == 0 else cubes[0]
+    expected = looped(f, np.broadcast_to(given, cubes.shape), i, j)
+    assert_allclose(mg.vmap(f, (axis, 0, 0))(given, i, j), expected)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x, i: x[i],
+        lambda x, i: x[i, 0],
+        lambda x, i: mg.take(x, i, 0),
+        lambda x, i: mg.embedding(i, x),
+        lambda x, i: mg.gather_nd(x, i[None]),
+        lambda x, i: mg.select_add(x, 0, i[None], 1),
+        lambda x, i: mg.cross_entropy(x[:, 0], i),
+    ],
+)
+def test_an_index_cannot_reach_into_the_next_example(read):
+    with pytest.raises(IndexError, match="3 is out of range"):
+        mg.vmap(read)(X, [3, 0, 0, 0])
+
+
+def test_assignment_by_a_mapped_mask_and_into_an_unmapped_value():
+    def f(x):
+        total = Variable(np.zeros(5), requires_grad=False)
+        x[x < 0] = 0
+        for row in x:
+            total += row
+        return total
+
+    before = X.copy()
+    assert_allclose(mg.vmap(f)(X), np.maximum(X, 0).sum(1))
+    assert_array_equal(X, before)
+
+
+@pytest.mark.parametrize(
+    ("f", "words"),
+    [
+        (lambda x: x if x.sum() > 0 else -x, "mg.where"),
+        (lambda x: x.sum().item(), r"\.item\(\)"),
+        (lambda x: x.data, r"\.data"),
+        (lambda x: X[x.argmax() % 2], "mg.take"),
+        (special.gamma, "mg.Op"),
+        (lambda x: x[x > 0], "different shapes"),
+        (lambda x: (x * Variable(1.0)).sum().backward(), "mg.grad"),
+    ],
+)
+def test_what_has_no_one_answer_is_a_clear_error(f, words):
+    with pytest.raises((RuntimeError, ValueError), match=words):
+        mg.vmap(f)(X)
+
+
+@pytest.mark.parametrize(
+    ("axes", "args", "words"),
+    [
+        (0, (X, X[0]), r"sizes \[4, 3\]"),
+        (None, (X, X), "missing"),
+        ((0,), (X, X), "not nested like"),
+        (3, (X, X), "no axis 3"),
+        (0, (X, 1.0), "in_axes=None"),
+    ],
+)
+def test_bad_axes(axes, args, words):
+    with pytest.raises(ValueError, match=words):
+        mg.vmap(mg.add, axes)(*args)
+
+
+def test_a_mapped_value_cannot_escape():
+    kept, outside = [], Variable(np.zeros((3, 5)), requires_grad=False)
+    mg.vmap(lambda x: kept.append(x) or x)(X)
+    with pytest.raises(RuntimeError, match="outlived"):
+        kept[0] + 1
+    with pytest.raises(RuntimeError, match="all examples share"):
+        mg.vmap(outside.__iadd__)(X)
+    assert not outside.data.any()
+
+
+def test_each_example_gets_its_own_dropout_mask():
+    masks = mg.vmap(lambda _: mg.vmap(lambda _: mg.dropout(np.ones(64)))(np.arange(3)))(X)
+    assert len(np.unique(masks.reshape(12, 64), axis=0)) == 12
+
+
+def test_a_training_batch_norm_is_refused_with_its_statistics_untouched():
+    norm = nn.BatchNorm1d(5)
+    before = norm.state_dict()
+    with pytest.raises(RuntimeError, match="eval"):
+        mg.vmap(norm)(X)
+    np.testing.assert_equal(norm.state_dict(), before)
+    with mg.no_grad():
+        assert_allclose(mg.vmap(norm.eval())(X), looped(norm, X), rtol=1e-6)
+
+
+def test_users_ops_are_looped_even_if_their_rules_need_plain_arrays():
+    bessel = mg.Op(lambda x: special.j0(x).sum())
+    bessel.backward(x=lambda g, x: -g * special.j1(x))
+    assert_allclose(mg.vmap(mg.grad(bessel))(X), -special.j1(X))
+    assert_allclose(mg.grad(lambda x: mg.vmap(bessel)(x).sum())(X), -special.j1(X))
+    assert_allclose(mg.jacobian(mg.vmap(bessel))(X).sum(0), -special.j1(X))
+
+
+def test_masking_holds_for_each_example():
+    def f(x):
+        return mg.where(x > 0, mg.sqrt(x), 0).sum()
+
+    x = np.array([[0.0, 4.0], [1.0, 0.0]])
+    assert mg.vmap(mg.grad(f))(x).tolist() == [[0, 0.25], [0.5, 0]]
+    assert mg.grad(lambda x: mg.vmap(f)(x).sum())(x).tolist() == [[0, 0.25], [0.5, 0]]
+    assert mg.vmap(mg.hessian(f))(x)[:, 1, 1].tolist() == [-1 / 32, 0]
+
+
+def test_a_lookup_stays_row_sparse_and_safe_from_later_changes():
+    table, index, scale = nn.Embedding(1000, 2), np.array([[1], [7]]), np.array([2.0, 3.0])
+    out = mg.vmap(lambda i, s: table(i) * s)(index, scale)
+    index[:], scale[:] = 0, 0
+    out.sum().backward()
+    rows, values = table.weight._slot.value.rows()
+    assert (rows.tolist(), values.tolist()) == ([1, 7], [[2, 2], [3, 3]])
+
+
+def test_gradients_inside_vmap():
+    w, x = Variable([1.0, 2.0]), Variable([[1.0, 2.0], [3.0, 4.0]])
+    for_w, for_x = mg.vmap(lambda x: mg.gradients((w @ x) ** 2, [w, x]))(x)
+    assert for_w.data.tolist() == [[10, 20], [66, 88]]
+    assert for_x.data.tolist() == [[10, 20], [22, 44]]
+    y = w * w
+    assert mg.vmap(lambda g: mg.gradients(y, w, grad=g))(np.eye(2)).tolist() == [[2, 0], [0, 4]]
+
+
+def test_the_tape_and_the_checks_see_through_it():
+    with mg.Tape() as tape:
+        mg.vmap(mg.exp)(Variable(X))
+    assert [(node.op, node.shape) for node in tape] == [("exp", X.shape)]
+    assert mg.gradcheck(mg.vmap(lambda x: mg.softmax(x @ x.T)), X, order=2)
+    with pytest.raises(FloatingPointError), mg.detect_anomaly():
+        mg.vmap(mg.grad(mg.sqrt))(np.zeros(2))
