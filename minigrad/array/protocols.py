@@ -26,7 +26,7 @@ class ArrayLike(Traced):
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self.shape)
+        return self._value.ndim - self._layer.hidden_axes
 
     @property
     def size(self) -> int:

@@ -58,13 +58,16 @@ class BackwardPass:
 
 def fit(share: Tensor, parent: Entry) -> Tensor:
     """Undo the broadcasting and the promotion that an input went through on its way into an op."""
-    if share.shape == parent.shape and share.dtype == parent.dtype:
-        return share
-    share = dense(share)
-    if share.shape != parent.shape and isinstance(share, Traced):
-        traced: Tensor = share
-        axes = reduce.broadcast_axes(traced.shape, parent.shape)
-        share = traced.sum(axes, True).reshape(parent.shape)
-    elif share.shape != parent.shape:
-        share = reduce.sum_to_shape(share, parent.shape)
-    return share if share.dtype == parent.dtype else share.astype(parent.dtype)
+    if share.shape != parent.shape:
+        share = dense(share)
+        if isinstance(share, Traced):
+            share = _summed_to(parent.shape, share)
+        else:
+            share = reduce.sum_to_shape(share, parent.shape)
+    return share if share.dtype == parent.dtype else dense(share).astype(parent.dtype)
+
+
+def _summed_to(shape: tuple[int, ...], share: Tensor) -> Tensor:
+    axes = reduce.broadcast_axes(share.shape, shape)
+    share = share.sum(axes) if axes else share
+    return share if share.shape == shape else share.reshape(shape)

@@ -52,7 +52,8 @@ class _Follower(Watcher):
     @staticmethod
     def ready() -> "_Follower | None":
         """The one that is in place, if any."""
-        return next(iter(watchers(_Follower)), None)
+        found = watchers(_Follower)
+        return found[0] if found else None
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         out = super().process(op, args)
@@ -121,9 +122,9 @@ def as_number(variable: Tensor, way_out: str) -> Any:
 
 def check(schedule: Schedule, targets: Collection[Entry]) -> None:
     """Warn if a pass goes through an op in doubt, and what leaked leads to one of its targets."""
-    if not any(running.since is not None for running in scopes()):
-        for follower in watchers(_Follower):
-            follower.flows = {}
+    follower = _Follower.ready()
+    if follower and not any(running.since is not None for running in scopes()):
+        follower.flows = {}
     if _doubts:
         for leak in {_doubts[entry] for entry, _ in schedule if entry in _doubts}:
             if leak.entry is None or any(e in targets for e in ancestors(leak.entry)):

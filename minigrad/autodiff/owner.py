@@ -44,8 +44,10 @@ class Owner(Layer):
         if op is None:
             target._take_on(args[1])
         elif self.level == 0:  # only arrays are left, so the kernel can write into its own
-            rest = [arg._value if isinstance(arg, Traced) else arg for arg in args[1:]]
-            op.run_in_place([target._writable() if self.owns(target) else target, *rest])
+            values = [target._writable() if isinstance(target, Traced) else target]  # type: ignore[attr-defined]
+            for arg in args[1:]:
+                values.append(arg._value if isinstance(arg, Traced) else arg)
+            op.run_in_place(values)
         elif isinstance(target, Traced):
             target._take_on(unrecorded(apply, op, args))
         else:

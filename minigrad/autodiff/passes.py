@@ -155,9 +155,8 @@ def _plain(gradient: Tensor) -> Array:
 
 
 def _has_nan(gradient: Tensor | Patches) -> bool:
-    if isinstance(gradient, Patches):
+    if type(gradient) is Patches:
         return any(_has_nan(values) for _, values in gradient.parts())
     values = gradient if type(gradient) is np.ndarray else raw(gradient)
-    values = values.ravel("K")
-    squares = values.dot(values)  # one quick pass, with no temporary
+    squares = np.vdot(values, values)  # one quick pass, with no temporary
     return bool(squares != squares)

@@ -19,7 +19,7 @@ class NeedsTheTape(BaseException):
 
 def root_of(variable: Tensor, caller: str, on: Owner | None = None) -> Entry:
     """The entry of `variable`, which must be on the tape `on`: by default, the ordinary one."""
-    variable = outlived(variable)
+    variable = variable if variable._layer.is_open else outlived(variable)
     if variable.dtype.kind == "c":
         raise ComplexGradientError(caller)
     if not variable.requires_grad:
@@ -53,12 +53,12 @@ def _why_untracked() -> str:
 
 def seed_for(variable: Tensor, caller: str, grad: Any) -> Array:
     """The gradient that a pass from `variable` starts with."""
-    dtype = dtypes.working_dtype(variable.dtype)
+    shape, dtype = variable.shape, dtypes.working_dtype(variable.dtype)
     if grad is not None:
-        return Owner.base.wrap(np.empty(variable.shape, dtype))._conformed(f"{caller}: grad", grad)
-    if variable.size != 1:
+        return Owner.base.wrap(np.empty(shape, dtype))._conformed(f"{caller}: grad", grad)
+    if shape and variable.size != 1:
         raise ValueError(
-            f"{caller}: the value has shape {variable.shape}, not one element. "
+            f"{caller}: the value has shape {shape}, not one element. "
             "Reduce it with sum() or mean(), or pass a grad of that shape"
         )
-    return np.array(1, dtype, ndmin=variable.ndim)
+    return np.array(1, dtype, ndmin=len(shape))

@@ -119,12 +119,12 @@ def keep_apart(
         unwanted = _SMALL_VIEW * out.size <= values[0].size or _is_exposed(args[0], tape)
         if unwanted and np.may_share_memory(out, values[0]):
             out = values[-1] = out.copy(order="K")
-    for position, arg in enumerate(args) if tracked else ():
-        if _is_exposed(arg, tape):
-            for other in tracked:
-                if op.rules[other].needs(position):
-                    values[position] = snapshot(values[position])
-                    break
+    needed: set[int] = set()
+    for position in tracked:
+        needed.update(op.rules[position].reads(len(args)))
+    for position in needed:
+        if _is_exposed(args[position], tape):
+            values[position] = snapshot(values[position])
     return out
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -64,6 +66,11 @@ class Accepts:
     kinds: str
     integers_to_float: bool = False
 
+    @cached_property
+    def kept_kinds(self) -> list[str]:
+        """The kinds of bool and integer that reach the kernel as they are."""
+        return [] if self.integers_to_float else [kind for kind in self.kinds if kind in "biu"]
+
     def check(self, dtype: DType) -> None:
         """Refuse a dtype of any other kind."""
         kind = kind_of(dtype)
@@ -86,7 +93,8 @@ AS_FLOAT = Accepts("biufc", integers_to_float=True)
 AS_REAL_FLOAT = Accepts("biuf", integers_to_float=True)
 
 
-def _promote(dtypes: set[DType]) -> DType:
+@cache
+def _promote(dtypes: frozenset[DType]) -> DType:
     narrow = {dtype for dtype in dtypes if working_dtype(dtype) != dtype}
     if not narrow:
         return np.result_type(*dtypes)
@@ -108,7 +116,7 @@ def _common_dtype(operands: Sequence[Any], arrays: Sequence[Array]) -> DType:
     if not strong:
         typed = {operand.dtype for operand in operands if isinstance(operand, np.generic)}
         strong = typed or weak
-    dtype = _promote(strong)
+    dtype = _promote(frozenset(strong))
     if dtype.kind in "biu":
         sized = [a.dtype for o, a in zip(operands, arrays, strict=True) if _has_integer_type(o, a)]
         dtype = np.result_type(dtype, *sized)
@@ -159,7 +167,10 @@ def unify(operands: Sequence[Any], accepts: Accepts, widen: bool) -> tuple[list[
     for array in arrays:
         if not kind_of(array.dtype):
             accepts.check(array.dtype)  # before promotion, which would fail or hide it
-    dtype = _common_dtype(operands, arrays)
+    if all(map(is_, operands, arrays)):
+        dtype = _promote(frozenset([array.dtype for array in arrays]))
+    else:
+        dtype = _common_dtype(operands, arrays)
     accepts.check(dtype)
     if accepts.integers_to_float and kind_of(dtype) in "biu":
         dtype = FLOAT64
@@ -190,6 +201,13 @@ def promote(
         if common is not None and common in USUAL and "f" in accepts.kinds:
             if number is not None:
                 values[number] = np.array(values[number], common)
+            return None
+        if (
+            number is None
+            and common is not None
+            and common.kind in accepts.kept_kinds
+            and common.isnative
+        ):
             return None
     positions = [p for p in positions if values[p] is not None]
     if not positions:

@@ -1,7 +1,6 @@
 """Backward rules, and how their parameter names decide what the tape keeps."""
 
 import inspect
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -52,14 +51,16 @@ class Rule:
         self.names = self._wish_names()
         self.wishes = list(map(self._resolve, self.names))
         read = [place for place, shape_only in self.wishes if not shape_only]
-        self._reads = {place for place in read if isinstance(place, int)}
-        self._reads_from = min((p.start for p in read if isinstance(p, slice)), default=math.inf)
+        self._reads = [place for place in read if isinstance(place, int) and place != OUT]
+        self._reads_variadic = any(isinstance(place, slice) for place in read)
         # From the flat arguments followed by the result, picks what `function` takes after `g`.
         self.pick: Callable[[Sequence[Any]], Sequence[Any]] = self._make_picker()
 
-    def needs(self, position: int) -> bool:
-        """Whether the rule reads the value of the argument at `position`."""
-        return position in self._reads or position >= self._reads_from
+    def reads(self, count: int) -> Sequence[int]:
+        """The positions, among `count` flat arguments, of those whose values the rule reads."""
+        if self._reads_variadic:
+            return [*self._reads, *range(len(self.parameters.names), count)]
+        return self._reads
 
     def ask(self, function: Callable[..., Any], saved: Sequence[Any]) -> Any:
         """Call a `function` whose parameters name some of what was `saved` for this rule."""

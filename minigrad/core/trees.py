@@ -5,6 +5,8 @@ from typing import Any
 
 from minigrad.core.errors import warn
 
+_NESTS = (dict, list, tuple)
+
 
 def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """`tree` with each leaf replaced by `f` of it and of what `others` have in its place.
@@ -12,24 +14,29 @@ def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
     >>> mg.tree_map(lambda w, g: w - 0.5 * g, {"a": 1.0, "b": [2.0]}, {"a": 1.0, "b": [4.0]})
     {'a': 0.5, 'b': [0.0]}
     """
-    if tree is None:
-        return None
+    if not isinstance(tree, _NESTS):
+        return None if tree is None else f(tree, *others)
     if isinstance(tree, dict):
+        if not others:
+            return {key: tree_map(f, item) for key, item in tree.items()}
         if not all(isinstance(other, dict) and other.keys() == tree.keys() for other in others):
             raise ValueError(f"expected a dict with the keys {list(tree)}")
-        return {key: tree_map(f, tree[key], *[o[key] for o in others]) for key in tree}
-    if isinstance(tree, list | tuple):
-        if not all(hasattr(other, "__len__") and len(other) == len(tree) for other in others):
-            raise ValueError(f"expected a list or tuple of {len(tree)}")
-        items = [tree_map(f, *parts) for parts in zip(tree, *others, strict=True)]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    return f(tree, *others)
+        return {key: tree_map(f, tree[key], *[other[key] for other in others]) for key in tree}
+    if others and not all(
+        hasattr(other, "__len__") and len(other) == len(tree) for other in others
+    ):
+        raise ValueError(f"expected a list or tuple of {len(tree)}")
+    items = [tree_map(f, *parts) for parts in zip(tree, *others, strict=True)]
+    return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
 
 
 def leaves(tree: Any, like: Any = None) -> list[Any]:
     """The leaves of `tree` in order; or what it has in the places of the leaves of `like`."""
     found: list[Any] = []
-    tree_map(lambda _, leaf: found.append(leaf), tree if like is None else like, tree)
+    if like is None:
+        tree_map(found.append, tree)
+    else:
+        tree_map(lambda _, leaf: found.append(leaf), like, tree)
     return found
 
 

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from minigrad.kernels.types import Array, Shape
 
 
@@ -12,6 +14,24 @@ def rows_shape(shape: Shape) -> tuple[int, int]:
 
 def matmul(x: Array, y: Array) -> Array:
     """x @ y."""
-    if x.ndim > 2 and y.ndim == 2:  # NumPy would make one small product per matrix of the stack
+    if x.ndim < 3 or y.ndim < 2:
+        return x @ y
+    if y.ndim == 2:  # NumPy would make one small product per matrix of the stack
         return (x.reshape(rows_shape(x.shape)) @ y).reshape(*x.shape[:-1], y.shape[1])
+    x, y = _matrices_together(x), _matrices_together(y)
+    if x.shape[-1] == 1 and x.dtype.kind == "f":  # outer products, which NumPy keeps from BLAS
+        return np.einsum("...i,...j->...ij", x[..., 0], y[..., 0, :])
     return x @ y
+
+
+def _matrices_together(x: Array) -> Array:
+    """`x`, copied if its first axis is innermost in memory, as it is in images."""
+    if x.ndim < 3 or len(x) < 4 or x.strides[0] != x.itemsize or x.size < 4096:
+        return x
+    order = sorted(range(1, x.ndim), key=lambda axis: -x.strides[axis])
+    columns = x.transpose(*order, 0).reshape(-1, len(x))
+    out, step = np.empty(columns.shape[::-1], x.dtype), max(8192 // len(x), 16)
+    for start in range(0, len(columns), step):  # a piece at a time, which stays in cache
+        out[:, start : start + step] = columns[start : start + step].T
+    out = out.reshape(len(x), *[x.shape[axis] for axis in order])
+    return out.transpose(0, *[order.index(axis) + 1 for axis in range(1, x.ndim)])

@@ -17,7 +17,12 @@ def _typed(constants: tuple[float, ...], dtype: DType) -> list[Array]:
 
 
 def adam(
-    weights: Array, grad: Array, mean: Array, square: Array, peak: Array | None, *constants: float
+    weights: Array,
+    grad: Array,
+    mean: Array,
+    square: Array,
+    peak: Array | None,
+    constants: tuple[float, ...],
 ) -> None:
     """Update both moments; then weights = shrink·weights - rate·mean / (sqrt(square) + eps).
 

@@ -4,7 +4,7 @@ Results keep the batch axis innermost in memory. Every window offset is then a c
 contiguous runs, and a convolution's matrix product needs no transposing.
 """
 
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,15 +25,18 @@ class Window(NamedTuple):
     image: Pair
     out: Pair
 
-    def overlaps(self) -> Iterator[tuple[int, tuple[Any, ...], tuple[Any, ...]]]:
+    @lru_cache(64)  # noqa: B019 - a Window is a small tuple
+    def overlaps(self) -> list[tuple[int, tuple[Any, ...], tuple[Any, ...]]]:
         """For each cell of the window: its number, the outputs for which it is inside the image,
         and the pixels that it then covers. Padding is never made; it is just left out."""
+        found = []
         for row in range(self.size[0]):
             out_rows, image_rows = self._overlap(0, row)
             for column in range(self.size[1]):
                 out_columns, image_columns = self._overlap(1, column)
                 cell = row * self.size[1] + column
-                yield cell, (..., out_rows, out_columns), (..., image_rows, image_columns)
+                found.append((cell, (..., out_rows, out_columns), (..., image_rows, image_columns)))
+        return found
 
     def _overlap(self, axis: int, offset: int) -> tuple[slice, slice]:
         stride, origin = self.stride[axis], offset * self.dilation[axis] - self.before[axis]

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import softmax as kernels
 from minigrad.kernels.addressing import as_index, check_labels, element_addresses
@@ -105,11 +104,11 @@ def asked_for(target: Any, shape: Shape, dtype: DType, weight: Any, ignore_index
     return is_label if weight is None else is_label * _class_weights(weight, shape, dtype)
 
 
-def _prediction(input: Tensor, target: Any, ignore_index: int) -> Tensor:
-    """softmax(input). If it is to be differentiated, the ignored samples are discarded first."""
-    if isinstance(input, Traced):
-        input = where(counted(target, input.shape, ignore_index), input, 0)
-    return softmax(input, class_axis(input.shape))
+def _without_ignored(input: Tensor, target: Any, ignore_index: int) -> Tensor:
+    """If `input` is to be differentiated again, its ignored samples are discarded first."""
+    if getattr(input, "requires_grad", False):
+        return where(counted(target, input.shape, ignore_index), input, 0)
+    return input
 
 
 def _has_mass(input: Tensor) -> Tensor:
@@ -137,31 +136,40 @@ def _cross_entropy(input: Array, labels: Array, ignore_index: int = -100) -> Arr
 
 @internal
 @Op.declare(accepts=dtypes.FLOATS)
-def label_errors(predicted: Array, labels: Array, ignore_index: int) -> Array:
-    """Each row of `predicted` less its one-hot label, over the number of rows that count."""
-    errors = predicted - (labels[:, None] == np.arange(predicted.shape[1]))
-    if skipped := np.count_nonzero(labels == ignore_index):
-        errors[labels == ignore_index] = 0
-    if np.count_nonzero(predicted) < predicted.size:  # a row of all -inf predicts nothing
-        errors[~predicted.any(1)] = 0
-    errors /= max(len(labels) - skipped, 1)
-    return errors
+def label_errors(input: Array, labels: Array, ignore_index: int) -> Array:
+    """softmax(row) less its one-hot label, for each row that counts, over the number of those."""
+    errors = kernels.softmax(input, (input.ndim - 1,))
+    if not np.count_nonzero(labels == ignore_index):
+        flat, at = errors.reshape(-1), np.arange(0, input.size, input.shape[-1])
+        at += labels.reshape(-1).astype(np.int64, copy=False)
+        right = flat[at]
+        if errors.flags.c_contiguous and np.count_nonzero(right) == right.size:
+            flat[at] = right - 1
+            errors /= labels.shape[-1]
+            return errors
+    kept = (labels != ignore_index)[..., None]
+    has_mass = errors.any(-1, keepdims=True)  # unlike a row of all -inf
+    errors = np.where(
+        kept & has_mass, errors - (labels[..., None] == np.arange(input.shape[-1])), 0
+    )
+    return errors / np.maximum(kept.sum(-2, keepdims=True), 1).astype(errors.dtype)
 
 
-def _label_errors_rule(g: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
-    kept = counted(labels, g.shape, ignore_index)
-    return where(kept, g / maximum(kept.sum(), 1).astype(g.dtype), 0)
+def _label_errors_rule(g: Tensor, input: Tensor, labels: Tensor, ignore_index: int) -> Tensor:
+    kept = (labels != ignore_index)[..., None]
+    predicted = softmax(where(kept, input, 0))
+    g = where(kept, g, 0) / maximum(kept.sum(-2, keepdims=True), 1).astype(g.dtype)
+    return predicted * (g - (g * predicted).sum(-1, keepdims=True))
 
 
 _cross_entropy.backward(
-    input=lambda g, input, labels, ignore_index: (
-        g * label_errors(_prediction(input, labels, ignore_index), labels, ignore_index)
-    )
+    input=lambda g, input, labels, ignore_index: g * label_errors(input, labels, ignore_index)
 )
 _cross_entropy.rules.uses["input"] = lambda input, labels, ignore_index: counted(
     labels, input.shape, ignore_index
 )
-label_errors.backward(predicted=_label_errors_rule)
+label_errors.backward(input=_label_errors_rule)
+label_errors.rules.uses["input"] = lambda labels, ignore_index: (labels != ignore_index)[..., None]
 
 
 @internal
@@ -202,8 +210,8 @@ def _general_rule(
     if smoothing:
         uniform = _class_weights(weight, shape, dtype) * (smoothing / shape[axis])
         asked = asked * (1 - smoothing) + uniform
-    predicted = _prediction(input, target, ignore_index) * asked.sum(axis, keepdims=True)
-    gradient = (predicted - asked) * g
+    predicted = softmax(_without_ignored(input, target, ignore_index), axis)
+    gradient = (predicted * asked.sum(axis, keepdims=True) - asked) * g
     return where(counted(target, shape, ignore_index) & _has_mass(input), gradient, 0)
 
 

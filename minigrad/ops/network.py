@@ -39,7 +39,7 @@ def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
 
 
 linear.backward(
-    input=lambda g, weight: matmul(g, weight),
+    input=lambda g, weight: g @ weight if g.ndim < 3 else matmul(g, weight),
     weight=lambda g, input: as_rows(g).T @ as_rows(input),
     bias=lambda g: g,
 )

@@ -6,6 +6,7 @@ An optimizer's op also advances `state`, the dict that it keeps for those weight
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,7 +33,7 @@ def _step(
     options: Options,
 ) -> None:
     """Run `formula` in at least float32; if `by_rows`, on a sparse gradient's rows alone."""
-    dtype = working_dtype(weights.dtype)
+    dtype = weights.dtype if weights.itemsize >= 4 else working_dtype(weights.dtype)
     for name in buffers:
         if name not in state:  # np.zeros costs nothing for the rows that are never touched
             shape, start = weights.shape, buffers[name]
@@ -84,29 +85,23 @@ _MOMENTS = {"exp_avg": 0.0, "exp_avg_sq": 0.0}
 _WITH_PEAK = _MOMENTS | {"max_exp_avg_sq": 0.0}
 
 
-def _by_moments(
-    weights: Array, grad: Array, state: State, options: Options, shrink: float, correct_eps: bool
+def _adam(
+    weights: Array, grad: Array, state: State, options: Options, decay: str | None = "gradient"
 ) -> None:
     """The bias corrections are folded into the rate and eps, which are scalars."""
-    (beta1, beta2), step = options["betas"], state["step"]
+    (beta1, beta2), step, rate = options["betas"], state["step"], float(options["lr"])
+    grad = -grad if options["maximize"] else grad
+    if decay == "gradient" and options["weight_decay"]:
+        grad = grad + float(options["weight_decay"]) * weights
+    shrink = float(1 - rate * options["weight_decay"]) if decay == "weights" else 1
     root = math.sqrt(1 - beta2**step)
-    rate = float(options["lr"]) * root / (1 - beta1**step)
-    eps = options["eps"] * (root if correct_eps else 1)
+    eps = options["eps"] * (root if decay else 1)  # PyTorch's SparseAdam does not correct it
     moments = state["exp_avg"], state["exp_avg_sq"], state.get("max_exp_avg_sq")
-    updates.adam(weights, grad, *moments, 1 - beta1, beta2, 1 - beta2, rate, eps, shrink)
+    constants = 1 - beta1, beta2, 1 - beta2, rate * root / (1 - beta1**step), eps, shrink
+    updates.adam(weights, grad, *moments, constants)
 
 
-def _adam(weights: Array, grad: Array, state: State, options: Options) -> None:
-    _by_moments(weights, _descent(weights, grad, options), state, options, 1, True)
-
-
-def _adamw(weights: Array, grad: Array, state: State, options: Options) -> None:
-    shrink = float(1 - options["lr"] * options["weight_decay"])
-    _by_moments(weights, -grad if options["maximize"] else grad, state, options, shrink, True)
-
-
-def _sparse_adam(weights: Array, grad: Array, state: State, options: Options) -> None:
-    _by_moments(weights, -grad if options["maximize"] else grad, state, options, 1, False)
+_adamw, _sparse_adam = partial(_adam, decay="weights"), partial(_adam, decay=None)
 
 
 @update

@@ -10,7 +10,7 @@ from minigrad.autodiff.grad_slot import GradSlot, ZeroGradReminder
 from minigrad.autodiff.variable import Variable
 from minigrad.core.dtypes import is_float, working_dtype
 from minigrad.core.errors import warn
-from minigrad.core.layers import write
+from minigrad.core.layers import first_hook
 from minigrad.core.op import Op
 from minigrad.core.state import enable_grad
 from minigrad.core.trees import unspent
@@ -137,7 +137,7 @@ class Optimizer:
 
     def _step_parameter(self, param: Variable, slot: GradSlot, group: Group) -> None:
         """Update one parameter and its state, but not its gradient."""
-        write(self._update, param, slot.value, self._state_of(param), group)
+        first_hook().write(self._update, (param, slot.value, self._state_of(param), group))
 
     def _check_options(self, options: Group) -> None:
         """Refuse a combination of options."""

@@ -7,15 +7,18 @@ that one example has been run, the arguments are known to be good. A rule either
 
 import string
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from minigrad.core import dtypes
 from minigrad.core.layers import Traced, apply, raw
-from minigrad.core.op import Op, Tensor
+from minigrad.core.op import Op, Tensor, as_tensor
+from minigrad.core.ownership import IMMUTABLE
 from minigrad.kernels.addressing import check_axes, check_axis, check_key, key_addresses
 from minigrad.kernels.types import Array, Axes
+from minigrad.kernels.windows import Window
 from minigrad.ops import (
     classification,
     convolution,
@@ -46,31 +49,36 @@ RULES: dict[Op, BatchRule] = {}
 
 def batched(batch: Batch, op: Op, args: list[Any]) -> Tensor | None:
     """The result of `op` for all the examples at once, or None if they must be run in a loop."""
-    mapped = [position for position, arg in enumerate(args) if batch.owns(arg)]
-    operands = op.rules.operands_among(args)
-    if any(p not in operands and not _takes_an_array(op, p) for p in mapped):
+    mapped = [
+        position for position, arg in enumerate(args) if getattr(arg, "_layer", None) is batch
+    ]
+    operands = op.rules.fixed_operands or op.rules.operands_among(args)
+    others = [position for position in mapped if position not in operands]
+    if others and not all(_takes_an_array(op, position) for position in others):
         return None
     if op.is_random or (op.elementwise and op.builtin):
         return _elementwise(batch, op, None, *args)
-    rule = RULES.get(op) or _rule_by_traits(op, args, only_operands=set(mapped) <= set(operands))
+    rule = RULES.get(op) or _rule_by_traits(op, only_operands=not others)
     if rule is None:
         return None
-    one = example(op, args)
-    if isinstance(one, tuple):
+    one = _outline_of_one(op, args, mapped, operands)
+    if one is None:
         return None
-    dtypes.promote(args, operands, op.accepts, not op.exact)
+    if not op.is_view:
+        dtypes.promote(args, operands, op.accepts, not op.exact)
     out = rule(batch, op, one, *args)
     if out is None:
         return None
-    return dtypes.cast(out if out.shape == one.shape else reshape(out, one.shape), one.dtype)
+    return dtypes.cast(_with_shape(out, one.shape), one.dtype)
 
 
+@lru_cache(1024)
 def _takes_an_array(op: Op, position: int) -> bool:
     """Whether an argument is data, such as an index, rather than a setting."""
     return op.builtin and op.parameters.declared(position).annotation in (Any, Array)
 
 
-def _rule_by_traits(op: Op, args: list[Any], only_operands: bool) -> BatchRule | None:
+def _rule_by_traits(op: Op, only_operands: bool) -> BatchRule | None:
     if not only_operands:
         return None
     if op.elementwise:
@@ -78,6 +86,42 @@ def _rule_by_traits(op: Op, args: list[Any], only_operands: bool) -> BatchRule |
     if op.builtin and op.parameters.names[:2] in (["x", "axis"], ["x", "axes"]):
         return _along_axis
     return _moved if op.builtin and op.exact and op.linear is True else None
+
+
+_OUTLINES: dict[Any, Array] = {}
+
+
+def _outline_of_one(op: Op, args: list[Any], mapped: list[int], operands: Sequence[int]) -> Any:
+    """An array with the shape and dtype of one example's result, remembered by the arguments'."""
+    key: list[Any] = [op]
+    for position, arg in enumerate(args):
+        if isinstance(arg, (Traced, np.ndarray)) and (position in mapped or position in operands):
+            key.append((arg.shape, arg.dtype))
+        else:
+            key.append(_as_key(arg) if op.builtin else None)
+    known = None not in key and _OUTLINES.get(signature := tuple(key))
+    if isinstance(known, np.ndarray):
+        return known
+    one = example(op, args)
+    if isinstance(one, tuple):
+        return None
+    if op.builtin and None not in key:
+        if len(_OUTLINES) >= 4096:
+            _OUTLINES.clear()
+        _OUTLINES[signature] = np.broadcast_to(np.zeros((), one.dtype), one.shape)
+    return one
+
+
+def _as_key(setting: Any) -> Any:
+    """None unless `setting` is made of plain values. 1, 1.0 and True are not equally good axes."""
+    if type(setting) in IMMUTABLE or type(setting) is Window:
+        return type(setting), setting
+    if type(setting) is slice:
+        return _as_key((setting.start, setting.stop, setting.step, "slice"))
+    if type(setting) is not tuple:
+        return None
+    items = [_as_key(item) for item in setting]
+    return None if None in items else tuple(items)
 
 
 def example(op: Op, args: Sequence[Any]) -> Any:
@@ -110,37 +154,38 @@ def _aligned(batch: Batch, value: Any, rank: int) -> Any:
     """`value`, ready to broadcast as a batch of examples with `rank` axes."""
     if not batch.owns(value):
         return value
-    missing = rank - value.ndim
-    return (
-        reshape(value._value, (batch.size, *[1] * missing, *value.shape))
-        if missing
-        else value._value
-    )
+    return _with_shape(value._value, (batch.size, *[1] * (rank - value.ndim), *value.shape))
 
 
 def _merged(batch: Batch, value: Tensor) -> Tensor:
     """The examples joined along their own first axis."""
-    count, *rest = np.shape(value)
-    return reshape(batch.stacked(value), (batch.size * count, *rest))
+    count, *rest = as_tensor(value).shape
+    return batch.stacked(value).reshape((batch.size * count, *rest))
 
 
 def _split(batch: Batch, value: Tensor, one: Array) -> Tensor:
-    return batch.wrap(reshape(value, (batch.size, *one.shape)))
+    return batch.wrap(_with_shape(value, (batch.size, *one.shape)))
+
+
+def _with_shape(value: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return value if value.shape == shape else value.reshape(shape)
 
 
 # By traits
 
 
 def _elementwise(batch: Batch, op: Op, one: Array | None, *args: Any) -> Tensor | None:
-    rank = max(np.ndim(a) if isinstance(a, list | tuple) else len(_shape(a)) for a in args)
+    rank = max(
+        [
+            np.ndim(a) if type(a) in (list, tuple) else len(getattr(a, "shape", ()))
+            for a in args
+            if not isinstance(a, type)
+        ]
+    )
     out = apply(op, [_aligned(batch, arg, rank) for arg in args])
     if one is not None and (one.ndim != rank or out.shape != (batch.size, *one.shape)):
         return None
     return batch.wrap(out)
-
-
-def _shape(value: Any) -> tuple[int, ...]:
-    return value.shape if isinstance(value, np.ndarray | Traced) else ()
 
 
 @_rule_for(order.top_indices)
@@ -179,7 +224,7 @@ def _reshaped(batch: Batch, op: Op, one: Array, x: Tensor, _: Any) -> Tensor:
 @_rule_for(shapes.transpose, shapes.swapaxes, shapes.moveaxis)
 def _permuted(batch: Batch, op: Op, one: Array, x: Tensor, *axes: Any) -> Tensor:
     order = op.kernel(np.empty(range(x.ndim)), *axes).shape  # each axis has its number for a size
-    return batch.wrap(shapes.transpose(x._value, (0, *[axis + 1 for axis in order])))
+    return batch.wrap(x._value.transpose((0, *[axis + 1 for axis in order])))
 
 
 @_rule_for(shapes.broadcast_to)
@@ -328,6 +373,11 @@ def _one_hot(batch: Batch, op: Op, one: Array, labels: Tensor, classes: int) -> 
 def _matmul(batch: Batch, op: Op, one: Array, x: Tensor, y: Tensor) -> Tensor:
     if not batch.owns(y) and y.ndim <= 2:
         return batch.wrap(op(x._value, y))
+    if not batch.owns(x) and min(x.ndim, y.ndim) > 1 and raw(y).strides[0] == y.dtype.itemsize:
+        # The examples lie side by side in memory, as images do, so they can be more columns.
+        columns = moveaxis(y._value, 0, -1)
+        out = op(x, reshape(columns, (*y.shape[:-1], y.shape[-1] * batch.size)))
+        return batch.wrap(moveaxis(reshape(out, (*one.shape, batch.size)), -1, 0))
     if not batch.owns(x) and x.ndim <= 2:  # turned round, it is one large product too
         out = op(y if y.ndim == 1 else y.mT, x.T)
         return out.mT if x.ndim == 2 and y.ndim > 1 else out
@@ -394,13 +444,14 @@ def _convolve(
 
 @_rule_for(classification._cross_entropy)
 def _plain_cross_entropy(batch: Batch, op: Op, one: Array, x: Tensor, y: Any, ignored: int) -> Any:
-    return classification.general_cross_entropy(x, y, None, ignored)
+    return _by_labels(
+        batch, classification.general_cross_entropy, one, x, y, None, ignored, "mean", 0
+    )
 
 
 @_rule_for(classification.label_errors)
-def _label_errors(batch: Batch, op: Op, one: Array, predicted: Tensor, y: Any, ignored: int) -> Any:
-    asked = classification.asked_for(y, predicted.shape, predicted.dtype, None, ignored)
-    return op.rule_functions["predicted"](predicted - asked * predicted.any(1)[:, None], y, ignored)
+def _label_errors(batch: Batch, op: Op, one: Array, x: Tensor, y: Any, ignored: int) -> Any:
+    return batch.wrap(op(batch.stacked(x), batch.stacked(y), ignored))
 
 
 @_rule_for(classification.general_cross_entropy, classification.nll_loss)
@@ -413,11 +464,16 @@ def _by_labels(
     target = slices.index_tensor(target)
     x, target = (x[None], target[None]) if x.ndim == 1 else (x, target)
     args = _merged(batch, x), _merged(batch, target), weight, ignored, "none", *smoothing
-    losses = _split(batch, apply(op, args), target)
+    losses = apply(op, args).reshape((batch.size, target.size))
     if reduction != "mean":
-        return reduced(losses, reduction)
-    total = classification.asked_for(target, x.shape, x.dtype, weight, ignored).sum()
-    return where(total == 0, np.nan, losses.sum() / where(total == 0, 1, total))
+        return batch.wrap(losses if reduction == "none" else losses.sum(1))
+    if weight is None:
+        total = (args[1].reshape(losses.shape) != ignored).sum(1)
+    else:
+        asked = classification.asked_for(target, x.shape, x.dtype, weight, ignored)
+        total = batch.stacked(asked.sum())
+    with np.errstate(invalid="ignore"):  # a mean of nothing is NaN
+        return batch.wrap(losses.sum(1) / total.astype(x.dtype))
 
 
 @_rule_for(classification.soft_cross_entropy)

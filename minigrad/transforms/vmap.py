@@ -3,7 +3,6 @@
 import operator
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from minigrad.autodiff.observers import visible
 from minigrad.autodiff.owner import Owner
 from minigrad.core.layers import Traced, apply
 from minigrad.core.op import Op, Tensor
+from minigrad.core.ownership import is_unshared
 from minigrad.core.trees import leaves, rebuild, tree_map
 from minigrad.kernels.addressing import check_axis
 from minigrad.kernels.types import Array
@@ -58,10 +58,11 @@ class BatchLayer(Owner):
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         # If the batch fails, the loop does too, with the words of the example that is at fault.
-        with suppress(IndexError, ValueError, TypeError):
-            if (out := batch_rules.batched(self, op, list(args))) is not None:
-                return out
-        return self.looped(op, args)
+        try:
+            out = batch_rules.batched(self, op, list(args))
+        except (IndexError, ValueError, TypeError):
+            out = None
+        return self.looped(op, args) if out is None else out
 
     def looped(self, op: Op, args: Sequence[Any]) -> Any:
         """Run `op` on one example after another. That is always right, and slow."""
@@ -196,7 +197,8 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             escaped = layer.restore()
         if escaped:
             raise MappedValueError(_shared_write_message("the function"))
-        return rebuild(tree, [calls.handed_out(y, as_variables) for y in found])
+        tree = tree_map(lambda _: 0, tree)  # so that `found` alone holds the results
+        return rebuild(tree, [_handed_out([found.pop(0)], as_variables) for _ in axes])
 
     return mapped
 
@@ -223,3 +225,10 @@ def _result(layer: BatchLayer, value: Tensor, axis: int | None) -> Tensor:
     except ValueError as error:
         raise ValueError(f"vmap: out_axes: {error}") from None
     return moveaxis(layer.stacked(value), 0, axis) if axis else layer.stacked(value)
+
+
+def _handed_out(holder: list[Tensor], as_variable: bool) -> Any:
+    """A batch of results can be large, so it is not copied if nothing else holds it."""
+    if type(holder[0]) is np.ndarray and holder[0].ndim and not as_variable and is_unshared(holder):
+        return holder[0]
+    return calls.handed_out(holder[0], as_variable)

@@ -128,9 +128,8 @@ def methods():
     body = [operator(name, op, "self, other") for name, op in (ARITHMETIC | COMPARISONS).items()]
     body += [operator(f"r{name}", op, "other, self") for name, op in ARITHMETIC.items()]
     for name, op in UNARY.items():
-        body.append(
-            f"\n    def __{name}__(self) -> Self:\n        return first_hook().process({op}, (self,))\n"
-        )
+        call = f"first_hook().process({op}, (self,))"
+        body.append(f"\n    def __{name}__(self) -> Self:\n        return {call}\n")
     for name, (function, home) in public().items():
         taken = name in NOT_METHODS or hasattr(ArrayLike, name)
         if parameters(definition(function))[0].arg == "x" and not taken:
