@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 import minigrad as mg
+from minigrad.kernels import fast
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -24,3 +25,37 @@ def _docstring_names(doctest_namespace):
 def torch():
     """PyTorch, as a reference. Tests that ask for it are skipped where it is not installed."""
     return pytest.importorskip("torch")
+
+
+# Few tests ask for the Numba loops, so only those need running on both tiers.
+_REACHED, _reached = "minigrad/reached-fast", set()
+
+
+def pytest_addoption(parser):
+    help = "run only the tests that asked for the fast tier in the last run"
+    parser.addoption("--reached-fast", action="store_true", help=help)
+
+
+@pytest.fixture(autouse=True)
+def _noting_the_fast_tier(request, load=fast.load):
+    before = load.cache_info()
+    yield
+    request.node.user_properties.append((_REACHED, load.cache_info() != before))
+
+
+def pytest_runtest_logreport(report):
+    if (_REACHED, True) in map(tuple, report.user_properties):
+        _reached.add(report.nodeid)
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    is_main = not (hasattr(config, "workerinput") or config.getoption("reached_fast"))
+    if is_main and hasattr(config, "cache"):
+        config.cache.set(_REACHED, sorted(_reached))
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("reached_fast"):
+        wanted = set(config.cache.get(_REACHED, ()))
+        items[:] = [item for item in items if item.nodeid in wanted]

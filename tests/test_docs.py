@@ -4,6 +4,8 @@ import contextlib
 import io
 import linecache
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+RELEASES = ["224e5a5"]
 
 
 def blocks(page):
@@ -21,6 +26,24 @@ def blocks(page):
 
 def lines(text):
     return [line.rstrip() for line in text.strip("\n").splitlines()]
+
+
+def git(*arguments):
+    return subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True).stdout
+
+
+def released_pages():
+    """Each page of each release. Outside a clone with its history, there are none."""
+    for release in RELEASES if shutil.which("git") else ():
+        names = git("ls-tree", "-r", "--name-only", release).decode().splitlines()
+        yield from (f"{release}:{name}" for name in names if name.endswith(".md"))
+
+
+@pytest.mark.parametrize("name", list(released_pages()))
+def test_released_programs_still_run_and_print_the_same(name, tmp_path, monkeypatch):
+    page = tmp_path / Path(name.partition(":")[2]).name
+    page.write_bytes(git("show", name))
+    test_python_blocks_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch)
 
 
 @each_page

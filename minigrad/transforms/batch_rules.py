@@ -463,7 +463,7 @@ def _by_labels(
     reduction, *smoothing = rest
     target = slices.index_tensor(target)
     x, target = (x[None], target[None]) if x.ndim == 1 else (x, target)
-    args = _merged(batch, x), _merged(batch, target), weight, ignored, "none", *smoothing
+    args: Any = _merged(batch, x), _merged(batch, target), weight, ignored, "none", *smoothing
     losses = apply(op, args).reshape((batch.size, target.size))
     if reduction != "mean":
         return batch.wrap(losses if reduction == "none" else losses.sum(1))

@@ -23,12 +23,10 @@ def training_tables(training, libraries):
     speed, memory = [], []
     for name, results in training.items():
         workload = WORKLOADS[name]
-        speed.append(
-            [workload.title, *times(results, libraries), "{} / {}".format(*workload.targets)]
-        )
+        speed.append([workload.title, *times(results, libraries)])
         peaks = (f"{results[lib][1]:.0f}" if lib in results else "" for lib in libraries)
         memory.append([workload.title, *peaks])
-    header = ["Training step", *libraries, "Goal: NumPy / fast"]
+    header = ["Training step", *libraries]
     return f"{table(header, speed)}\n{table(['Peak memory, MB', *libraries], memory)}"
 
 

@@ -13,7 +13,6 @@ class Workload(NamedTuple):
     make: Callable  # a generator of random numbers -> (weights, batches, loss function)
     optimizer: str
     lr: float
-    targets: tuple[float, float]  # as multiples of PyTorch's time: the NumPy tier, and with `fast`
     sparse: bool = False
 
 
@@ -120,11 +119,11 @@ def transformer(random):
 
 
 WORKLOADS = {
-    "chain": Workload("300 ops on 8 floats", chain, "", 0, (0.7, 0.7)),
-    "small-mlp": Workload("MLP 64-64-10", mlp(64, 64, 32), "Adam", 1e-3, (0.45, 0.45)),
-    "mlp": Workload("MLP 784-256-10", mlp(784, 256, 128), "Adam", 1e-3, (0.9, 0.7)),
-    "skip-gram": Workload("skip-gram", skip_gram, "SGD", 10, (0.4, 0.25)),
-    "sparse": Workload("skip-gram, PyTorch sparse", skip_gram, "SGD", 10, (1.8, 1.0), True),
-    "cnn": Workload("CNN", cnn, "Adam", 1e-3, (1.3, 1.0)),
-    "transformer": Workload("transformer", transformer, "AdamW", 1e-3, (1.5, 1.1)),
+    "chain": Workload("300 ops on 8 floats", chain, "", 0),
+    "small-mlp": Workload("MLP 64-64-10", mlp(64, 64, 32), "Adam", 1e-3),
+    "mlp": Workload("MLP 784-256-10", mlp(784, 256, 128), "Adam", 1e-3),
+    "skip-gram": Workload("skip-gram", skip_gram, "SGD", 10),
+    "sparse": Workload("skip-gram, PyTorch sparse", skip_gram, "SGD", 10, True),
+    "cnn": Workload("CNN", cnn, "Adam", 1e-3),
+    "transformer": Workload("transformer", transformer, "AdamW", 1e-3),
 }

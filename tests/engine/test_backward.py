@@ -181,6 +181,15 @@ def test_recording_is_per_thread():
     assert x.grad == 6
 
 
+def test_a_thread_that_starts_under_no_grad_records():
+    tracked = []
+    with mg.no_grad():
+        thread = threading.Thread(target=lambda: tracked.append((Variable(1.0) * 2).requires_grad))
+        thread.start()
+        thread.join()
+    assert tracked == [True]
+
+
 def test_threads_can_add_to_one_gradient():
     x = Variable(np.ones(2000))
 

@@ -109,3 +109,49 @@ mg.cumsum(np.ones((1000, 1000)), 1)
 print("numba" in sys.modules)
 """
     assert run_python(code, MINIGRAD_FAST=setting) == ["False", str(setting == "1")]
+
+
+def test_each_block_runs_once():
+    for _ in range(200):
+        starts = []
+        threads.in_blocks(lambda block, starts=starts: starts.append(block.start), 500, 1 << 17)
+        assert sorted(starts) == list(range(500))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_during_another_threads_backward_does_not_hang_the_child():
+    code = """
+import os, signal, threading, time, warnings, minigrad as mg
+from minigrad.autodiff.grad_slot import LOCK
+warnings.simplefilter("ignore", DeprecationWarning)
+held = threading.Event()
+def in_backward():
+    with LOCK:
+        held.set()
+        time.sleep(0.2)
+threading.Thread(target=in_backward).start()
+held.wait()
+child = os.fork()
+if child == 0:
+    signal.alarm(20)
+    (mg.Variable(1.0) * 2).backward()
+    os._exit(0)
+print(os.waitpid(child, 0)[1])
+"""
+    assert run_python(code) == ["0"]
+
+
+def test_a_damaged_or_unwritable_numba_cache_is_done_without(tmp_path):
+    pytest.importorskip("numba")
+    code = "import numpy as np, minigrad as mg; print(mg.exp(np.zeros(1 << 16, 'f')).sum())"
+    settings = {"MINIGRAD_FAST": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert run_python(code, **settings) == ["65536.0"]
+    files = list(tmp_path.rglob("*.nb?"))
+    assert files
+    for path in files:
+        path.write_bytes(path.read_bytes()[:100])
+    assert run_python(code, **settings) == ["65536.0"]
+    for path in files:  # a folder in its place cannot be written even by root
+        path.unlink()
+        path.mkdir()
+    assert run_python(code, **settings) == ["65536.0"]

@@ -1,8 +1,7 @@
 import functools
-import gc
 
-import minigrad as mg
 from minigrad.show.rule_source import rule_source
+from tests.ops.catalog import all_ops
 
 
 def test_lambdas_that_share_a_line_and_their_parameters():
@@ -48,12 +47,14 @@ def test_without_source_there_is_the_signature():
 
 
 def test_every_built_in_rule_compiles_to_the_same_names():
-    ops = [op for op in gc.get_objects() if type(op) is mg.Op and op.builtin]
+    ops = all_ops()
     assert len(ops) > 100
     for op in ops:
         for function in op.rule_functions.values():
             text = rule_source(function)
             module = compile(f"({text})" if text.startswith("lambda") else text, "rule", "exec")
-            code = next(c for c in module.co_consts if hasattr(c, "co_names"))
+            code = next(
+                c for c in module.co_consts if getattr(c, "co_name", "") == function.__name__
+            )
             assert set(function.__code__.co_names) <= set(code.co_names), op.name
             assert code.co_varnames == function.__code__.co_varnames, op.name
