@@ -221,7 +221,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.around: _round,
     np.where: _where,
     np.select: _select,
-    np.copy: lambda a: a.copy(),
+    np.copy: lambda a: a.astype(a.dtype),
     np.astype: convert.astype,
     np.reshape: shape.reshape,
     np.ravel: lambda a: a.ravel(),

@@ -69,11 +69,7 @@ class ArrayLike(Traced):
 
     def flatten(self) -> Self:
         """The elements along one axis, as a copy."""
-        return self.ravel().copy()
-
-    def ravel(self) -> Self:
-        """The elements along one axis."""
-        return shape.reshape(self, -1)
+        return self.reshape(-1).copy()
 
     def astype(self, dtype: Any) -> Self:
         """The values converted to `dtype`. An integer or bool result is untracked."""
@@ -106,6 +102,10 @@ class ArrayLike(Traced):
     def item(self) -> Any:
         """The only element, as a Python number."""
         return self._only_element(".item()")
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return read(self, ".tolist()").tolist()
 
     def __int__(self) -> int:
         return int(self._only_element("int()"))

@@ -33,7 +33,7 @@ class Changeable(Storage):
     __slots__ = ("_grad_entry", "_source", "_views")
     _grad_entry: Entry | None  # the entry whose slot holds `.grad`: a leaf's own, or a retained one
     _source: views.Link | str | None  # how it was made, as far as `+=` cares
-    _views: list[Any] | None  # weak references
+    _views: views.Views | None
     _stays_a_leaf = False
 
     @property
@@ -84,6 +84,11 @@ class Changeable(Storage):
     def _link_to(self, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
         views.link(self, base, op, args)
 
+    def ravel(self: Any) -> Any:
+        """The elements along one axis."""
+        flat = self.reshape(-1)
+        return flat if views.is_in_c_order(self) else flat.copy()
+
     def _take_on(self, new: Any) -> None:
         if new._layer is Owner.base and new._tag is None:  # only the numbers change
             if isinstance(self._value, Storage) and self._value.requires_grad:
@@ -116,16 +121,14 @@ class Changeable(Storage):
         return complex(leaks.as_number(self, "complex()"))
 
     def __copy__(self) -> Self:
-        return convert.copy(self)
+        return convert.astype(self, self.dtype)  # which keeps the layout, as NumPy does here
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         twin = memo[id(self)] = object.__new__(type(self))
         if not (self._layer.hidden_axes or leaks.is_traced(self)):
             twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
             return twin
-        twin._set_fields(
-            convert.copy(self)._fields()
-        )  # it stands for a plain value, so stays traced
+        twin._set_fields(self.__copy__()._fields())  # it stands for a plain value, so stays traced
         twin.name = self.name
         return twin
 

@@ -3,13 +3,16 @@
 import ast
 import linecache
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from minigrad.core.frames import is_ours
 
 Position = tuple[int, int]  # line and column
+# Their results move in steps or not at all, so a number that goes into one has no gradient to lose.
+_STEPWISE = {"len", "int", "bool", "range", "floor", "ceil", "trunc", "isfinite", "isnan", "isinf"}
 
 
 class _Statement(NamedTuple):
@@ -21,6 +24,8 @@ class _Statement(NamedTuple):
     writes: frozenset[str]
     returns: bool
     items_assigned: tuple[Position, ...]  # where each `a[i]` of an `a[i] = ...` starts
+    stepwise: tuple[tuple[Position, Position], ...]  # the spans of comparisons and the like
+    entries: tuple[tuple[str, Any], ...]  # the name and key of each read such as `out["loss"]`
 
 
 class Flow(NamedTuple):
@@ -31,14 +36,24 @@ class Flow(NamedTuple):
     holders: frozenset[str]
     is_returned_to_minigrad: bool
 
-    def is_using(self, frame: FrameType) -> bool:
-        """Whether the statement that `frame` is running may be using the number."""
+    def is_using(self, frame: FrameType, is_awaited: bool) -> bool:
+        """Whether the statement that `frame` is running may be using the number.
+
+        It `is_awaited` while a call that is to return it is still running.
+        """
         running = _statement_at(frame.f_code, frame.f_lasti)
-        if self.start is None or running is None or running is self.start:
+        if self.start is None or running is None or (running is self.start and not is_awaited):
             return True
-        names = running.reads & self.holders
-        # A tracked value is not the number, though the same statement made both.
-        return any(not getattr(frame.f_locals.get(n), "requires_grad", False) for n in names)
+        for name in running.reads & self.holders:
+            values: list[Any] = [frame.f_locals.get(name)]
+            keys = [key for holder, key in running.entries if holder == name]
+            if keys and type(values[0]) in (dict, list, tuple):
+                with suppress(LookupError, TypeError):
+                    values = [values[0][key] for key in keys]
+            # A tracked value is not the number, though the same statement made both.
+            if not all(getattr(value, "requires_grad", False) for value in values):
+                return True
+        return False
 
 
 def flows_from(frame: FrameType | None) -> Iterator[Flow]:
@@ -63,6 +78,15 @@ def is_assigning_item(frame: FrameType) -> bool:
     """Whether `frame` is in the middle of `array[i] = v`, for which NumPy offers no hook."""
     statement = _statement_at(frame.f_code, frame.f_lasti)
     return bool(statement and _position(frame.f_code, frame.f_lasti) in statement.items_assigned)
+
+
+def is_stepwise(frame: FrameType) -> bool:
+    """Whether the number that `frame` is reading goes straight into a comparison or the like."""
+    statement, here = (
+        _statement_at(frame.f_code, frame.f_lasti),
+        _position(frame.f_code, frame.f_lasti),
+    )
+    return bool(statement and any(start <= here < end for start, end in statement.stepwise))
 
 
 @lru_cache(256)
@@ -107,7 +131,7 @@ def _statements(source: str) -> dict[int, list[_Statement]]:
     for node in ast.walk(tree):
         if isinstance(node, ast.stmt):
             statement = _described(node)
-            for line in range(node.lineno, statement.end[0] + 1):
+            for line in range(statement.start[0], statement.end[0] + 1):
                 by_line.setdefault(line, []).append(statement)
     return by_line
 
@@ -115,8 +139,9 @@ def _statements(source: str) -> dict[int, list[_Statement]]:
 def _described(node: ast.stmt) -> _Statement:
     own = [c for c in ast.iter_child_nodes(node) if isinstance(c, ast.expr | ast.withitem)]
     parts = [part for child in own for part in ast.walk(child)]
-    counted = [p.args[0] for p in parts if isinstance(p, ast.Call) and _is_len(p)]
-    parts = [part for part in parts if part not in counted]  # a log's length says nothing of it
+    steps = [step for part in parts if (step := _stepwise_part(part))]
+    inside = {part for step in steps for part in ast.walk(step)}
+    parts = [p for p in parts if p not in inside or isinstance(getattr(p, "ctx", None), ast.Store)]
     reads: set[str] = set()
     writes: set[str] = set()
     items = []
@@ -132,11 +157,32 @@ def _described(node: ast.stmt) -> _Statement:
     if isinstance(node, ast.AugAssign):
         reads |= writes
     returns = isinstance(node, ast.Return) or any(isinstance(p, ast.Yield) for p in parts)
-    end = node.end_lineno or node.lineno, node.end_col_offset or 0
+    keyed = {
+        p.value: (p.value.id, p.slice.value)
+        for p in parts
+        if isinstance(p, ast.Subscript)
+        and isinstance(p.value, ast.Name)
+        and isinstance(p.slice, ast.Constant)
+    }
+    whole = {p.id for p in parts if isinstance(p, ast.Name) and p not in keyed}
+    entries = tuple(entry for entry in keyed.values() if entry[0] not in whole)
+    spans = tuple(map(_span, steps))
     return _Statement(
-        (node.lineno, node.col_offset), end, frozenset(reads), frozenset(writes), returns, (*items,)
+        *_span(node), frozenset(reads), frozenset(writes), returns, (*items,), spans, entries
     )
 
 
-def _is_len(call: ast.Call) -> bool:
-    return getattr(call.func, "id", "") == "len" and bool(call.args)
+def _span(node: ast.stmt | ast.expr) -> tuple[Position, Position]:
+    line = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+    return (line, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+
+
+def _stepwise_part(node: ast.AST) -> ast.expr | None:
+    match node:
+        case ast.Compare():
+            return node
+        case ast.IfExp(test):
+            return test
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if name in _STEPWISE:
+            return node
+    return None

@@ -107,7 +107,10 @@ def _store(target: Tensor, key: Any, values: Tensor) -> None:
 
 def _keeping_gradient(target: Tensor, function: Any, *args: Any) -> Tensor:
     """`function(*args)`. Under no_grad a result stays on the tape, with its last argument fixed."""
-    if target.is_leaf or is_recording(target._layer.level):
+    recording = is_recording(target._layer.level)
+    if not recording and target._entry is not None and target._entry.edges is None:
+        target._tag = None  # its tape is freed, so it has no gradient to keep
+    if recording or target.is_leaf:
         return function(*args)
     *rest, last = args
     fixed = convert.stop_gradient(last) if getattr(last, "requires_grad", False) else last

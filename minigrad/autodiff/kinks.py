@@ -2,7 +2,8 @@
 
 At a kink the first derivative is a convention. If the gradient that arrives there is 0, as in
 abs(x)**2 at 0, the function may well be smooth, and differentiating the convention would lose its
-curvature. Only a second derivative can show that this has happened.
+curvature. abs loses it for any gradient, since its slope there is 0. Only a second derivative can
+show that this has happened.
 """
 
 from collections.abc import Sequence
@@ -24,12 +25,13 @@ def watched(entry: Entry, rule: Rule, saved: Sequence[Any], g: Tensor, share: Te
     """`share`, made to warn if it is differentiated where that would lose a term."""
     assert entry.op is not None
     on_kink = entry.op.rules.kinks.get(rule.input)
-    if on_kink is None or not getattr(g, "requires_grad", False) or raw(g).all():
+    flat = entry.op.rules.is_flat_on_kinks
+    if on_kink is None or not getattr(g, "requires_grad", False) or (not flat and raw(g).all()):
         return share
     x = saved[rule.names.index(rule.input)]
     if "axis" in rule.names:
         g = restore_axes(g, x.shape, saved[rule.names.index("axis")])
-    doubtful = unwatched(lambda: rule.ask(on_kink, saved) & (g == 0))
+    doubtful = unwatched(lambda: rule.ask(on_kink, saved) & ((g == 0) | flat))
     if not raw(doubtful).any():
         return share
     return share + kink(broadcast_to(x, share.shape), doubtful, rule.op_name)

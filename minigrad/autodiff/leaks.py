@@ -6,15 +6,15 @@ those records is put in doubt. The warning comes when a derivative passes throug
 """
 
 import sys
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.core.errors import warn
 from minigrad.core.frames import SourceLine, user_line
-from minigrad.core.layers import Traced, hooks, innermost
+from minigrad.core.layers import Traced, hooks, innermost, raw
 from minigrad.core.op import Op, Tensor
 from minigrad.core.state import is_recording, scopes
 from minigrad.core.watchers import Exits, Watcher, watchers
@@ -29,6 +29,7 @@ class Leak(NamedTuple):
     way_out: str
     line: SourceLine
     entry: Entry | None
+    is_current: Callable[[], bool]  # whether it came from a leaf that still has that value
 
     def warn(self) -> None:
         """Tell the user that it has cost a gradient."""
@@ -40,7 +41,7 @@ class Leak(NamedTuple):
         )
 
 
-_doubts: WeakKeyDictionary[Entry, Leak] = WeakKeyDictionary()
+_doubts: weakref.WeakKeyDictionary[Entry, Leak] = weakref.WeakKeyDictionary()
 
 
 class _Follower(Watcher):
@@ -66,13 +67,13 @@ class _Follower(Watcher):
 
     def reaching(self, frame: FrameType | None) -> Leak | None:
         """The leak, if any, whose number the statements on the stack are using."""
-        running = set()
+        running: dict[Any, Leak] = {}
         while frame is not None:
             for key, (flow, leak) in self.flows.items():
                 if flow.code is frame.f_code:
-                    running.add(key)
-                    if flow.is_using(frame):
+                    if flow.is_using(frame, leak in running.values()):
                         return leak
+                    running[key] = leak
             frame = frame.f_back
         self.flows = {key: self.flows[key] for key in running}
         return None
@@ -107,12 +108,17 @@ def as_number(variable: Tensor, way_out: str) -> Any:
             "putting a tracked Variable into a NumPy array would lose its gradient. Assign "
             "into a Variable, build the array with mg.stack, or leave the tape with .item()"
         )
+    if dataflow.is_stepwise(frame):
+        return number
     follower = _Follower.ready()
     if follower is None:
         follower = _Follower()
         follower.outer = hooks.get()
         hooks.set(follower)
-    leak = Leak(way_out, user_line(), entry)
+    leaf = weakref.ref(variable) if variable.is_leaf else lambda: None
+    leak = Leak(
+        way_out, user_line(), entry, lambda: (v := leaf()) is not None and raw(v).item() == number
+    )
     for flow in dataflow.flows_from(frame):
         follower.flows[flow.code, flow.start] = flow, leak
     if len(follower.flows) > _MOST_FOLLOWED:
@@ -121,11 +127,16 @@ def as_number(variable: Tensor, way_out: str) -> Any:
 
 
 def check(schedule: Schedule, targets: Collection[Entry]) -> None:
-    """Warn if a pass goes through an op in doubt, and what leaked leads to one of its targets."""
+    """Warn if a pass goes through an op in doubt, and what leaked is being differentiated."""
     follower = _Follower.ready()
     if follower and not any(running.since is not None for running in scopes()):
-        follower.flows = {}
+        follower.flows = {
+            key: (flow, leak)
+            for key, (flow, leak) in follower.flows.items()
+            if flow.holders and leak.is_current()
+        }
     if _doubts:
+        targets = {*targets, *(entry for running in scopes() for entry in running.inputs)}
         for leak in {_doubts[entry] for entry, _ in schedule if entry in _doubts}:
             if leak.entry is None or any(e in targets for e in ancestors(leak.entry)):
                 leak.warn()

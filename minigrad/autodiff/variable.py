@@ -84,6 +84,8 @@ class Variable(Changeable, ArrayLike, OpMethods):
     @requires_grad.setter
     def requires_grad(self, tracked: bool) -> None:
         if bool(tracked) == self.requires_grad:
+            if tracked and self._layer is Owner.base and not self.is_leaf:
+                self.retain_grad()  # whoever asks this will read `.grad`
             return
         if not self.is_leaf:
             raise RuntimeError("requires_grad can be set only on a leaf; use detach()")

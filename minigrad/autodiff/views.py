@@ -28,37 +28,59 @@ class Link(NamedTuple):
     pause: float
 
 
+class Views(list[Any]):
+    """Weak references to the views of a Variable, and its footprint once they have needed it."""
+
+    footprint: tuple[Array, bool] | None = None
+
+
 def link(view: Tensor, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
     """Note that `view` is `op(base, *args)`, unless that is plainly a copy."""
     if op is subscript.getitem and not subscript.is_basic(args[0]):
         return
     args = tuple(tuple(arg) if type(arg) is list else arg for arg in args)
     view._source = Link(base, op, args, current_pause().level)
-    known = base._views = base._views or []
+    known = base._views = base._views or Views()
     known.append(weakref.ref(view))
     if len(known) >= 32 and len(known).bit_count() == 1:
         known[:] = [reference for reference in known if reference() is not None]
 
 
-def _window(op: Op, onto: Array, args: tuple[Any, ...]) -> Array | None:
-    window = op.kernel(onto, *args)
-    return window if isinstance(window, np.ndarray) and np.may_share_memory(window, onto) else None
+def _shares(window: Any, memory: Array) -> bool:
+    return isinstance(window, np.ndarray) and np.may_share_memory(window, memory)
 
 
 def footprint(variable: Tensor) -> tuple[Array, bool]:
     """Unused memory, laid out as NumPy would have `variable`; and whether that is a view."""
-    links = []
-    while isinstance(variable._source, Link):
-        links.append(variable._source)
+    waiting = []
+    while not (found := getattr(variable._views, "footprint", None)):
+        waiting.append(variable)
+        if not isinstance(variable._source, Link):
+            break
         variable = variable._source.base
+    for variable in reversed(waiting):
+        if found is None:
+            found = _laid_out_like(variable), False
+        else:
+            made = variable._source.op.kernel(found[0], *variable._source.args)
+            found = np.asarray(made), _shares(made, found[0])
+        if variable._views:
+            variable._views.footprint = found
+    assert found is not None
+    return found
+
+
+def _laid_out_like(variable: Tensor) -> Array:
     array = variable._array
-    like = array if array.shape == variable.shape else np.broadcast_to(False, variable.shape)
-    memory, is_view = np.empty_like(like, bool, "K" if like is array else "C"), False
-    for _, op, args, _ in reversed(links):
-        made = op.kernel(memory, *args)
-        is_view = isinstance(made, np.ndarray) and np.may_share_memory(made, memory)
-        memory = np.asarray(made)
-    return memory, is_view
+    if not array.size:
+        return np.empty(variable.shape, bool)
+    return np.empty_like(array[(*[0] * (array.ndim - variable.ndim), ...)], bool)  # one example
+
+
+def is_in_c_order(variable: Tensor) -> bool:
+    """Whether NumPy would have the elements of `variable` side by side, row after row."""
+    plain = not isinstance(variable._source, Link) and variable._array.flags.c_contiguous
+    return plain or footprint(variable)[0].flags.c_contiguous
 
 
 def is_view(variable: Tensor) -> bool:
@@ -84,6 +106,9 @@ def place_in_base(view: Tensor, values: Tensor) -> tuple[Any, Tensor]:
     base, op, args, _ = view._source
     if op is subscript.getitem:
         return args[0], values
+    if values.size < base.size:  # a diagonal
+        places = op.kernel(np.arange(base.size).reshape(base.shape), *args)
+        return np.unravel_index(places, base.shape), values
     rule = op.rules[0]  # any other writable view is a rearrangement, which its rule undoes
     return ..., shape.reshape(rule.function(values, *rule.pick([base, *args, view])), base.shape)
 
@@ -94,13 +119,19 @@ def refresh(changed: Tensor, key: Any = ...) -> None:
     while waiting:
         base, key = waiting.pop()
         living = [view for reference in base._views or () if (view := reference()) is not None]
-        base._views = list(map(weakref.ref, living))
         if not living:
+            base._views = None
             continue
         memory = footprint(base)[0]
-        written = _window(subscript.getitem, memory, (key,)) if subscript.is_basic(key) else None
+        written = memory[key] if subscript.is_basic(key) else None
+        row = key % len(memory) if type(key) is int else None
         for view in living:
-            window = unwatched(_window, view._source.op, memory, view._source.args)
-            if window is not None and (written is None or np.may_share_memory(window, written)):
+            _, op, args, _ = view._source
+            is_row = row is not None and op is subscript.getitem and type(args[0]) is int
+            if is_row and args[0] % len(memory) != row:
+                continue  # which is quick to tell
+            window = unwatched(op.kernel, memory, *args)
+            overlaps = not isinstance(written, np.ndarray) or _shares(window, written)
+            if overlaps and _shares(window, memory):
                 write(None, view, made_again(view))
                 waiting.append((view, ...))

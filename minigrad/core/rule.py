@@ -137,6 +137,7 @@ class Rules:
         # By input, functions of what its rule saves: the elements that count, and those on a kink.
         self.uses: dict[str, Callable[..., Any]] = {}
         self.kinks: dict[str, Callable[..., Any]] = {}
+        self.is_flat_on_kinks = False  # its slope there is 0, which neither side has
         self._named: tuple[int, ...] = ()
         self._variadic = False
         self.fixed_operands: tuple[int, ...] = ()  # empty if they differ from call to call

@@ -1,5 +1,6 @@
 """Watchers: layers that own no values, and so see every call in a block before the others do."""
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -77,3 +78,23 @@ class Exits(Watcher):
         if value.requires_grad and way_out != "bool()":
             self.found.append((way_out, user_line()))
         return super().read(value, way_out)
+
+
+class Writes(Watcher):
+    """Remembers what each Variable was before its first change in place, while it lives."""
+
+    def __init__(self) -> None:
+        self._before: dict[int, tuple[Any, Any]] = {}
+
+    def write(self, op: Op | None, args: Sequence[Any]) -> None:
+        target, key, before = args[0], id(args[0]), self._before
+        if isinstance(target, Traced) and target._layer.level == 0 and key not in before:
+            reference = weakref.ref(target, lambda _: before.pop(key, None))
+            before[key] = reference, args[0]._fields()
+        super().write(op, args)
+
+    def undo(self) -> None:
+        """Make them that again."""
+        for reference, fields in list(self._before.values()):
+            if (target := reference()) is not None:
+                target._set_fields(fields)

@@ -1,5 +1,7 @@
 """Running a module on other values than its own."""
 
+import threading
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +15,8 @@ from minigrad.core.trees import leaves, tree_map
 from minigrad.nn.module import Module
 from minigrad.transforms.calls import own_value
 
+_turns: dict[int, threading.RLock] = {}  # by a module's id, since it holds one state at a time
+
 
 def functional_call(
     module: Module,
@@ -23,20 +27,31 @@ def functional_call(
     """`module(*args, **kwargs)`, with the parameters and buffers named in `state` replaced.
 
     Gradient flows to the values in `state`, and the module is left as it was. One name is enough
-    for tied weights. A buffer that the call updates is updated in `state`.
+    for tied weights. A buffer that the call updates is updated in `state`; a transform's function
+    has a copy of its arguments, so it must return that. Calls from several threads take turns.
 
     >>> layer = mg.nn.Linear(2, 1, bias=False)
     >>> loss = lambda state: mg.functional_call(layer, state, np.array([3.0, 4.0])).sum()
     >>> mg.grad(loss)(layer.state_dict())
     {'weight': array([[3., 4.]], dtype=float32)}
     """
-    given = _matched(module, state)
+    given, lock = _matched(module, state), threading.RLock()
+    turn = _turns.setdefault(id(module), lock)
+    if turn is lock:
+        weakref.finalize(module, _turns.pop, id(module))
+    with turn:
+        return _call_with(given, module, args if isinstance(args, tuple) else (args,), kwargs or {})
+
+
+def _call_with(
+    given: dict[Variable, Tensor], module: Module, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> Any:
     stand_ins = {own: constant(own_value("functional_call", value)) for own, value in given.items()}
     before = {own: own._fields() for own in given}
     try:
         for own, stand_in in stand_ins.items():
             own._set_fields(stand_in._fields())
-        result = module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
+        result = module(*args, **kwargs)
         updated = {own: own._frozen() for own, s in stand_ins.items() if own._value is not s._value}
         # A result that is itself one of the parameters must not turn back with it.
         if any(isinstance(leaf, Variable) and leaf in given for leaf in leaves(result)):

@@ -46,6 +46,9 @@ class Module:
         """What calling the module computes."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
+    def _under(self, transform: Callable[..., Any], *options: Any) -> Module:
+        return Transformed(self, transform, options)
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._buffers:
             value = _as_buffer(name, value)
@@ -251,6 +254,24 @@ class Module:
         return summary.outline(
             type(self).__name__, self.extra_repr(), children, self._held_parameters()
         )
+
+
+class Transformed(Module):
+    """What `vmap` or `recompute` makes of a module. Its weights keep the names that they had."""
+
+    def __init__(self, module: Module, transform: Any, options: tuple[Any, ...]) -> None:
+        self.module, self.transform, self.options = module, transform, options
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.transform(self.module.__call__, *self.options)(*args, **kwargs)
+
+    def extra_repr(self) -> str:
+        return str(self.transform.__name__)
+
+    def _walk(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module]]:
+        yield prefix, self
+        if id(self.module) not in above:
+            yield from self.module._walk(prefix, (*above, id(self)))
 
 
 _CONTAINERS = (dict, list, tuple, deque, set, frozenset)

@@ -34,7 +34,7 @@ astype.backward(x=lambda g: g)  # the engine casts a gradient to its input's dty
 @_same_values
 def copy(x: Array) -> Array:
     """A copy of `x` that is on the tape, and can be assigned to without changing `x`."""
-    return x.copy(order="K")
+    return x.copy()
 
 
 copy.backward(x=lambda g: g)

@@ -14,7 +14,7 @@ from minigrad.kernels.types import Array, Shape
 from minigrad.ops.arithmetic import mul
 from minigrad.ops.shape import broadcast_to
 from minigrad.ops.subscript import add_at
-from minigrad.ops.traits import composite, internal
+from minigrad.ops.traits import composite, internal, view
 
 
 @Op.declare(linear=("x", "y"))
@@ -104,6 +104,15 @@ def _einsum(terms: tuple[str, ...], result: str, *xs: Array) -> Array:
     return out.copy() if len(xs) == 1 else out  # of one array, it may be a view
 
 
+@view
+def _relettered(x: Array, term: str, result: str) -> Array:
+    """An einsum that sums nothing, which NumPy makes a view."""
+    return np.einsum(f"{term}->{result}", x)
+
+
+_relettered.backward(x=lambda g, x, term, result: _einsum_rule(g, (term,), result, [x], 0))
+
+
 def _einsum_rule(
     g: Tensor, terms: tuple[str, ...], result: str, xs: Sequence[Tensor], position: int
 ) -> Tensor:
@@ -157,7 +166,10 @@ def einsum(subscripts: str, *operands: Tensor) -> Tensor:
     """
     if not isinstance(subscripts, str):
         raise TypeError("the first argument must be a string such as 'ij,jk->ik'")
-    return _einsum(*_spell_out(subscripts, [as_tensor(x).ndim for x in operands]), *operands)
+    terms, result = _spell_out(subscripts, [as_tensor(x).ndim for x in operands])
+    if len(terms) == 1 and len(terms[0]) > 1 and set(terms[0]) == set(result):
+        return _relettered(operands[0], terms[0], result)
+    return _einsum(terms, result, *operands)
 
 
 @internal

@@ -27,7 +27,7 @@ def abs(x: Array) -> Array:
 
 
 abs.backward(x=lambda g, x: g * sign(x))
-abs.rules.kinks["x"] = lambda x: x == 0
+abs.rules.kinks["x"], abs.rules.is_flat_on_kinks = lambda x: x == 0, True
 
 
 @gate

@@ -1,6 +1,6 @@
 """Learning-rate schedules. Call `step()` once per epoch or batch, after the optimizer's.
 
-Each changes the rate that it finds, so schedules on one optimizer combine.
+Each has a share in the rate, the factor that it would give alone, and the shares multiply.
 """
 
 import math
@@ -8,24 +8,28 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from operator import mul
-from typing import Any
+from typing import Any, NamedTuple
 
 from minigrad.optim.optimizer import Optimizer
+
+
+class _Share(NamedTuple):
+    kind: type
+    factors: list[float]  # by parameter group
+    has_stepped: bool
 
 
 class LRScheduler:
     """The base class. A subclass overrides `get_lr`."""
 
-    _sets_outright = False  # whether `get_lr` ignores the rate that it finds
-    _joins = True  # whether the rate that it first finds is the work of schedules beside it
+    _sets_outright = False  # whether `_next` ignores the rate that it finds
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.base_lrs: list[Any] = []
         self.last_epoch = -1
-        # For each group, the rate that this schedule would give alone, and the others' factor.
-        self._own: list[float] = []
-        self._others: list[float] = []
+        self._key = object()
+        self._own: list[float] = []  # the rates that this schedule would give alone
         self.step()
 
     def step(self) -> None:
@@ -33,17 +37,58 @@ class LRScheduler:
         groups, found = self.optimizer.param_groups, self.get_last_lr()
         self.base_lrs += [g.setdefault("initial_lr", g["lr"]) for g in groups[len(self.base_lrs) :]]
         self._own += self.base_lrs[len(self._own) :]
-        self._others += [1.0] * (len(groups) - len(self._others))
         self.last_epoch += 1
-        # A schedule that is made after others have run starts over; one made with them joins in.
-        if self.last_epoch or (self.optimizer._schedules_are_new and self._joins):
-            triples = zip(found, self._own, self._others, strict=True)
-            self._others = [rate / own if own else other for rate, own, other in triples]
-        self.optimizer._schedules_are_new = not self.last_epoch
-        rates = [float(rate) for rate in self.get_lr()]
-        self._require(len(rates) == len(groups), "get_lr must give a rate for each parameter group")
-        self._own = rates
-        self._set(list(map(mul, rates, self._others)) if self._sets_outright else rates)
+        only_scales = not self._sets_outright and type(self).get_lr is LRScheduler.get_lr
+        if not only_scales:
+            self._drop_shares(self._replaces)
+        others = self._others()
+        if only_scales and all(others):
+            rates = [float(rate) for rate in self.get_lr()]
+            self._keep([rate / other for rate, other in zip(rates, others, strict=True)])
+        else:
+            triples = zip(found, others, self._own, strict=True)
+            self._keep(
+                self._alone([rate / other if other else own for rate, other, own in triples])
+            )
+            if not (only_scales or self.last_epoch):  # a twin is this schedule, made once before
+                twin = self.optimizer._schedule_shares[self._key]
+                self._drop_shares(lambda share: share == twin)
+            rates = list(map(mul, self._own, self._others()))
+        self._set(rates)
+
+    def _replaces(self, other: _Share) -> bool:
+        """Whether another schedule looks abandoned. If it steps again, it gets its share back."""
+        if self.last_epoch:
+            return other.kind is type(self) and not other.has_stepped
+        return other.has_stepped
+
+    def _drop_shares(self, is_dropped: Callable[[_Share], bool]) -> None:
+        shares = self.optimizer._schedule_shares.items()
+        kept = {key: share for key, share in shares if key is self._key or not is_dropped(share)}
+        self.optimizer._schedule_shares = kept
+
+    def _others(self) -> list[float]:
+        """For each group, the product of the other schedules' shares."""
+        shares = [s for key, s in self.optimizer._schedule_shares.items() if key is not self._key]
+        groups = range(len(self.optimizer.param_groups))
+        return [math.prod(s.factors[n] for s in shares if n < len(s.factors)) for n in groups]
+
+    def _alone(self, rates: Sequence[float]) -> list[float]:
+        """What `get_lr` gives if it finds `rates`."""
+        found = self.get_last_lr()
+        self._set(rates)
+        try:
+            new = [float(rate) for rate in self.get_lr()]
+        finally:
+            self._set(found)
+        self._require(len(new) == len(found), "get_lr must give a rate for each parameter group")
+        return new
+
+    def _keep(self, own: Sequence[float]) -> None:
+        self._own = list(own)
+        factors = [r / base if base else 1.0 for r, base in zip(own, self.base_lrs, strict=False)]
+        share = _Share(type(self), factors, self.last_epoch > 0)
+        self.optimizer._schedule_shares = {**self.optimizer._schedule_shares, self._key: share}
 
     def get_lr(self) -> list[float]:
         """The rate of each parameter group at step `last_epoch`."""
@@ -56,7 +101,7 @@ class LRScheduler:
     def state_dict(self) -> dict[str, Any]:
         """How far the schedule has got. Its constructor's arguments are not included."""
         progress = {"last_epoch": self.last_epoch, "base_lrs": list(self.base_lrs)}
-        if self._sets_outright:
+        if len(self.optimizer._schedule_shares) > 1:
             progress["own_lr"] = list(self._own)
         return {"kind": type(self).__name__, **progress, "last_lr": self.get_last_lr()}
 
@@ -64,7 +109,8 @@ class LRScheduler:
         """Carry on from what `state_dict` returned. If it does not fit, nothing is changed."""
         self._check_state(state_dict)
         self.last_epoch, self.base_lrs = state_dict["last_epoch"], list(state_dict["base_lrs"])
-        self._own = list(state_dict.get("own_lr", state_dict["last_lr"]))
+        pairs = zip(state_dict["last_lr"], self._others(), strict=True)
+        self._keep(state_dict.get("own_lr", [rate / (other or 1) for rate, other in pairs]))
         self._set(state_dict["last_lr"])
 
     def _check_state(self, state: dict[str, Any]) -> None:
@@ -172,8 +218,6 @@ class LambdaLR(LRScheduler):
 class SequentialLR(LRScheduler):
     """Run `schedulers` in turn, changing at the steps in `milestones`: a warm-up, then a decay."""
 
-    _sets_outright, _joins = True, False
-
     def __init__(
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
     ) -> None:
@@ -183,17 +227,14 @@ class SequentialLR(LRScheduler):
         )
         self._require(all(s.optimizer is optimizer for s in schedulers), "it needs one optimizer")
         self.schedulers, self.milestones = list(schedulers), list(milestones)
+        inner = {schedule._key for schedule in schedulers}
+        shares = optimizer._schedule_shares.items()
+        optimizer._schedule_shares = {key: share for key, share in shares if key not in inner}
         super().__init__(optimizer)
 
     def get_lr(self) -> list[float]:
         turn = bisect_right(self.milestones, self.last_epoch)
-        active, found = self.schedulers[turn], self.get_last_lr()
+        active = self.schedulers[turn]
         active.last_epoch = self.last_epoch - [0, *self.milestones][turn]
         active.base_lrs = self.base_lrs
-        if isinstance(active, SequentialLR):
-            active._own = self._own
-        self._set(self._own if active.last_epoch else self.base_lrs)  # as if it were alone
-        try:
-            return active.get_lr()
-        finally:
-            self._set(found)
+        return active._alone(self.get_last_lr() if active.last_epoch else self.base_lrs)

@@ -1,7 +1,7 @@
 """What all optimizers share: parameter groups, state, row-sparse steps and low precision."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -26,7 +26,7 @@ class Optimizer:
     """The base class. A subclass names the op that updates one parameter."""
 
     _update: ClassVar[Op]
-    _schedules_are_new = False  # whether one has been made for it, and none has stepped since
+    _schedule_shares: Mapping[object, Any] = {}  # each schedule's part in the rates; never changed
 
     def __init__(self, params: Params, **defaults: Any) -> None:
         self.defaults = self._checked(defaults)

@@ -399,6 +399,12 @@ def _einsum(batch: Batch, op: Op, one: Array, terms: Any, result: str, *xs: Tens
     return batch.wrap(op(terms, letter + result, *[_aligned(batch, x, x.ndim) for x in xs]))
 
 
+@_rule_for(products._relettered)
+def _relettered(batch: Batch, op: Op, one: Array, x: Tensor, term: str, result: str) -> Tensor:
+    letter = next(c for c in string.ascii_letters if c not in term)
+    return batch.wrap(op(x._value, letter + term, letter + result))
+
+
 @_rule_for(network.linear)
 def _linear(batch: Batch, op: Op, one: Array, x: Tensor, weight: Tensor, bias: Any) -> Tensor:
     if not (batch.owns(weight) or batch.owns(bias)):

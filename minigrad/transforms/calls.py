@@ -88,10 +88,17 @@ def check_unshared(
     name: str, given: list[Any], passed: Iterable[tuple[Tensor, Tensor]], others: Any
 ) -> None:
     """Warn if the function changed a copy of an array that it could also reach by another name."""
-    arrays = [x for x in (*given, *leaves(others)) if isinstance(x, np.ndarray)]
+    outside = [x for x in leaves(others) if isinstance(x, np.ndarray)]
+    arrays = [x for x in given if isinstance(x, np.ndarray)] + outside
     for original, (variable, before) in zip(given, passed, strict=True):
-        changed = isinstance(original, np.ndarray) and variable._tag is not before._tag
-        if changed and sum(np.shares_memory(original, array) for array in arrays) > 1:
+        if not (isinstance(original, np.ndarray) and isinstance(variable, Traced)):
+            continue
+        if variable._value is not before._value:
+            missed = sum(np.shares_memory(original, array) for array in arrays) > 1
+        else:
+            shared = any(np.may_share_memory(original, array) for array in outside)
+            missed = shared and not np.array_equal(original, raw(before), equal_nan=True)
+        if missed:
             warn(
                 f"{name}: the function changes an argument in place that shares memory with "
                 "another, which does not see the change. Pass it a copy, or write x = x + y"

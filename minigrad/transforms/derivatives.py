@@ -12,6 +12,7 @@ from minigrad.autodiff.observers import visible
 from minigrad.autodiff.roots import NeedsTheTape
 from minigrad.core import dtypes, random
 from minigrad.core.trees import leaves, rebuild
+from minigrad.core.watchers import Writes, watching
 from minigrad.transforms import calls
 from minigrad.transforms.forward import ForwardLayer, Tangent
 from minigrad.transforms.jacobians import all_derivatives
@@ -91,11 +92,13 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """
     if not isinstance(primals, tuple | list):
         primals, tangents = (primals,), (tangents,)
-    dice = random.rewinder()
+    dice, writes = random.rewinder(), Writes()
     try:
-        return _in_forward_mode(f, primals, tangents)
+        with watching(writes):
+            return _in_forward_mode(f, primals, tangents)
     except NeedsTheTape:  # `f` runs a backward pass of its own, which needs the history
         dice()
+        writes.undo()
     trace = Trace("jvp", lambda args: f(*args), primals)
     seeds = matched("jvp", tangents, primals, trace.inputs)
     pulled, probes = trace.transposed()

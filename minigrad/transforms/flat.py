@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.trees import leaves, rebuild, tree_map
+from minigrad.kernels.types import DType
 from minigrad.ops.convert import astype
 from minigrad.ops.joins import concatenate
 
@@ -16,7 +18,8 @@ from minigrad.ops.joins import concatenate
 def ravel_tree(tree: Any) -> tuple[Tensor, Callable[[Any], Any]]:
     """All the elements of `tree` as one vector, and the function that makes such a tree of one.
 
-    Both ways are recorded, and the leaves get back their shapes and dtypes.
+    Both ways are recorded, and the leaves get back their shapes and dtypes. Integers come back
+    as floats if they would otherwise lose a fraction or a gradient.
 
     >>> vector, unravel = mg.ravel_tree({"w": np.ones((1, 2)), "b": 5.0})
     >>> vector, unravel(2 * vector)
@@ -32,9 +35,16 @@ def ravel_tree(tree: Any) -> tuple[Tensor, Callable[[Any], Any]]:
         if vector.shape != (ends[-1],):
             raise ValueError(f"unravel: expected shape ({ends[-1]},), not {vector.shape}")
         pieces = [
-            astype(vector[start:end].reshape(shape), dtype)
+            _restored(vector[start:end].reshape(shape), dtype)
             for (shape, dtype), start, end in zip(layout, ends, ends[1:], strict=False)
         ]
         return rebuild(skeleton, pieces)
 
     return concatenate(parts, None) if parts else np.zeros(0), unravel
+
+
+def _restored(piece: Tensor, dtype: DType) -> Tensor:
+    narrows = dtype.kind in "biu" and piece.dtype.kind not in "biu"
+    if narrows and (isinstance(piece, Traced) or not np.array_equal(piece, astype(piece, dtype))):
+        return piece.copy()
+    return astype(piece, dtype)

@@ -9,8 +9,11 @@ import numpy as np
 
 from minigrad.autodiff.entry import Schedule
 from minigrad.core.errors import RuleError
+from minigrad.core.layers import raw
 from minigrad.core.op import Tensor
+from minigrad.core.state import unrecorded
 from minigrad.core.trees import rebuild
+from minigrad.core.watchers import unwatched
 from minigrad.ops.joins import concatenate
 from minigrad.ops.shape import reshape, transpose
 from minigrad.transforms.gradients import schedule_between
@@ -41,10 +44,14 @@ def all_derivatives(trace: Trace) -> Any:
     return rebuild(trace.output_tree, per_output)
 
 
-def _by_columns(trace: Trace) -> list[list[Tensor]]:
+def _by_columns(trace: Trace) -> list[list[Tensor]] | None:
     """Forward mode, along the tape: a pass for each element of the inputs."""
     pulled, probes = trace.transposed()
     columns = [_rows(trace, x, probes) for x in pulled]
+    schedule = schedule_between(trace.entries(trace.outputs), trace.entries(trace.inputs))
+    has_users_rules = any(entry.op and not entry.op.builtin for entry, _ in schedule)
+    if has_users_rules and not unwatched(unrecorded, all, map(_adds_up, columns, pulled)):
+        return None
     return [
         [
             transpose(column[number]).astype(x.dtype)
@@ -52,6 +59,12 @@ def _by_columns(trace: Trace) -> list[list[Tensor]]:
         ]
         for number in range(len(probes))
     ]
+
+
+def _adds_up(blocks: list[Tensor], pulled: Tensor) -> bool:
+    """Whether the columns sum to Jᵀ1. They do not if a rule clips `g`, or the like."""
+    total, size = sum(b.sum(1) for b in blocks), sum(abs(b).sum(1) for b in blocks)
+    return bool(raw(abs(total - pulled.reshape(-1)) <= 1e-5 * size).all())
 
 
 def _rows(trace: Trace, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:

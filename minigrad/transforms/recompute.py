@@ -175,6 +175,8 @@ def recompute(f: F) -> F:
     >>> print(mg.grad(block)(0.0).round(4))
     0.5403
     """
+    if hasattr(f, "_under"):  # a module stays one
+        return f._under(recompute)
 
     @wraps(f, updated=())
     def forgetful(*args: Any, **kwargs: Any) -> Any:

@@ -5,6 +5,7 @@ all it takes to keep nested derivatives apart: to an inner run, an outer one's v
 entries on the tape, and meeting one tells it to record its own backward pass.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -83,7 +84,7 @@ class Trace:
         """`value` at a new entry."""
         x = differentiable(self.name, value)
         if self.tape.owns(x) and is_recording(self.tape.level):
-            return x.copy()
+            return copy.copy(x)
         return self.tape.wrap(x._value if self.tape.owns(x) else x, new_leaf(x))
 
     def entries(self, values: Sequence[Tensor]) -> list[Entry]:

@@ -94,7 +94,8 @@ class BatchLayer(Owner):
         cure = {
             "bool()": "To branch on it, compute both sides and choose with mg.where",
             "np.asarray()": "To index an array with it, use mg.take, or pass the array to vmap "
-            "with in_axes=None. For NumPy code, write an mg.Op",
+            "with in_axes=None. For a list of such values use mg.stack, for `array += v` write "
+            "`array = array + v`, and for other NumPy code write an mg.Op",
         }.get(way_out, "Compute with minigrad's functions, or return it from the function")
         raise MappedValueError(
             f"vmap: this value differs from example to example, so {way_out} has no one "
@@ -168,6 +169,8 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     >>> mg.vmap(mg.grad(lambda w, x: (w * x) ** 2), in_axes=(None, 0))(1.0, np.array([1.0, 3.0]))
     array([ 2., 18.])
     """
+    if hasattr(f, "_under"):  # a module stays one
+        return f._under(vmap, in_axes, out_axes)
 
     def mapped(*args: Any, **kwargs: Any) -> Any:
         each = in_axes if isinstance(in_axes, list | tuple) else [in_axes] * len(args)
@@ -184,7 +187,9 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
         def on_one_example() -> Any:
             passed = [_example(layer, leaf, b) for (leaf, _), b in zip(pairs, batches, strict=True)]
+            before = [x._frozen() if isinstance(x, Traced) else x for x in passed]
             result = f(*rebuild(args, passed), **kwargs)
+            calls.check_unshared("vmap", leaves(args), zip(passed, before, strict=True), None)
             return tree_map(lambda leaf: calls.own_value("vmap", leaf), result)
 
         try:

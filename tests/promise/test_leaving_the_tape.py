@@ -168,3 +168,59 @@ def test_asking_for_a_derivative_that_nothing_connects_warns():
     mg.gradients(u, [x, unused])
     slope = mg.gradients((x * unused).sum(), x, create_graph=True)
     assert not mg.gradients(slope.sum(), x).data.any()
+
+
+def test_a_number_is_followed_through_an_inner_derivative():
+    with pytest.warns(mg.GradientWarning, match="left the tape"):
+        mg.grad(lambda x: x * mg.grad(lambda y: y * math.sin(x))(1.0))(1.0)
+
+
+def test_a_number_is_followed_past_a_backward_pass():
+    w = Variable(1.0)
+    k = math.exp(w)
+    (w * w).backward()
+    with pytest.warns(mg.GradientWarning, match="left the tape"):
+        (k * w).backward()
+
+
+def logged(w):
+    loss = w * w
+    return {"loss": loss, "log": float(loss)}
+
+
+def beside_its_log(w):
+    out = logged(w)
+    return out["loss"] / 2
+
+
+def after_a_test(w):
+    total = float(w)
+    return w * 1.5 * (total > 1)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        beside_its_log,
+        after_a_test,
+        lambda w: w * 1.5 if float(w) > 1 else w * 3,
+        lambda w: 1.5 * (w - math.floor(w)),
+        lambda w: sum(w * 0.75 for _ in range(math.ceil(float(w)))),
+        lambda w: 1.5 * w * math.isfinite(w),
+    ],
+)
+def test_a_number_with_no_gradient_to_lose_is_quiet(f):
+    w = Variable(1.5)
+    f(w).backward()
+    assert w.grad == mg.grad(f)(1.5) == 1.5
+
+
+def test_the_log_itself_is_still_followed():
+    out = logged(w := Variable(1.5))
+    with pytest.warns(mg.GradientWarning, match="left the tape"):
+        (out["log"] * w).backward()
+
+
+def test_tolist_is_a_quiet_way_out():
+    w = Variable([[1.0, 2.0]])
+    assert w.tolist() == [[1.0, 2.0]]

@@ -145,3 +145,21 @@ def test_padding_is_measured_against_the_dilated_window():
     assert mg.max_pool2d(x, 3, 1, 2, 2)[0, 0].tolist() == [12, 13, 14, 13, 14]
     with pytest.raises(ValueError, match="only padding"):
         mg.max_pool2d(x[:, :1, :1], 2, 1, 1, 2)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: mg.maximum(x, 0) + mg.log1p(mg.exp(-abs(x))),
+        lambda x: mg.exp(abs(x)) + mg.exp(-abs(x)),
+    ],
+)
+def test_curvature_that_the_flat_point_of_abs_hides_is_said(f):
+    with pytest.warns(mg.GradientWarning, match="kink"):
+        mg.hessian(f)(0.0)
+    mg.hessian(f)(0.5)
+    mg.grad(f)(0.0)
+
+
+def test_an_l1_penalty_at_zero_is_quiet():
+    assert mg.hessian(lambda x: (x - 1) ** 2 + 0.1 * abs(x))(0.0) == 2

@@ -129,3 +129,63 @@ def test_changing_a_slice_of_a_parameter_while_recording_warns():
     with pytest.warns(mg.GradientWarning, match="row -= 1"):
         row -= 1
     assert (row.data.tolist(), w.data.tolist()) == ([0, 1], [[1, 2]])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "b = a * 1; c = b[:, 0].ravel(); c *= 2",
+        "b = a * 1; c = np.ravel(b[1:]); c *= 2",
+        "b = a.T.copy(); b.reshape(-1)[0] = 0",
+        "b = np.copy(a.T); b.reshape(-1)[0] = 0",
+        "b = a.T * 1; c = b.reshape(-1); c *= 2",
+        "b = a[:2] * 1; c = np.einsum('ii->i', b); c *= a[2]",
+        "b = a * 1; c = np.einsum('ij->ji', b); c[0] *= 3",
+        "b = a[:2] * 1; c = np.einsum('ii->i', b); b *= 3; b = c",
+    ],
+)
+def test_what_is_a_view_depends_on_the_layout_as_in_numpy(body):
+    def f(a):
+        names = {"a": a, "np": np}
+        exec(body, names)
+        return (names["b"] ** 2).sum()
+
+    x, v = np.arange(1.0, 7).reshape(3, 2), np.linspace(-1, 2, 6).reshape(3, 2)
+    slope = (f(x + 1e-6 * v) - f(x - 1e-6 * v)) / 2e-6
+    value, gradient = mg.value_and_grad(f)(x)
+    assert_allclose([value, (gradient * v).sum()], [f(x), slope], 1e-6)
+    assert_allclose(mg.jvp(f, (x,), (v,)), [f(x), slope], 1e-6)
+    assert_allclose(mg.vmap(f)(np.stack([x, v])), [f(x), f(v)])
+
+
+@pytest.mark.parametrize("transform", [mg.vmap, mg.grad])
+@pytest.mark.parametrize("changed", [0, 1])
+def test_a_change_to_either_of_two_shared_arguments_warns(transform, changed):
+    def f(*pair):
+        array = pair[changed]
+        array *= 2
+        return (pair[0] * pair[1]).sum()
+
+    y = np.ones((2, 2))
+    with pytest.warns(mg.GradientWarning, match="shares memory"):
+        transform(f)(y, y)
+    transform(f)(y, y.copy())
+
+
+def test_a_result_whose_tape_is_freed_leaves_it_when_changed_under_no_grad():
+    w, h = Variable(2.0), Variable(1.0, requires_grad=False)
+    for _ in range(2):
+        h, w.grad = h * w, None
+        h.backward()
+        with mg.no_grad():
+            h *= 0.25
+    assert (w.grad, np.asarray(h)) == (0.5, 0.25)
+
+
+def test_a_result_that_is_told_to_require_a_gradient_gets_one():
+    a = Variable([1.0, 2.0]) * 1
+    with mg.no_grad():
+        a += 1
+    a.requires_grad = True
+    (a * a).sum().backward()
+    assert a.grad.tolist() == [4, 6]

@@ -1,6 +1,7 @@
 """Training that would quietly do nothing, or something else."""
 
 import contextvars
+import itertools
 import json
 
 import numpy as np
@@ -151,3 +152,62 @@ def test_no_grad_that_was_left_on_is_named_by_the_next_error():
         (Variable(1.0) * 2).backward()
 
     contextvars.copy_context().run(interrupted)
+
+
+class Steady(optim.lr_scheduler.LRScheduler):
+    def get_lr(self):
+        return self.base_lrs
+
+
+class Halving(optim.lr_scheduler.LRScheduler):
+    def get_lr(self):
+        return [g["lr"] / (2 if self.last_epoch else 1) for g in self.optimizer.param_groups]
+
+
+SCHEDULES = [
+    lambda o: optim.LambdaLR(o, lambda step: min(1, step / 2)),
+    lambda o: optim.LambdaLR(o, lambda step: 0.5 / (step + 1)),
+    lambda o: optim.LinearLR(o, 0.5, 1, 2),
+    lambda o: optim.StepLR(o, 2, 0.5),
+    lambda o: optim.CosineAnnealingLR(o, 6),
+    lambda o: optim.SequentialLR(o, [optim.LinearLR(o, 0.25, 1, 2), optim.StepLR(o, 1)], [2]),
+    Steady,
+    Halving,
+]
+
+
+def schedules_for(*makers):
+    optimizer = optim.SGD([Variable(1.0)], lr=1.0)
+    return [make(optimizer) for make in makers]
+
+
+def rates_of(schedules, steps=5):
+    rates = []
+    for _ in range(steps):
+        rates += schedules[0].get_last_lr()
+        for schedule in schedules:
+            schedule.step()
+    return np.array(rates)
+
+
+@pytest.mark.parametrize("makers", list(itertools.permutations(SCHEDULES, 2)))
+def test_any_two_schedules_multiply_and_resume(makers):
+    first, second = (rates_of(schedules_for(make)) for make in makers)
+    stopped, resumed = schedules_for(*makers), schedules_for(*makers)
+    early = rates_of(stopped, 3)
+    for old, new in zip(stopped, resumed, strict=True):
+        new.load_state_dict(old.state_dict())
+    np.testing.assert_allclose([*early, *rates_of(resumed, 2)], first * second)
+
+
+@pytest.mark.parametrize("make", SCHEDULES[:2])
+def test_a_schedule_that_is_made_again_replaces_the_first(make):
+    again = schedules_for(make, make)[1:]
+    assert rates_of(again).tolist() == rates_of(schedules_for(make)).tolist()
+
+
+def test_a_lambda_schedule_resumes_from_its_epoch_alone():
+    (schedule,) = schedules_for(lambda o: optim.LambdaLR(o, lambda step: 0.5**step))
+    schedule.optimizer.param_groups[0]["lr"], schedule.last_epoch = 0.125, 3
+    schedule.step()
+    assert schedule.get_last_lr() == [0.0625]

@@ -176,3 +176,10 @@ def test_bad_calls():
         mg.gradients(Variable(1.0) * 2, Variable(1))
     with pytest.warns(UserWarning, match="math module"):
         assert mg.grad(math.sin)(1.0) == 0
+
+
+def test_a_tall_jacobian_takes_a_users_rule_backward():
+    clip = mg.Op(lambda x: x.copy())
+    clip.backward(x=lambda g: mg.clamp(g, -1.5, 1.5))
+    found = mg.jacobian(lambda x: mg.tile(2 * clip(x), 2))(np.ones(2))
+    assert_allclose(found, np.tile(1.5 * np.eye(2), (2, 1)))

@@ -1,5 +1,9 @@
 """Transforms of ordinary modules, through functional_call."""
 
+import copy
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
@@ -147,3 +151,49 @@ def test_ravel_tree_keeps_shapes_and_dtypes():
     assert unravel(vector)["a"][0].dtype == np.float32
     with pytest.raises(ValueError, match=r"\(3,\)"):
         unravel(vector[1:])
+
+
+@pytest.mark.parametrize("transform", [mg.recompute, mg.vmap])
+def test_a_transformed_module_is_still_a_module(transform):
+    block, x = nn.Sequential(nn.Linear(2, 2), nn.Dropout()), np.ones((3, 2))
+    plain, model = nn.Sequential(block), nn.Sequential(transform(block)).eval()
+    assert_equal(model.state_dict(), plain.state_dict())
+    assert list(dict(model.named_parameters())) == list(plain.state_dict())
+    assert not block.training
+    twin = copy.deepcopy(model)
+    twin(x).sum().backward()
+    assert [p.grad is None for p in model.parameters()] == [True, True]
+    assert_equal(next(twin.parameters()).grad, np.full((2, 2), 3))
+
+
+def test_calls_from_several_threads_take_turns():
+    class Slow(nn.Module):
+        def __init__(self):
+            self.w = nn.Parameter(1.0)
+
+        def forward(self):
+            time.sleep(0.01)
+            return self.w * 2
+
+    module = Slow()
+    both = mg.value_and_grad(lambda w: mg.functional_call(module, {"w": w}))
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(both, [10.0, 20.0])) == [(20, 2), (40, 2)]
+    assert module.w.item() == 1
+
+
+def test_jvp_of_a_function_with_a_backward_pass_counts_one_batch():
+    norm = nn.BatchNorm1d(1)
+
+    def f(x):
+        return mg.gradients((norm(x) ** 3).sum(), x, create_graph=True)
+
+    mg.jvp(f, (np.array([[1.0], [2.0], [6.0]]),), (np.ones((3, 1)),))
+    assert_allclose(norm.state_dict()["running_mean"], [0.3])
+
+
+def test_an_integer_in_a_raveled_tree_loses_neither_fraction_nor_gradient():
+    vector, unravel = mg.ravel_tree({"a": 1, "b": 2.5})
+    assert_equal(mg.grad(lambda v: unravel(v)["a"] ** 2 + unravel(v)["b"])(vector), [2, 1])
+    assert unravel(vector + 0.5)["a"] == 1.5
+    assert unravel(vector)["a"].dtype == np.int64

@@ -215,5 +215,6 @@ ROWS = [
             Bad(ValueError, "...i->i", signed(2, 3)),
             Bad(TypeError, signed(2), [0]),
         ],
+        through=["relettered"],
     ),
 ]
