@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -26,6 +27,7 @@ class _Statement(NamedTuple):
     items_assigned: tuple[Position, ...]  # where each `a[i]` of an `a[i] = ...` starts
     stepwise: tuple[tuple[Position, Position], ...]  # the spans of comparisons and the like
     entries: tuple[tuple[str, Any], ...]  # the name and key of each read such as `out["loss"]`
+    updates_a_name: bool  # as `y += v` does, and `x[i] += v` does not
 
 
 class Flow(NamedTuple):
@@ -78,6 +80,15 @@ def is_assigning_item(frame: FrameType) -> bool:
     """Whether `frame` is in the middle of `array[i] = v`, for which NumPy offers no hook."""
     statement = _statement_at(frame.f_code, frame.f_lasti)
     return bool(statement and _position(frame.f_code, frame.f_lasti) in statement.items_assigned)
+
+
+def is_updating_a_name() -> bool:
+    """Whether the user's statement is known to be `y += v`, which assigns no item afterwards."""
+    frame = sys._getframe()
+    while is_ours(frame) and frame.f_back:
+        frame = frame.f_back
+    statement = _statement_at(frame.f_code, frame.f_lasti)
+    return bool(statement and statement.updates_a_name)
 
 
 def is_stepwise(frame: FrameType) -> bool:
@@ -168,7 +179,14 @@ def _described(node: ast.stmt) -> _Statement:
     entries = tuple(entry for entry in keyed.values() if entry[0] not in whole)
     spans = tuple(map(_span, steps))
     return _Statement(
-        *_span(node), frozenset(reads), frozenset(writes), returns, (*items,), spans, entries
+        *_span(node),
+        frozenset(reads),
+        frozenset(writes),
+        returns,
+        (*items,),
+        spans,
+        entries,
+        isinstance(node, ast.AugAssign) and not isinstance(node.target, ast.Subscript),
     )
 
 

@@ -66,6 +66,12 @@ def update(target: Tensor, op: Op, other: Any) -> Tensor:
             "change the Parameter under `with mg.no_grad():`"
         )
         return op(target, other)
+    if is_view and _would_start_tracking(target, other):
+        warn(
+            "this changes a slice, but not the untracked Variable that it came from. Write "
+            "`x[i] += v` to change that one, or `y = y + v` to leave it"
+        )
+        return op(target, other)
     result = _keeping_gradient(target, op, views.made_again(target) if is_view else target, other)
     if result.shape != target.shape:
         if is_view or not (is_recording() or target.is_leaf):
@@ -145,3 +151,12 @@ def _writes_through(view: Tensor) -> bool:
     root = views.root_of(view)
     frozen = root._stays_a_leaf and root.requires_grad and is_recording()
     return not frozen and bool(np.asarray(views.footprint(view)[0]).flags.writeable)
+
+
+def _would_start_tracking(view: Tensor, other: Any) -> bool:
+    """Whether `name += other` would put the data behind `view` on a tape that will be freed."""
+    if _like_numpy() or not (getattr(other, "requires_grad", False) and is_recording()):
+        return False
+    from minigrad.autodiff import dataflow  # it parses source, which most programs never need
+
+    return not views.root_of(view).requires_grad and dataflow.is_updating_a_name()

@@ -189,3 +189,15 @@ def test_a_result_that_is_told_to_require_a_gradient_gets_one():
     a.requires_grad = True
     (a * a).sum().backward()
     assert a.grad.tolist() == [4, 6]
+
+
+def test_a_slice_of_the_data_takes_a_tracked_update_alone_and_says_so():
+    data, w = Variable([1.0, 2.0, 3.0], requires_grad=False), Variable(2.0)
+    for _ in range(2):
+        batch = data[:2]
+        with pytest.warns(mg.GradientWarning, match="changes a slice"):
+            batch *= w
+        batch.sum().backward()
+    assert (w.grad, data.tolist()) == (6, [1, 2, 3])
+    data[:2] *= w
+    assert data.tolist() == [2, 4, 3]
