@@ -15,7 +15,7 @@ from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.core.errors import warn
 from minigrad.core.frames import SourceLine, user_line
 from minigrad.core.layers import Traced, hooks, innermost, raw
-from minigrad.core.op import Op, Tensor
+from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.state import is_recording, scopes
 from minigrad.core.watchers import Exits, Watcher, watchers
 from minigrad.kernels.types import Array
@@ -59,7 +59,7 @@ class _Follower(Watcher):
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         out = super().process(op, args)
         if self.flows and innermost(args) and (leak := self.reaching(sys._getframe())):
-            for part in out if isinstance(out, tuple) else (out,):
+            for part in as_tuple(out):
                 _put_in_doubt(part, leak)
         if not self.flows and hooks.get() is self:
             hooks.set(self.outer)

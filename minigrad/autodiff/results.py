@@ -9,7 +9,7 @@ from minigrad.autodiff.entry import Edge, Entry, new_entry
 from minigrad.autodiff.owner import Owner, constant
 from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError
-from minigrad.core.op import Op, Tensor
+from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.rule import Outline, Rule, Rules
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.subscript import add_into_zeros_at
@@ -20,7 +20,7 @@ def of_any_kind(tape: Owner, op: Op, edges: list[Edge], out: Any) -> Any:
     """The Variable or Variables for `out`. Integers and bools are never tracked."""
     if not edges or not has_gradient(op, out):
         return constant(out)
-    parts = out if isinstance(out, tuple) else (out,)
+    parts = as_tuple(out)
     if any(part.dtype.kind == "c" for part in parts):
         edges = [(parent, _refusal(op, rule.position), ()) for parent, rule, _ in edges]
     if not isinstance(out, tuple):
@@ -37,7 +37,7 @@ def is_inexact(value: Tensor | Outline) -> bool:
 
 def has_gradient(op: Op, out: Any) -> bool:
     """Whether any result can be tracked. If none can, a user's rule must not go unused."""
-    parts = out if isinstance(out, tuple) else (out,)
+    parts = as_tuple(out)
     if any(map(is_inexact, parts)):
         return True
     if not op.builtin and (op.rule_functions or op.rules.joint):

@@ -138,3 +138,8 @@ class Op:
 def as_tensor(value: Any) -> Tensor:
     """A Variable as it is, and anything else as an array."""
     return value if isinstance(value, Traced) else as_array(value)
+
+
+def as_tuple(out: Any) -> tuple[Any, ...]:
+    """An op's results, whether it has one or several."""
+    return out if isinstance(out, tuple) else (out,)

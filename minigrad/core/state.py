@@ -154,8 +154,3 @@ def scopes() -> Iterator[Scope]:
     while found is not None:
         yield found
         found = found.outer
-
-
-def is_differentiating() -> bool:
-    """Whether ops are being recorded for a transform that takes a derivative."""
-    return any(s.since is not None and is_recording((s.layer or s.tape).level) for s in scopes())

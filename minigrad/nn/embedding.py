@@ -147,8 +147,7 @@ def _pool(vectors: Variable, scales: Tensor | None, bags: Tensor, count: int, mo
     start = np.zeros((count + 1, vectors.shape[1]), vectors.dtype)
     if mode == "max":
         start = where(sizes > 0, -np.inf, start)
-        return scatter_max(start, 0, broadcast_to(bags[:, None], vectors.shape), vectors)[
-            :count
-        ].copy()
+        places = broadcast_to(bags[:, None], vectors.shape)
+        return scatter_max(start, 0, places, vectors)[:count].copy()
     sums = select_add(start, 0, bags, vectors if scales is None else vectors * scales)
     return (sums if mode == "sum" else sums / maximum(sizes, 1))[:count].copy()

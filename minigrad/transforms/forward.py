@@ -21,7 +21,7 @@ from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError, RuleError
 from minigrad.core.layers import Traced, apply, raw
-from minigrad.core.op import Op, Tensor
+from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.rule import Outline
 from minigrad.core.state import is_recording, unrecorded
 from minigrad.ops.logic import where
@@ -53,7 +53,7 @@ class ForwardLayer(Owner):
             return constant(out)
         if not results.has_gradient(op, out):
             return constant(out)
-        parts = out if isinstance(out, tuple) else (out,)
+        parts = as_tuple(out)
         error = next((t.error for t in tangents.values() if t.error), None)
         leak = next((t.leak for t in tangents.values() if t.leak), None)
         try:
@@ -180,7 +180,7 @@ def _pushed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
 
 def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     """Record the rules on a tape of their own, and send the rates back from their shares to `g`."""
-    parts = [p for p in _as_tuple(values[-1]) if results.is_inexact(p)]
+    parts = [p for p in as_tuple(values[-1]) if results.is_inexact(p)]
     shape = (sum(p.size for p in parts),) if isinstance(values[-1], tuple) else parts[0].shape
     tape, dtype = TapeLayer(), np.result_type(*map(_working, parts))
     entry = new_entry(None, [], shape, dtype)
@@ -191,7 +191,3 @@ def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
         if tape.owns(share):  # in the shape that the input was broadcast to, if it was
             seeds.append((share._tag, broadcast_to(rate, share.shape)))
     return bare(pull_back(seeds, [(entry, dtype)], tape)[0])
-
-
-def _as_tuple(out: Any) -> tuple[Tensor, ...]:
-    return out if isinstance(out, tuple) else (out,)

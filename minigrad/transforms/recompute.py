@@ -17,7 +17,7 @@ from minigrad.autodiff.entry import Edge
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import random
 from minigrad.core.layers import Layer, Traced, innermost, raw
-from minigrad.core.op import Op
+from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import snapshot
 from minigrad.core.rule import Rule
 from minigrad.core.state import current_pause, paused_at
@@ -43,12 +43,8 @@ class _Call(NamedTuple):
     checksum: int | None  # of the result of a user's op, whose kernel may not repeat itself
 
 
-def _as_tuple(out: Any) -> tuple[Any, ...]:
-    return out if isinstance(out, tuple) else (out,)
-
-
 def _checksum(out: Any) -> int:
-    return zlib.crc32(b"".join(raw(part).tobytes() for part in _as_tuple(out)))
+    return zlib.crc32(b"".join(raw(part).tobytes() for part in as_tuple(out)))
 
 
 class _Program:
@@ -84,7 +80,7 @@ class _Program:
                     "its random numbers outside its kernel, or call it outside recompute"
                 )
             ready |= {(number, rule.position): rule.pick(values) for rule in call.rules}
-            made |= {_Result(number, n): part for n, part in enumerate(_as_tuple(out))}
+            made |= {_Result(number, n): part for n, part in enumerate(as_tuple(out))}
             made = {key: made[key] for key in made if last_use.get(key, 0) > number}
         return ready
 
@@ -123,7 +119,7 @@ class _Forgetting(Watcher):
         out = super().process(op, args)
         if tape not in self._programs:
             self._programs[tape] = _Program(tape)
-        program, parts = self._programs[tape], _as_tuple(out)
+        program, parts = self._programs[tape], as_tuple(out)
         number, edges = len(program.calls), _edges_of(tape, out)
         rules = []
         for index, (parent, rule, saved) in enumerate(edges):
@@ -160,7 +156,7 @@ class _Forgetting(Watcher):
 
 
 def _edges_of(tape: TapeLayer, out: Any) -> list[Edge]:
-    entry = next((part._tag for part in _as_tuple(out) if tape.owns(part) and part._tag), None)
+    entry = next((part._tag for part in as_tuple(out) if tape.owns(part) and part._tag), None)
     if entry is None:
         return []
     return (entry.edges[0][0] if isinstance(out, tuple) else entry).edges
