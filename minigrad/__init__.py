@@ -13,6 +13,8 @@ _HOMES = {
     "check.gradcheck": "gradcheck",
     "check.report": "GradcheckError",
     "checkpoint": "load save",
+    "compiler.compiled": "compile",
+    "compiler.source": "to_source",
     "core.errors": "GradientWarning",
     "core.op": "Op",
     "core.random": "get_rng_state seed set_rng_state",

@@ -1,5 +1,6 @@
 """Which other types get their say, when one of them meets a Variable (NEP 13 and 18)."""
 
+from minigrad.kernels.types import Symbol
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def is_data(other: Any) -> bool:
 
 def overrides(kind: type, protocol: str) -> bool:
     """Whether `kind` handles a NumPy protocol itself. A table's column is just data."""
-    if issubclass(kind, Traced) or hasattr(kind, "to_numpy") or hasattr(kind, "mask"):
+    if issubclass(kind, Traced | Symbol) or hasattr(kind, "to_numpy") or hasattr(kind, "mask"):
         return False
     plain = getattr(np.ndarray, protocol)
     return getattr(kind, protocol, plain) is not plain

@@ -6,7 +6,7 @@ from typing import Any
 from minigrad.autodiff import user_rules
 from minigrad.autodiff.entry import Edge, Entry, Schedule
 from minigrad.core.errors import ComplexGradientError, RuleError
-from minigrad.core.layers import Traced
+from minigrad.core.layers import Traced, as_one_step
 from minigrad.core.op import Tensor
 from minigrad.kernels import reduce
 from minigrad.ops.sparse import Patches, dense
@@ -63,7 +63,7 @@ def fit(share: Tensor, parent: Entry) -> Tensor:
         if isinstance(share, Traced):
             share = _summed_to(parent.shape, share)
         else:
-            share = reduce.sum_to_shape(share, parent.shape)
+            share = as_one_step(reduce.sum_to_shape, share, parent.shape)
     return share if share.dtype == parent.dtype else dense(share).astype(parent.dtype)
 
 

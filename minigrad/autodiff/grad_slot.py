@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.core.dtypes import cast, working_dtype
 from minigrad.core.errors import warn
 from minigrad.core.ownership import is_unshared
-from minigrad.kernels.types import Array, DType
+from minigrad.kernels.types import Array, DType, as_array, new_array
 from minigrad.ops.sparse import Patches
 
 LOCK = threading.RLock()  # held while a gradient is read and replaced, so that none is lost
@@ -27,13 +27,12 @@ class ZeroGradReminder:
         self.given = False
 
     def give(self) -> None:
-        """Warn, unless that has been done."""
-        if not self.given:
-            self.given = True
-            warn(
-                "backward() is adding to a gradient that step() has already used; "
-                "call zero_grad() between steps"
-            )
+        """Warn."""
+        self.given = True
+        warn(
+            "backward() is adding to a gradient that step() has already used; "
+            "call zero_grad() between steps"
+        )
 
 
 class GradSlot:
@@ -65,7 +64,7 @@ class GradSlot:
         """The gradient as an array. It stays that array, since the reader may write to it."""
         with LOCK:
             if isinstance(self.value, Patches):
-                self.rows_used = self.value.rows()[0]
+                self.rows_used = self.value.compact()[0]
                 self.value = cast(self.value.dense(), self.dtype)
             return self.value
 
@@ -73,8 +72,9 @@ class GradSlot:
         """What the slot should hold after `gradient` is added. The slot itself is not changed."""
         held = self.value
         if held is not None:
-            if self.used_by and (isinstance(held, Patches) or np.any(held)):
-                self.used_by.give()
+            reminder = self.used_by
+            if reminder and not reminder.given and (isinstance(held, Patches) or np.any(held)):
+                reminder.give()
             if not isinstance(held, Patches):
                 held = cast(held, working_dtype(self.dtype))
             gradient = held + gradient
@@ -82,7 +82,7 @@ class GradSlot:
             if gradient.is_rows:
                 return gradient
             gradient = gradient.dense()
-        return cast(np.asarray(gradient), self.dtype)
+        return cast(as_array(gradient), self.dtype)
 
 
 def add_to_slots(gradients: dict[Any, Array | Patches]) -> None:
@@ -95,4 +95,4 @@ def add_to_slots(gradients: dict[Any, Array | Patches]) -> None:
         ]
         for slot, holder in totals:
             shared = type(holder[0]) is not Patches and not is_unshared(holder)
-            slot.set(np.array(holder[0], order="C") if shared else holder[0])
+            slot.set(new_array(holder[0], order="C") if shared else holder[0])

@@ -13,7 +13,7 @@ import numpy as np
 
 from minigrad.autodiff.entry import Entry
 from minigrad.core.errors import warn
-from minigrad.core.layers import raw
+from minigrad.core.layers import raw, surely_all
 from minigrad.core.op import Op, Tensor
 from minigrad.core.rule import Rule
 from minigrad.core.watchers import unwatched
@@ -26,13 +26,13 @@ def watched(entry: Entry, rule: Rule, saved: Sequence[Any], g: Tensor, share: Te
     assert entry.op is not None
     on_kink = entry.op.rules.kinks.get(rule.input)
     flat = entry.op.rules.is_flat_on_kinks
-    if on_kink is None or not getattr(g, "requires_grad", False) or (not flat and raw(g).all()):
+    if on_kink is None or not getattr(g, "requires_grad", False) or (not flat and surely_all(g)):
         return share
     x = saved[rule.names.index(rule.input)]
     if "axis" in rule.names:
         g = restore_axes(g, x.shape, saved[rule.names.index("axis")])
     doubtful = unwatched(lambda: rule.ask(on_kink, saved) & ((g == 0) | flat))
-    if not raw(doubtful).any():
+    if surely_all(~raw(doubtful)):
         return share
     return share + kink(broadcast_to(x, share.shape), doubtful, rule.op_name)
 
@@ -44,7 +44,7 @@ def watched_forward(op: Op, values: list[Any], position: int, rate: Tensor, out:
     if on_kink is None or not getattr(x, "requires_grad", False):
         return out
     doubtful = unwatched(lambda: (rule.ask(on_kink, rule.pick(values)) & (rate != 0)).any())
-    return out + kink(x.sum(), doubtful, op.name, True) if raw(doubtful).any() else out
+    return out if surely_all(~raw(doubtful)) else out + kink(x.sum(), doubtful, op.name, True)
 
 
 @Op.declare(elementwise=True)

@@ -44,16 +44,16 @@ class Leak(NamedTuple):
 _doubts: weakref.WeakKeyDictionary[Entry, Leak] = weakref.WeakKeyDictionary()
 
 
-class _Follower(Watcher):
+class Follower(Watcher):
     """Stays in front of the hooks while a leaked number may still reach an op."""
 
     def __init__(self) -> None:
         self.flows: dict[Any, tuple[Any, Leak]] = {}
 
     @staticmethod
-    def ready() -> "_Follower | None":
+    def ready() -> "Follower | None":
         """The one that is in place, if any."""
-        found = watchers(_Follower)
+        found = watchers(Follower)
         return found[0] if found else None
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
@@ -110,9 +110,9 @@ def as_number(variable: Tensor, way_out: str) -> Any:
         )
     if dataflow.is_stepwise(frame):
         return number
-    follower = _Follower.ready()
+    follower = Follower.ready()
     if follower is None:
-        follower = _Follower()
+        follower = Follower()
         follower.outer = hooks.get()
         hooks.set(follower)
     leaf = weakref.ref(variable) if variable.is_leaf else lambda: None
@@ -128,7 +128,7 @@ def as_number(variable: Tensor, way_out: str) -> Any:
 
 def check(schedule: Schedule, targets: Collection[Entry]) -> None:
     """Warn if a pass goes through an op in doubt, and what leaked is being differentiated."""
-    follower = _Follower.ready()
+    follower = Follower.ready()
     if follower and not any(running.since is not None for running in scopes()):
         follower.flows = {
             key: (flow, leak)
@@ -144,12 +144,12 @@ def check(schedule: Schedule, targets: Collection[Entry]) -> None:
 
 def watching(f: Callable[[], Any]) -> tuple[Any, Leak | None]:
     """Call a transform's function. Also returns the leak, if any, whose number it may return."""
-    follower = _Follower.ready()
+    follower = Follower.ready()
     earlier = dict(follower.flows) if follower else {}
     try:
         result = f()
     finally:
-        follower = _Follower.ready()
+        follower = Follower.ready()
         flows = follower.flows if follower else {}
         new = [flows.pop(key) for key in list(flows) if flows[key] is not earlier.get(key)]
     return result, next((leak for flow, leak in new if flow.is_returned_to_minigrad), None)

@@ -12,7 +12,7 @@ import numpy as np
 
 from minigrad.autodiff.backward import BackwardPass, fit
 from minigrad.autodiff.entry import Edge, Entry, Schedule
-from minigrad.core.layers import raw
+from minigrad.core.layers import surely_all
 from minigrad.core.op import Tensor
 from minigrad.core.state import unrecorded
 from minigrad.ops.logic import where
@@ -23,7 +23,7 @@ from minigrad.ops.sparse import dense
 def live_elements(marks: Tensor | None) -> Tensor | None:
     """Where `marks` are not zero, or None if that is everywhere."""
     live = None if marks is None else dense(marks) != 0
-    return None if live is None or raw(live).all() else live
+    return None if live is None or surely_all(live) else live
 
 
 def as_marks(live: Tensor | None, like: Any) -> Tensor:

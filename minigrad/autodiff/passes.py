@@ -13,7 +13,7 @@ from minigrad.autodiff.grad_slot import add_to_slots
 from minigrad.autodiff.masking import MaskedPass
 from minigrad.autodiff.observers import Observer, Share, Step
 from minigrad.autodiff.owner import Owner, constant
-from minigrad.core.layers import Traced, raw
+from minigrad.core.layers import Traced, capturing, raw
 from minigrad.core.op import Tensor
 from minigrad.core.rule import OUT
 from minigrad.core.state import unrecorded
@@ -39,11 +39,16 @@ def gradients_of(
     leaks.check(schedule, targets)
     observers = watchers(Observer)
     with np.errstate(all="ignore"):
+        if capturing():
+            plain = capturing().expects_no_nan and not (tape or followed)
+            careful = CarefulPass(schedule, seeds, marks, tape, constants)
+            passing = BackwardPass(schedule, seeds) if plain else careful
+            return capturing().gradients(passing, targets, check=plain)
         # Discards matter only if they meet an infinity, and then a NaN comes out at the end. So
         # try without tracking them, unless a later derivative of this pass might meet one.
         if not (tape or followed or observers):
             found = BackwardPass(schedule, seeds).gradients(targets)
-            if not any(map(_has_nan, found.values())):
+            if not any(map(has_nan, found.values())):
                 return found
         careful = CarefulPass(schedule, seeds, marks, tape, constants)
         return careful.gradients(targets) if not observers else careful.reported(targets)
@@ -154,9 +159,10 @@ def _plain(gradient: Tensor) -> Array:
     return np.asarray(raw(gradient._frozen() if isinstance(gradient, Traced) else gradient))
 
 
-def _has_nan(gradient: Tensor | Patches) -> bool:
+def has_nan(gradient: Tensor | Patches) -> bool:
+    """Whether any element of `gradient` is NaN."""
     if type(gradient) is Patches:
-        return any(_has_nan(values) for _, values in gradient.parts())
+        return any(has_nan(values) for _, values in gradient.parts())
     values = gradient if type(gradient) is np.ndarray else raw(gradient)
     squares = np.vdot(values, values)  # one quick pass, with no temporary
     return bool(squares != squares)

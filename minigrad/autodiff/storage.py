@@ -16,7 +16,7 @@ from minigrad.core import dtypes
 from minigrad.core.layers import Traced, raw, read, write
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import IMMUTABLE, is_unshared, snapshot
-from minigrad.kernels.types import Array, DType, as_array
+from minigrad.kernels.types import Array, DType, as_array, new_array
 
 _SMALL_VIEW = 32  # times smaller than what it looks at
 
@@ -97,7 +97,7 @@ class Storage(Traced):
             raise ValueError(
                 f"{what} of shape {array.shape} does not fit a Variable of shape {self.shape}"
             )
-        return np.array(dtypes.cast(array, self.dtype), order="C")
+        return new_array(dtypes.cast(array, self.dtype), order="C")
 
 
 def check_assignable(what: str, given: DType, target: DType) -> None:

@@ -8,14 +8,14 @@ import numpy as np
 
 from minigrad.autodiff import results
 from minigrad.core import dtypes
-from minigrad.core.errors import ComplexGradientError, RuleError, RuleShapeError
+from minigrad.core.errors import ComplexGradientError, RuleError, RuleShapeError, Unreplayable
 from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import read_only
 from minigrad.core.rule import Outline, Rule
 from minigrad.core.state import unrecorded
 from minigrad.core.watchers import Exits, unwatched, watching
-from minigrad.kernels.types import Shape
+from minigrad.kernels.types import Shape, Symbol, as_array, new_array
 
 
 def run(rule: Rule, g: Tensor, saved: Sequence[Any], memo: dict[Any, Any], key: Any) -> Tensor:
@@ -45,6 +45,9 @@ def _attempt(rule: Rule, given: list[Any]) -> Any:
             answer = rule.function(*map(_guarded, given))
     except (RuleError, Warning):
         raise
+    except Unreplayable as refusal:
+        refusal.stands = False
+        return _Unrecordable(f"it {refusal.cause}")
     except Exception as error:
         return _Unrecordable(f"on Variables it raises {type(error).__name__}: {error}")
     if exits.found:
@@ -53,19 +56,19 @@ def _attempt(rule: Rule, given: list[Any]) -> Any:
 
 
 def _guarded(value: Any) -> Any:
-    return read_only(np.asarray(value) if isinstance(value, np.generic) else value)
+    return read_only(as_array(value) if isinstance(value, np.generic) else value)
 
 
-def _variables_in(value: Any) -> list[Traced]:
+def _variables_in(value: Any) -> list[Tensor]:
     if type(value) in (list, tuple):
         return [found for item in value for found in _variables_in(item)]
-    return [value] if isinstance(value, Traced) else []
+    return [value] if isinstance(value, Traced | Symbol) else []
 
 
 def _with_arrays(value: Any, supply: Callable[[], Any]) -> Any:
     if type(value) in (list, tuple):
         return type(value)(_with_arrays(item, supply) for item in value)
-    return supply() if isinstance(value, Traced) else value
+    return supply() if isinstance(value, Traced | Symbol) else value
 
 
 def _as_one_op(rule: Rule, given: list[Any], outlines: list[Any], cause: str) -> Tensor:
@@ -96,7 +99,7 @@ def _checked(rule: Rule, share: Any, outlines: list[Any]) -> Tensor:
         return np.zeros(wanted)
     if not isinstance(share, Traced):
         returned = share
-        share = np.array(share)  # a copy, in case the rule reuses its buffer
+        share = new_array(share)  # a copy, in case the rule reuses its buffer
         if isinstance(returned, tuple) or not dtypes.kind_of(share.dtype):
             raise RuleError(
                 f"{rule} returned {type(returned).__name__.replace('Type', '')}; "

@@ -40,6 +40,8 @@ class Variable(Changeable, ArrayLike, OpMethods):
         dtype: Any = None,
         name: str | None = None,
     ) -> None:
+        if isinstance(data, Variable) and not data.requires_grad and not data._layer.level:
+            data = data._value
         self._layer, self._value, self._tag = Owner.base, dtypes.own_copy(data, dtype), None
         self._lent, self._source, self._views, self._grad_entry = False, ARRAY, None, None
         self.name = name

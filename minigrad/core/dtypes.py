@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from minigrad.core.layers import Traced
-from minigrad.kernels.types import Array, DType, as_array, plain_data
+from minigrad.kernels.types import Array, DType, as_array, new_array, plain_data
 
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 USUAL = (FLOAT32, FLOAT64)
@@ -51,7 +51,7 @@ def cast(array: Any, dtype: DType) -> Any:
 
 def own_copy(data: Any, dtype: Any = None) -> Array:
     """A new array of the user's `data`, in C order and in NumPy's own native dtype."""
-    array = np.array(plain_data(data), dtype, order="C")
+    array = new_array(plain_data(data), dtype, "C")
     if not kind_of(array.dtype):
         raise TypeError(f"Variable: dtype {array.dtype} is not supported; pass numbers or bools")
     # An unpickled dtype is equal to NumPy's but not identical, which the quick checks would miss.

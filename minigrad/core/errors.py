@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.frames import SourceLine, user_frame
+from minigrad.core.frames import SourceLine, user_frame, user_line
 
 
 class GradientWarning(UserWarning):
@@ -46,6 +46,14 @@ class ComplexGradientError(RuleError, TypeError):
             "parts as two float Variables, or detach() the input",
             op,
         )
+
+
+class Unreplayable(BaseException):
+    """Ends a rehearsal. It is no Exception, so that the user's own handlers let it pass."""
+
+    def __init__(self, cause: str, cure: str = "", line: SourceLine | None = None) -> None:
+        self.cause, self.cure, self.line = cause, cure, line or user_line()
+        self.stands = True  # until whoever catches it has found another way
 
 
 _CATEGORIES: dict[type[Exception], type[Exception]] = {

@@ -7,11 +7,11 @@ own part, and passes the rest outward until only arrays are left.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from minigrad.kernels.types import Array, DType, Shape
+from minigrad.kernels.types import Array, DType, Shape, Symbol
 
 if TYPE_CHECKING:
     from minigrad.core.op import Op
@@ -88,6 +88,9 @@ def innermost(args: Sequence[Any]) -> Layer | None:
 # Where every call goes first. A watcher, such as `mg.Tape`, puts itself here to see them all.
 hooks: ContextVar[Layer] = ContextVar("minigrad_hooks", default=Layer())  # noqa: B039 - it has no state
 first_hook = hooks.get
+# What comes after the last layer. While `compile` rehearses, it is shown each kernel that runs.
+capture: ContextVar[Any] = ContextVar("minigrad_capture", default=None)
+capturing = capture.get
 
 
 def apply(op: Op, args: Sequence[Any]) -> Any:
@@ -110,3 +113,14 @@ def raw(value: Any) -> Any:
     while isinstance(value, Traced):
         value = value._value
     return value
+
+
+def as_one_step(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a `function` of plain arrays that a compiled program should keep whole, as a kernel."""
+    return capturing().record(function, *args) if capturing() else function(*args)
+
+
+def surely_all(value: Any) -> bool:
+    """Whether no element is zero, in any example or any replay. For taking shortcuts."""
+    array = raw(value)
+    return not isinstance(array, Symbol) and bool(array.all())

@@ -10,7 +10,7 @@ from numpy import ndarray
 from minigrad.core import dtypes, foreign
 from minigrad.core.dtypes import promote
 from minigrad.core.errors import blame
-from minigrad.core.layers import Traced, apply, first_hook
+from minigrad.core.layers import Traced, apply, capturing, first_hook
 from minigrad.core.parameters import Parameters
 from minigrad.core.rule import Rules
 from minigrad.kernels.types import as_array
@@ -101,6 +101,8 @@ class Op:
         `values` is left holding what the kernel saw and then what it returned: all that a rule can
         ask for.
         """
+        if not traced and capturing():
+            return capturing().run(self, values)
         try:
             positions = self.rules.fixed_operands or self.rules.operands_among(values)
             narrow = promote(values, positions, self.accepts, not self.exact)
@@ -116,7 +118,7 @@ class Op:
         """Write the result into the first of the plain `values`."""
         assert self.in_place is not None
         try:
-            self.in_place(*values)
+            capturing().run_in_place(self, values) if capturing() else self.in_place(*values)
         except Exception as error:
             raise blame(self.name, error, self.parameters.labelled(values)) from error.__cause__
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.layers import Traced
-from minigrad.kernels.types import Array
+from minigrad.kernels.types import Array, Symbol
 
 IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(...)})
 
@@ -74,6 +74,8 @@ def read_only(value: Any) -> Any:
         return value._frozen()
     if type(value) in (list, tuple):
         return type(value)(map(read_only, value))
+    if isinstance(value, Symbol):
+        return copy.copy(value)
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False

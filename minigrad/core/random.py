@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from minigrad.core.layers import capturing
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, partial
@@ -22,11 +23,18 @@ def _shared() -> np.random.Generator:
 
 def generator() -> np.random.Generator:
     """minigrad's generator."""
+    if capturing():
+        capturing().refuse(
+            "uses minigrad's random generator other than through an op",
+            "Seed, shuffle and make layers outside it",
+        )
     return _stand_in.get() or _shared()
 
 
 def rewinder() -> Callable[[], None]:
     """A function that puts the generator back to where it is now."""
+    if capturing():
+        return capturing().rewinder()
     if not _shared.cache_info().currsize:
         return lambda: None  # it is unseeded, so one state is as good as another
     return partial(set_rng_state, get_rng_state())

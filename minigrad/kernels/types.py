@@ -11,11 +11,28 @@ Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | tuple[int, ...] | None
 
 
+class Symbol:
+    """Stands in for an array or a float while `compile` rehearses. Its numbers cannot be read."""
+
+    __slots__ = ()
+
+    def as_array(self) -> Any:
+        """A Symbol that stands for `np.asarray` of this one."""
+        raise NotImplementedError
+
+
 def as_array(value: Any) -> Array:
     """`np.asarray`, but not for the subclasses whose meaning that would silently change."""
     if type(value) is np.ndarray:
         return value
-    return np.asarray(plain_data(value))
+    return value.as_array() if isinstance(value, Symbol) else np.asarray(plain_data(value))
+
+
+def new_array(value: Any, dtype: Any = None, order: Any = "K") -> Array:
+    """`np.array`, for a value that may be a Symbol."""
+    if isinstance(value, Symbol):
+        return (array := value.as_array()).astype(dtype or array.dtype, order)
+    return np.array(value, dtype, order=order)
 
 
 def plain_data(value: Any) -> Any:

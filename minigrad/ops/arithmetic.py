@@ -80,7 +80,7 @@ def pow(x: Array, y: Array, /) -> Array:
 
 def _lowered_exponent(x: Tensor, y: Tensor) -> Tensor:
     """y - 1, but 0 for 0⁰, whose slope would otherwise come out as 0·inf."""
-    if isinstance(y, np.ndarray) and y.all():  # a constant, with no zero
+    if type(y) is np.ndarray and y.all():  # a constant, with no zero
         return y - 1
     return y - 1 + ((y == 0) & (x == 0))
 

@@ -61,7 +61,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
 def _in_use(rows: Tensor, allowed: Tensor) -> Tensor:
     """`rows`, with those discarded that are in no allowed pair."""
     used = allowed.any(-1)[..., None]
-    return rows if isinstance(used, np.ndarray) and used.all() else where(used, rows, 0)
+    return rows if type(used) is np.ndarray and used.all() else where(used, rows, 0)
 
 
 @rounds_once

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.layers import Traced
+from minigrad.core.layers import Traced, as_one_step
 from minigrad.core.op import Op, Tensor
 from minigrad.kernels import gather
 from minigrad.kernels.addressing import as_index, check_axis, check_index
@@ -57,7 +57,7 @@ def add_into_zeros(shape: Shape, axis: int, index: Any, values: Tensor) -> Patch
     """`select_add` into zeros of `shape`. For rows at a known index, the zeros are never made."""
     if isinstance(index, Traced) or check_axis(axis, len(shape)):
         return select_add(np.zeros(shape, values.dtype), axis, index, values)
-    return Patches(shape, _check(shape, 0, index)[1], values)
+    return Patches(shape, as_one_step(check_index, index, shape[0], 0), values)
 
 
 @internal

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minigrad.core.layers import Traced
+from minigrad.core.layers import Traced, capturing
 from minigrad.core.op import Tensor
 from minigrad.kernels import scatter
 from minigrad.kernels.types import Array, DType, Shape
@@ -73,6 +73,10 @@ class Patches:
             self._rows = scatter.sum_repeated_rows(*self.raw_rows())
         return self._rows
 
+    def compact(self) -> tuple[Array, Array]:
+        """`rows`; or in a rehearsal `raw_rows`, whose shapes are the same in every replay."""
+        return self.raw_rows() if capturing() else self.rows()
+
     def dense(self) -> Tensor:
         """A new array with the zeros filled in."""
         places, values = zip(*self.parts(), strict=True)
@@ -86,7 +90,7 @@ class Patches:
         # Merging costs the whole size, so it waits until twice that has come in.
         if total._held <= 2 * (math.prod(self.shape) + _BOOKKEEPING):
             return total
-        return Patches(self.shape, *total.rows()) if total.is_rows else total.dense()
+        return Patches(self.shape, *total.compact()) if total.is_rows else total.dense()
 
     __radd__ = __add__
 

@@ -1,17 +1,18 @@
 """`x[key]` and `x[key] = values`, for every key that NumPy takes."""
 
+from minigrad.core.trees import leaves
 import math
 from typing import Any
 
 import numpy as np
 
-from minigrad.core.layers import Traced
+from minigrad.core.layers import Traced, capturing, raw
 from minigrad.core.op import Tensor
 from minigrad.kernels import scatter
 from minigrad.kernels.addressing import check_key, first_axes, key_addresses
-from minigrad.kernels.types import Array, DType, Shape
+from minigrad.kernels.types import Array, DType, Shape, Symbol, as_array, new_array
 from minigrad.ops.convert import astype
-from minigrad.ops.slices import checked_index, take
+from minigrad.ops.slices import add_into_zeros, checked_index, take
 from minigrad.ops.sparse import Patches
 from minigrad.ops.traits import accumulate, internal, move, view
 from minigrad.ops.writes import winners_share
@@ -54,7 +55,10 @@ add_at.backward(x=lambda g: g, values=lambda g, key: getitem(g, key))
 
 def add_into_zeros_at(shape: Shape, key: Any, values: Tensor) -> Patches | Tensor:
     """`add_at` into zeros of `shape`. For known rows or slices, the zeros are never made."""
-    if not isinstance(key, Traced):
+    if isinstance(key, Symbol) and key.dtype != bool:  # type: ignore[attr-defined]
+        rows = as_array(key).reshape(-1)
+        return add_into_zeros(shape, 0, rows, values.reshape((len(rows), *shape[1:])))
+    if not (isinstance(key, Traced) or (capturing() and not _is_known(key))):
         key, basic = check_key(key, shape)
         first, *rest = key or (None,)
         picks_rows = type(first) is int or (isinstance(first, np.ndarray) and first.dtype != bool)
@@ -64,6 +68,10 @@ def add_into_zeros_at(shape: Shape, key: Any, values: Tensor) -> Patches | Tenso
         if basic:
             return Patches(shape, key, values)
     return add_at(np.zeros(shape, values.dtype), key, values)
+
+
+def _is_known(key: Any) -> bool:
+    return not any(isinstance(raw(part), Symbol) for part in leaves(key))
 
 
 def is_basic(key: Any) -> bool:
@@ -92,7 +100,7 @@ def assignable(values: Tensor, dtype: DType) -> Tensor:
     """`values` as the assignment statement takes them: in the `dtype` of its target."""
     if not hasattr(values, "shape"):
         try:
-            values = np.array(values, dtype)
+            values = new_array(values, dtype)
         except OverflowError as error:
             raise ValueError(f"setitem: {error}; widen the array with astype") from None
     while values.ndim and values.shape[0] == 1:  # NumPy lets surplus leading axes of size 1 pass

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from minigrad.autodiff.variable import Variable
 from minigrad.core.errors import warn
-from minigrad.core.layers import write
+from minigrad.core.layers import as_one_step, write
 from minigrad.core.trees import unspent
 from minigrad.ops.sparse import Patches
 from minigrad.ops.updates import clip_update, joint_norm
@@ -36,7 +36,10 @@ def clip_grad_norm(
         raise RuntimeError(f"clip_grad_norm: the norm is {norm}; find out why with detect_anomaly")
     for slot, gradient in slots:
         if isinstance(gradient, Patches):  # its rows may be views of other gradients
-            slot.value = Patches(gradient.shape, *gradient.rows())
-            gradient = gradient.rows()[1]
-        write(clip_update, gradient, norm, max_norm)
-    return float(norm)
+            shape, (rows, gradient) = gradient.shape, gradient.compact()
+            gradient = gradient.copy()
+            write(clip_update, gradient, norm, max_norm)
+            slot.value = Patches(shape, rows, gradient)
+        else:
+            write(clip_update, gradient, norm, max_norm)
+    return as_one_step(float, norm)

@@ -10,7 +10,7 @@ from minigrad.autodiff.grad_slot import GradSlot, ZeroGradReminder
 from minigrad.autodiff.variable import Variable
 from minigrad.core.dtypes import is_float, working_dtype
 from minigrad.core.errors import warn
-from minigrad.core.layers import first_hook
+from minigrad.core.layers import capturing, first_hook
 from minigrad.core.op import Op
 from minigrad.core.state import enable_grad
 from minigrad.core.trees import unspent
@@ -71,7 +71,7 @@ class Optimizer:
         """Forget the gradients, so that the next `backward` starts afresh."""
         for param in self._parameters():
             slot = param._slot
-            if slot and slot.value is not None:
+            if slot and (set_to_none or slot.value is not None):
                 slot.set(None if set_to_none else np.zeros(param.shape, param.dtype), "zero_grad")
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -145,6 +145,8 @@ class Optimizer:
     # The shared machinery
 
     def _state_of(self, param: Variable) -> State:
+        if capturing():  # each replay looks it up, since `load_state_dict` may have replaced it
+            return capturing().later(self._state_of, param)
         return self.state.get(param) or self.state.setdefault(param, {"step": 0})
 
     def _restored(self, number: int, param: Variable, saved: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from minigrad.core.layers import Traced, raw
 from minigrad.core.op import Tensor
 from minigrad.core.state import Scope, is_recording, recorded, scope, setting
 from minigrad.core.trees import leaves
-from minigrad.kernels.types import as_array
+from minigrad.kernels.types import as_array, new_array
 
 
 def current_tape() -> Owner:
@@ -126,4 +126,4 @@ def handed_out(value: Any, as_variable: bool, since: int | None = None) -> Any:
     value = bare(value)
     if isinstance(value, Traced):
         return value._frozen()
-    return constant(np.asarray(value)) if as_variable else np.array(raw(value))[()]
+    return constant(as_array(value)) if as_variable else new_array(value)[()]

@@ -4,6 +4,7 @@ It needs no rules of its own. A linear op is its own derivative, an elementwise 
 transpose, and any other rule is linear in `g`, so it can be transposed on the spot.
 """
 
+from minigrad.kernels.types import as_array
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
@@ -20,7 +21,7 @@ from minigrad.autodiff.owner import Owner, constant
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError, RuleError
-from minigrad.core.layers import Traced, apply, raw
+from minigrad.core.layers import Traced, apply, surely_all
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.rule import Outline
 from minigrad.core.state import is_recording, unrecorded
@@ -79,7 +80,7 @@ class ForwardLayer(Owner):
             return constant(value)
         if tangent.rate is not None:
             rate = dtypes.cast(tangent.rate, dtypes.working_dtype(value.dtype))
-            rate = rate._frozen() if isinstance(rate, Traced) else np.asarray(rate)
+            rate = rate._frozen() if isinstance(rate, Traced) else as_array(rate)
             tangent = Tangent(rate, *tangent[1:])
         return self.wrap(value, tangent)
 
@@ -115,7 +116,7 @@ def _tangent(
     if not op.linear or not op.exact:
         rates = {p: _without_discards(op, values, p, rate) for p, rate in rates.items()}
     rate = _pushed(op, values, rates)
-    if not op.routes or isinstance(out, tuple) or raw(rate).all():
+    if not op.routes or isinstance(out, tuple) or surely_all(rate):
         return rate, None
     marks = {p: as_marks(tangent.live, tangent.rate) for p, tangent in tangents.items()}
     return rate, unrecorded(lambda: live_elements(_pushed(op, values, marks)))

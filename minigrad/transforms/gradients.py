@@ -15,7 +15,7 @@ from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
 from minigrad.core.errors import warn
 from minigrad.core.layers import Traced
-from minigrad.core.op import Tensor
+from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.state import recorded
 from minigrad.core.trees import leaves, rebuild, unspent
 from minigrad.kernels.types import DType
@@ -59,17 +59,13 @@ def pull_back(
         recorder = tape if record else None
         found = passes.gradients_of(schedule, start, wanted, recorder, followed, marks, constants)
         return [
-            dtypes.cast(_as_tensor(dense(found[entry])), dtype)
+            dtypes.cast(as_tensor(dense(found[entry])), dtype)
             if entry in found
             else np.zeros(entry.shape, dtype)
             for entry, dtype in targets
         ]
 
     return recorded(tape.level, pull) if record else pull()
-
-
-def _as_tensor(gradient: Any) -> Tensor:
-    return gradient if isinstance(gradient, Traced) else np.asarray(gradient)
 
 
 def _is_followed(value: Any) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 from minigrad.autodiff.entry import Edge
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import random
-from minigrad.core.layers import Layer, Traced, innermost, raw
+from minigrad.core.layers import Layer, Traced, capturing, innermost, raw
 from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import snapshot
 from minigrad.core.rule import Rule
@@ -115,6 +115,9 @@ class _Forgetting(Watcher):
         if not isinstance(tape, TapeLayer) or not tape.is_open:
             return super().process(op, args)
         given = [self._argument(tape, arg) for arg in args]
+        # A compiled program draws each number once, so there the tape keeps what was drawn.
+        if capturing() and (op.is_random or not op.builtin):
+            return super().process(op, args)
         dice = random.get_rng_state() if op.is_random else None
         out = super().process(op, args)
         if tape not in self._programs:

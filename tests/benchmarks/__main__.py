@@ -19,7 +19,7 @@ from tests.benchmarks.training import WORKLOADS
 def run_worker(library, job, seconds):
     # A process each, because an idle thread pool spins and slows its neighbours.
     command = [sys.executable, "-m", "tests.benchmarks.worker", library, job, str(seconds)]
-    environment = os.environ | {"MINIGRAD_FAST": "1" if library == "minigrad fast" else "0"}
+    environment = os.environ | {"MINIGRAD_FAST": "1" if library.endswith("fast") else "0"}
     return json.loads(subprocess.check_output(command, env=environment))
 
 
@@ -60,10 +60,13 @@ def main():
     training = {}
     for job in [job for job in options.only if job in WORKLOADS]:
         rivals = ours if WORKLOADS[job].sparse else libraries
+        if job == "pinn":  # MyGrad has no second derivatives
+            rivals = [name for name in rivals if name != "MyGrad"]
         training |= measure(job, rivals, options.rounds, options.seconds)
     if training:
         print(report.training_tables(training, libraries))
     if "kernels" in options.only:
+        ours = [name for name in ours if "compiled" not in name]
         print(
             report.kernel_table(measure(options.shape, ours, options.rounds, options.seconds), ours)
         )

@@ -8,8 +8,8 @@ import numpy as np
 class Eager:
     """minigrad and PyTorch, which have the same functions and optimizers."""
 
-    def __init__(self, top, functions, optimizers, sparse):
-        self.tanh, self.optimizers = top.tanh, optimizers
+    def __init__(self, top, functions, sparse):
+        self.top, self.tanh = top, top.tanh
         for name in ("linear", "relu", "gelu", "cross_entropy", "embedding"):
             setattr(self, name, getattr(functions, name))
         if sparse:
@@ -21,19 +21,29 @@ class Eager:
             x, weight.shape, weight, bias
         )
 
+    def lstm(self, w, x):
+        return self.recurrent(x)[0]
+
     def trainer(self, workload, weights, loss):
         w = {name: self.parameter(weights.pop(name)) for name in list(weights)}
-        kind = getattr(self.optimizers, workload.optimizer, None)
+        if "weight_hh_l0" in w:
+            self.recurrent = self.top.nn.LSTM(*[w[f"weight_{k}h_l0"].shape[1] for k in "ih"])
+            for name in [name for name in w if name.endswith("_l0")]:
+                setattr(self.recurrent, name, w[name])
+        kind = getattr(self.top.optim, workload.optimizer, None)
         optimizer = kind and kind(w.values(), lr=workload.lr)
+        step = self.stepper(partial(loss, self, w), optimizer)
+        return lambda batch: step(*batch).item()
 
-        def step(batch):
+    def stepper(self, loss, optimizer, update=None):
+        def step(*batch):
             if optimizer:
                 optimizer.zero_grad()
-            value = loss(self, w, *batch)
+            value = loss(*batch)
             value.backward()
             if optimizer:
-                optimizer.step()
-            return value.item()
+                (update or optimizer.step)()
+            return value
 
         return step
 
@@ -42,17 +52,44 @@ class Minigrad(Eager):
     def __init__(self, sparse=False):
         import minigrad as mg
 
-        super().__init__(mg, mg, mg.optim, False)
-        self.log_sigmoid, self.parameter, self.data = mg.log_sigmoid, mg.Variable, np.asarray
+        super().__init__(mg, mg, False)
+        self.log_sigmoid, self.parameter, self.data = mg.log_sigmoid, mg.nn.Parameter, np.asarray
+
+    def second_derivative(self, f, x):
+        x = self.top.Variable(x)
+        slope = self.top.gradients(f(x).sum(), x, create_graph=True)
+        return self.top.gradients(slope.sum(), x, create_graph=True)
+
+
+class MinigradCompiled(Minigrad):
+    def stepper(self, loss, optimizer):
+        return self.top.compile(super().stepper(loss, optimizer))
 
 
 class PyTorch(Eager):
     def __init__(self, sparse=False):
         import torch
 
-        super().__init__(torch, torch.nn.functional, torch.optim, sparse)
+        super().__init__(torch, torch.nn.functional, sparse)
         self.log_sigmoid, self.data = torch.nn.functional.logsigmoid, torch.from_numpy
-        self.parameter = lambda array: torch.from_numpy(array).requires_grad_()
+        self.parameter = lambda array: torch.nn.Parameter(torch.from_numpy(array))
+
+    def second_derivative(self, f, x):
+        x, grad = x.clone().requires_grad_(), self.top.autograd.grad
+        (slope,) = grad(f(x).sum(), x, create_graph=True)
+        return grad(slope.sum(), x, create_graph=True)[0]
+
+
+class TorchCompile(PyTorch):
+    """It needs a C++ compiler. It cannot differentiate `autograd.grad`, but can `func.grad`."""
+
+    def stepper(self, loss, optimizer):
+        compile = self.top.compile
+        return super().stepper(compile(loss), optimizer, optimizer and compile(optimizer.step))
+
+    def second_derivative(self, f, x):
+        grad = self.top.func.grad
+        return grad(lambda x: grad(lambda x: f(x).sum())(x).sum())(x)
 
 
 class LikeNumPy:
@@ -99,6 +136,31 @@ class LikeNumPy:
         scores = self.xp.matmul(q, self.xp.swapaxes(k, -1, -2)) * q.shape[-1] ** -0.5 + mask
         return self.xp.matmul(self.xp.exp(self.log_softmax(scores)), v)
 
+    def second_derivative(self, f, x):
+        return self.grad(lambda x: self.grad(lambda x: f(x).sum())(x).sum())(x)
+
+    def lstm(self, w, x):
+        def sigmoid(x):
+            return 1 / (1 + self.xp.exp(-x))
+
+        def cell(state, gates):
+            gates = gates + self.linear(state[0], w["weight_hh_l0"], w["bias_hh_l0"])
+            write, forget, new, read = (gates[:, n * size : (n + 1) * size] for n in range(4))
+            memory = sigmoid(forget) * state[1] + sigmoid(write) * self.tanh(new)
+            hidden = sigmoid(read) * self.tanh(memory)
+            return (hidden, memory), hidden
+
+        size = w["weight_hh_l0"].shape[1]
+        start = (np.zeros((x.shape[1], size), np.float32),) * 2
+        return self.scan(cell, start, self.linear(x, w["weight_ih_l0"], w["bias_ih_l0"]))[1]
+
+    def scan(self, f, state, xs):
+        outputs = []
+        for time in range(len(xs)):
+            state, output = f(state, xs[time])
+            outputs.append(output)
+        return state, self.xp.stack(outputs)
+
     def updated(self, workload, weights, grads, moments, count):
         if workload.optimizer in ("", "SGD"):
             return {name: w - workload.lr * grads[name] for name, w in weights.items()}, moments
@@ -139,6 +201,7 @@ class Jax(LikeNumPy):
 
         self.xp, self.data, self.erf = jax.numpy, jax.numpy.asarray, jax.lax.erf
         self.value_and_grad, self.lax = jax.value_and_grad, jax.lax
+        self.grad, self.scan = jax.grad, jax.lax.scan
         self.compiled = partial(jax.jit, donate_argnums=0)
 
     def conv(self, x, weight, bias):
@@ -151,6 +214,7 @@ class Autograd(LikeNumPy):
         from autograd.scipy.special import erf
 
         self.xp, self.erf, self.value_and_grad = autograd.numpy, erf, autograd.value_and_grad
+        self.grad = autograd.grad
 
     def conv(self, x, weight, bias):
         # Its own convolve does not use BLAS, and is many times slower than this.
@@ -186,8 +250,11 @@ class MyGrad(LikeNumPy):
 # By name: the class, and the package that must be installed.
 LIBRARIES = {
     "PyTorch": (PyTorch, "torch"),
-    "minigrad": (Minigrad, "minigrad"),
+    "minigrad compiled fast": (MinigradCompiled, "numba"),
+    "minigrad compiled": (MinigradCompiled, "minigrad"),
     "minigrad fast": (Minigrad, "numba"),
+    "minigrad": (Minigrad, "minigrad"),
+    "torch.compile": (TorchCompile, "torch"),
     "JAX": (Jax, "jax"),
     "autograd": (Autograd, "autograd"),
     "MyGrad": (MyGrad, "mygrad"),

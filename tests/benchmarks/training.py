@@ -68,6 +68,33 @@ def skip_gram(random):
     return {name: normal(random, 50_000, 64, scale=0.3) for name in ("in", "out")}, batches, loss
 
 
+def pinn(random):
+    def loss(lib, w, x, force):
+        def u(h):
+            for name in ("first", "second"):
+                h = lib.tanh(apply(lib.linear, w, name, h))
+            return apply(lib.linear, w, "out", h)
+
+        residual = lib.second_derivative(u, x) - force
+        return (residual * residual).mean()
+
+    weights = dense(random, "first", 1, 32) | dense(random, "second", 32, 32)
+    points = [normal(random, 100, 1) for _ in range(BATCHES)]
+    return weights | dense(random, "out", 32, 1), [(x, np.sin(x)) for x in points], loss
+
+
+def lstm(random):
+    def loss(lib, w, x, labels):
+        return lib.cross_entropy(apply(lib.linear, w, "out", lib.lstm(w, x)[-1]), labels)
+
+    weights = dense(random, "out", 64, 10)
+    for name, size in (("ih", 32), ("hh", 64)):
+        weights[f"weight_{name}_l0"] = normal(random, 256, size, scale=0.1)
+        weights[f"bias_{name}_l0"] = normal(random, 256, scale=0.1)
+    batches = [(normal(random, 32, 16, 32), random.integers(10, size=16)) for _ in range(BATCHES)]
+    return weights, batches, loss
+
+
 def cnn(random):
     def loss(lib, w, h, labels):
         for name in ("conv1", "conv2"):
@@ -121,9 +148,11 @@ def transformer(random):
 WORKLOADS = {
     "chain": Workload("300 ops on 8 floats", chain, "", 0),
     "small-mlp": Workload("MLP 64-64-10", mlp(64, 64, 32), "Adam", 1e-3),
+    "pinn": Workload("PINN", pinn, "Adam", 1e-3),
     "mlp": Workload("MLP 784-256-10", mlp(784, 256, 128), "Adam", 1e-3),
     "skip-gram": Workload("skip-gram", skip_gram, "SGD", 10),
     "sparse": Workload("skip-gram, PyTorch sparse", skip_gram, "SGD", 10, True),
+    "lstm": Workload("LSTM", lstm, "Adam", 1e-3),
     "cnn": Workload("CNN", cnn, "Adam", 1e-3),
     "transformer": Workload("transformer", transformer, "AdamW", 1e-3),
 }

@@ -1,0 +1,366 @@
+"""Capture: what lies under all the layers in a rehearsal, and writes down each kernel that runs."""
+
+from __future__ import annotations
+
+from minigrad.compiler.code import unfollowed
+import operator
+import sys
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from threading import get_ident
+from types import FrameType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from minigrad.autodiff.backward import BackwardPass
+from minigrad.autodiff.entry import Entry, next_number
+from minigrad.compiler.program import (
+    Later,
+    Method,
+    Node,
+    Rows,
+    Value,
+    check_no_nan,
+    compact,
+    flattened,
+    nested,
+)
+from minigrad.compiler.symbols import StandIn
+from minigrad.core import dtypes, random
+from minigrad.core.errors import Unreplayable
+from minigrad.core.frames import SourceLine, user_frame
+from minigrad.core.layers import Traced, capture, raw
+from minigrad.core.op import Op, Tensor, as_tuple
+from minigrad.core.ownership import IMMUTABLE
+from minigrad.core.state import setting
+from minigrad.core.watchers import Watcher, unwatched
+from minigrad.kernels.types import Array, as_array
+from minigrad.ops.sparse import Patches
+
+_WORTH_REPEATING = 1 << 16  # elements: keeping a larger result for reuse would undo `recompute`
+_NUMBERS = (np.ndarray, np.generic, float, int, complex)
+_SETTINGS = (*IMMUTABLE, np.generic, np.dtype, type, range, Value, Later)
+
+
+class Capture(Watcher):
+    """As a watcher, it sees Variables. `Op.run` then hands it the stand-ins that they hold."""
+
+    def __init__(self, start: SourceLine, expects_no_nan: bool) -> None:
+        self.start, self.expects_no_nan = start, expects_no_nan
+        self.nodes: list[Node] = []
+        self.fixed: frozenset[Value] = frozenset()  # float inputs whose numbers were read
+        self.numbers: dict[Value, Any] = {}  # of each float input, this time
+        self.refusals: list[Unreplayable] = []
+        self.first_entry, self.thread = next_number(), get_ident()
+        self.strangers: dict[int, tuple[Any, Any, SourceLine]] = {}
+        self.known: set[Any] = set()  # the Variables that are inputs, and their entries
+        self.made_by: dict[Entry, Value] = {}
+        self._constants: dict[Any, Value] = {}
+        self._done: dict[Any, tuple[Node, Any]] = {}
+        self._phase, self._errors = "forward", np.geterr()
+
+    @property
+    def is_current(self) -> bool:
+        """Whether this thread is rehearsing. To any other, a stand-in is just its numbers."""
+        return self.thread == get_ident()
+
+    def refuse(self, cause: str, cure: str = "", line: SourceLine | None = None) -> NoReturn:
+        """End the rehearsal. With no `cure` the call is plain, but the user has nothing to mend."""
+        self.refusals.append(Unreplayable(cause, cure, line))
+        raise self.refusals[-1]
+
+    def new_input(self, sample: Any, is_shared: bool = False) -> StandIn:
+        """A stand-in for something that each call supplies."""
+        value = Value(sample := _sealed(laid_out(sample)))
+        if not value.is_array:
+            value.floats, self.numbers[value] = frozenset([value]), sample
+        return StandIn(self, value, sample, is_shared)
+
+    def new_constant(self, array: Array) -> StandIn:
+        """A stand-in for an array that is the same in each call."""
+        value = self._constant(array)
+        return StandIn(self, value, value.constant)
+
+    def later(self, function: Callable[..., Any], *args: Any) -> Later:
+        """An argument that each replay finds afresh, as `function(*args)`."""
+        return Later(function, args)
+
+    def rewinder(self) -> Callable[[], None]:
+        """A function that takes back the random draws from now on."""
+        start = len(self.nodes)
+
+        def rewind() -> None:
+            if any(node.is_random for node in self.nodes[start:]):
+                self.refuse("draws random numbers in a function that jvp runs twice")
+
+        return rewind
+
+    def forget(self) -> None:
+        """Let go of this time's numbers and tape."""
+        self._done, self._constants, self.made_by, self.nodes = {}, {}, {}, []
+
+    # The watcher's hooks
+
+    def process(self, op: Op, args: Sequence[Any]) -> Any:
+        for arg in args:
+            self.meet(arg)
+        out = super().process(op, args)
+        for part in as_tuple(out):
+            if type(getattr(part, "_tag", None)) is Entry and type(part._value) is StandIn:
+                self.made_by[part._tag] = part._value._value
+        return out
+
+    def read(self, value: Traced, way_out: str) -> Array:
+        self.meet(value)
+        if type(raw(value)) is StandIn and way_out != ".detach()":
+            raw(value).read(way_out)
+        return super().read(value, way_out)
+
+    def write(self, op: Op | None, args: Sequence[Any]) -> None:
+        for arg in args:
+            self.meet(arg)
+        target = args[0]
+        if isinstance(target, Traced) and type(target._value) is np.ndarray:
+            target._value = self.new_constant(target._value)
+            target._lent = False  # type: ignore[attr-defined]
+        super().write(op, args)
+
+    def meet(self, arg: Any) -> None:
+        """Note a Variable that is no input. It must be one of the function's own, so must die."""
+        variable: Tensor = arg
+        if not isinstance(arg, Traced) or arg._layer.level or arg in self.known:
+            return
+        if (key := id(arg)) not in (strangers := self.strangers):
+            reference = weakref.ref(arg, lambda _: strangers.pop(key, None))
+            strangers[key] = reference, variable._fields(), _line(user_frame()[0])
+        if variable._still_lent():
+            self.refuse("uses a Variable's .data", "Work on the Variable, under mg.no_grad()")
+
+    # What the engine calls
+
+    @unfollowed
+    def run(self, op: Op, values: list[Any]) -> Any:
+        """`Op.run`, with the casts of promotion as steps of their own."""
+        if not (op.is_random or not op.builtin or any(map(_is_symbolic, flattened(values)))):
+            return _aside(op.run, values)
+        samples = [v._sample if type(v) is StandIn else v for v in values]
+        positions = op.rules.operands_among(samples)
+        narrow = dtypes.promote(samples, positions, op.accepts, not op.exact)
+        for p in positions:
+            given = as_array(values[p]) if type(values[p]) is StandIn else samples[p]
+            values[p] = given if given is None else dtypes.cast(given, samples[p].dtype)
+        values.append(out := self.record(op, *values, always=True))
+        return out if narrow is None else dtypes.rounded(out, narrow)
+
+    @unfollowed
+    def run_in_place(self, op: Op, values: list[Any]) -> None:
+        """Write down an update, but do not run it: no shape depends on the new numbers."""
+        target = values[0]
+        if type(target) is not StandIn:
+            self.refuse("updates a NumPy array in place", "Keep the values in a Variable")
+        if op.differentiable:
+            return target.become(self.run(op, values))
+        values = [
+            Later(_itself, (v,)) if type(v) is dict else nested(self.operand, v) for v in values
+        ]
+        node = self._node(op, tuple(values), {})
+        node.phase, node.out = "update", Value(sample := _sealed(laid_out(target._sample)), node)
+        return target.become(StandIn(self, node.out, sample))
+
+    def gradients(
+        self, passing: BackwardPass, targets: Collection[Entry], check: bool
+    ) -> dict[Entry, Tensor]:
+        """Run a backward pass. With `check`, a replay fails if masking could have mattered."""
+        for entry, edges in passing.schedule:
+            if entry.number < self.first_entry and (
+                edges or (entry.slot and entry not in self.known)
+            ):
+                self.refuse(
+                    "sends a gradient back through ops that ran before the call",
+                    "Compile those with it, or call backward() outside",
+                )
+        found, before, self._phase = {}, self._phase, "backward"
+        try:
+            for entry, g in passing.turns():
+                if type(g) is not Patches and entry in self.made_by:
+                    value = self.operand(as_array(raw(g)))
+                    value.gradient_of = value.gradient_of or self.made_by[entry]
+                if entry in targets:
+                    found[entry] = g
+            for g in found.values() if check else ():
+                for _, part in g.parts() if type(g) is Patches else [(None, g)]:
+                    self.record(check_no_nan, raw(part), always=type(raw(part)) is np.ndarray)
+        finally:
+            self._phase = before
+        return found
+
+    @unfollowed
+    def record(
+        self, function: Any, /, *args: Any, always: bool = False, **kwargs: Any
+    ) -> Any:
+        """Call `function` on this time's numbers, and add the call to the program."""
+        given = [leaf for leaf in flattened((args, kwargs)) if _is_symbolic(leaf)]
+        if not self.is_current:
+            args, kwargs = nested(lambda a: a._sample if type(a) is StandIn else a, (args, kwargs))
+            return function(*args, **kwargs)
+        if not (given or always):
+            return function(*args, **kwargs)
+        samples: dict[Value, Any] = {}
+        args, kwargs = nested(lambda leaf: self.operand(leaf, samples), (args, kwargs))
+        node = self._node(function, args, kwargs)
+        key = None if node.is_random or node.is_users else _key_of(node)
+        if key in self._done:
+            self.nodes.pop()
+            node, out = self._done[key]
+        else:
+            out = _aside(_evaluated, node, samples)
+            if out is None and function is check_no_nan:
+                return None
+            if not all(isinstance(part, _NUMBERS) for part in _parts(out)):
+                self.refuse(f"reads a value through {node.name}", "Use minigrad's functions")
+            made = [self._result(node, part, samples) for part in _parts(out)]
+            node.out = tuple(made) if isinstance(out, tuple | list) else made[0]
+            if key and sum(value.size for value in made) < _WORTH_REPEATING:
+                self._done[key] = node, out
+        found = [
+            StandIn(self, value, _sealed(part), value.root is not value)
+            for value, part in zip(node.results, _parts(out), strict=True)
+        ]
+        for symbol in given:
+            if type(symbol) is StandIn and any(v.root is symbol._value.root for v in node.results):
+                symbol._is_shared = True
+        if not isinstance(out, tuple | list):
+            return found[0]
+        return type(out)(*found) if hasattr(out, "_fields") else type(out)(found)
+
+    def operand(self, leaf: Any, samples: dict[Value, Any] | None = None) -> Any:
+        """What stands for `leaf` in a node. Its numbers are added to `samples`."""
+        if isinstance(leaf, Traced):
+            self.meet(leaf)
+            leaf = leaf._numbers()  # type: ignore[attr-defined]
+        if type(leaf) is Patches:
+            return Rows(leaf.shape, *[self.operand(part, samples) for part in leaf.raw_rows()])
+        if type(leaf) is StandIn and leaf._capture is self:
+            value, sample = leaf._value, leaf._sample
+        elif type(leaf) is StandIn or isinstance(leaf, np.ndarray):
+            value = self._constant(as_array(leaf._sample if type(leaf) is StandIn else leaf))
+            sample = value.constant
+        else:
+            return leaf
+        if samples is not None:
+            samples[value] = sample
+        return value
+
+    def note_names(self, frame: FrameType) -> None:
+        """Give values the names that they have in a frame of the user's."""
+        for name, held in frame.f_locals.items() if frame.f_code.co_flags & 1 else ():
+            if type(held) is StandIn or isinstance(held, Traced):
+                symbol = raw(held)
+                if type(symbol) is StandIn and symbol._value.name is None and name.isidentifier():
+                    symbol._value.name = name
+
+    # The machinery
+
+    def _node(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
+        frame = user_frame()[0]
+        if self._phase == "forward":
+            self.note_names(frame)
+        errors = {kind: how for kind, how in np.geterr().items() if how != self._errors[kind]}
+        node = Node(function, args, kwargs, _line(frame), self._phase, errors)
+        if node.is_users and not all(
+            isinstance(leaf, _SETTINGS) or callable(leaf) for leaf in flattened(args)
+        ):
+            self.refuse(f"gives {node.name} an object", "Pass it numbers, arrays and strings")
+        self.nodes.append(node)
+        return node
+
+    def _constant(self, array: Array) -> Value:
+        core = compact(array)
+        key = array.shape, array.dtype, core.shape, core.tobytes()
+        if key not in self._constants:
+            own = core.copy("K") if core.shape == array.shape else core.copy()
+            own = _sealed(own if own.shape == array.shape else np.broadcast_to(own, array.shape))
+            value = self._constants[key] = Value(own)
+            value.constant, value.floats = own, frozenset()
+        return self._constants[key]
+
+    def _result(self, node: Node, sample: Any, samples: dict[Value, Any]) -> Value:
+        value = Value(sample, node)
+        origins = [source.floats for source in samples]
+        if None not in origins and not (node.is_random or node.is_users):
+            value.floats = frozenset().union(*filter(None, origins))
+        for source, held in samples.items() if value.is_array else ():
+            if source.is_array and np.may_share_memory(sample, held):
+                value.root = source.root
+                steady = sum(other.constant is None for other in samples) == 1
+                steady &= source.constant is None and value.dtype == source.dtype
+                if steady and source.offset is not None:
+                    value.offset = source.offset + sample.ctypes.data - held.ctypes.data
+                else:
+                    value.offset = None
+        return value
+
+
+def laid_out(value: Any) -> Any:
+    """An array in C order, as a program takes its inputs; a number as it is."""
+    if type(value) is not np.ndarray or (value.flags.c_contiguous and value.flags.aligned):
+        return value
+    return value.copy()
+
+
+def _aside(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a kernel for real."""
+    return setting(capture, None, unwatched, function, *args)
+
+
+def _evaluated(node: Node, samples: dict[Value, Any]) -> Any:
+    def sample(tree: Any) -> Any:
+        if type(tree) is Rows:
+            return Patches(tree.shape, samples[tree.numbers], samples[tree.values])
+        return nested(lambda leaf: samples[leaf] if type(leaf) is Value else leaf, tree)
+
+    function, args = node.function, list(map(sample, node.args))
+    if function is check_no_nan:
+        return None
+    # An update was not run, so these numbers may be off: it is for the replay to warn.
+    with np.errstate(all="ignore"):
+        if not isinstance(function, Op):
+            return function(*args, **sample(node.kwargs))
+        draws = function.is_random or not function.builtin
+        rewind = random.rewinder() if draws else lambda: None
+        out = function.kernel(*args)
+        rewind()
+    return tuple(map(np.asarray, out)) if isinstance(out, tuple) else np.asarray(out)
+
+
+def _key_of(node: Node) -> Any:
+    leaves = flattened((node.args, node.kwargs))
+    layout = nested(lambda leaf: None if type(leaf) is Value else leaf, (node.args, node.kwargs))
+    return node.function, repr(layout), *[leaf for leaf in leaves if type(leaf) is Value]
+
+
+def _is_symbolic(leaf: Any) -> bool:
+    if type(leaf) is Patches:
+        return any(map(_is_symbolic, flattened(leaf.parts())))
+    return type(leaf) is StandIn or isinstance(leaf, Traced)
+
+
+def _sealed(sample: Any) -> Any:
+    """`sample`, such that NumPy refuses to write to it."""
+    if type(sample) is np.ndarray:
+        sample = sample.view()
+        sample.flags.writeable = False
+    return sample
+
+
+def _parts(out: Any) -> Sequence[Any]:
+    return out if isinstance(out, tuple | list) else (out,)
+
+
+def _line(frame: FrameType) -> SourceLine:
+    return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _itself(value: Any) -> Any:
+    return value

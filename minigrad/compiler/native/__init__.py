@@ -1,0 +1,1 @@
+def replayer(p): return None

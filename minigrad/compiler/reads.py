@@ -1,0 +1,354 @@
+"""What a function reads from outside: finding it, guarding it, and noticing if it is changed.
+
+Just before a piece of code runs in a rehearsal, the names in it are learned. Whatever can be reached
+from the function by learned names may have been read, so each replay first checks that it is as it
+was. What no code names, such as a list of losses beside the model, is free to change.
+"""
+
+from __future__ import annotations
+
+import array
+import enum
+import numbers
+import operator
+import os
+import pickle
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from functools import partial
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from minigrad.compiler import code as codes
+from minigrad.compiler.script import Script
+from minigrad.core.frames import SourceLine
+from minigrad.core.op import Op
+from minigrad.core.ownership import IMMUTABLE
+from minigrad.kernels.types import Symbol
+
+MOST_OBJECTS = 20_000
+_FEW = 16  # items, which are checked one by one
+_ABSENT = object()
+_INERT = (
+    *(*IMMUTABLE, bytes, range, slice, numbers.Number, enum.Enum, os.PathLike, re.Pattern),
+    *(np.generic, np.dtype, np.ufunc, np.errstate, CodeType, Symbol),
+)
+_PARTS: dict[Any, tuple[str, ...]] = {
+    MethodType: ("__func__", "__self__"),
+    BuiltinFunctionType: ("__self__",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget", "fset"),
+    partial: ("func", "args", "keywords"),
+}
+_RETURN_IT = "Return the value, and keep it outside"
+
+
+class Reads:
+    """Writes a guard into `script` for each thing reached. `claims` may take over an object."""
+
+    def __init__(
+        self, script: Script, claims: Callable[[Any, SourceLine], bool], refuse: Callable[..., Any]
+    ) -> None:
+        self.script, self._claims, self._refuse = script, claims, refuse
+        self.seen: dict[int, Any] = {}
+        self.arrays: list[Any] = []
+        self._lines: dict[str, SourceLine | None] = {}  # where the user has each learned name
+        self._waiting: dict[Any, list[Callable[[], None]]] = defaultdict(list)  # by name or code
+        self._learned: set[Any] = set()
+        self._reachable: set[CodeType] = set()
+        self._is_dynamic = False  # whether names may be made up as the code runs
+        self._witnesses: list[Callable[[], Iterator[tuple[str, str, SourceLine]]]] = []
+        self._stores: dict[str, SourceLine] = {}
+        self._dice: dict[int, SourceLine] = {}
+        self.settings: list[Callable[[], None]] = []  # such as train(), which a replay repeats
+
+    def learn(self, code: CodeType, scope: dict[str, Any]) -> None:
+        """`code` is about to run, with `scope` for its globals."""
+        if (code, id(scope)) in self._learned:
+            return
+        self._learned.add((code, id(scope)))
+        names = codes.names_in(code)
+        if codes.origin(code) == "user":
+            if code.co_freevars and code not in self._reachable:
+                self._refuse(f"calls {code.co_name}, whose closure it cannot see", "Call it by name")
+            self._reachable.update(c for c in code.co_consts if type(c) is CodeType)
+            self._stores |= names.stored
+            for name, line in names.globals.items():
+                self._entry(scope, name, line)
+        for name, place in names.attributes.items():
+            self.name(name, place)
+        for follow in self._waiting.pop(code, ()):
+            follow()
+        if names.is_dynamic and not self._is_dynamic:
+            self._is_dynamic = True
+            for follow in self._waiting.pop(_ABSENT, ()):
+                follow()
+
+    def name(self, name: str, line: SourceLine | None) -> None:
+        """Follow this attribute of every object."""
+        self._lines[name] = self._lines.get(name) or line
+        for follow in self._waiting.pop(name, ()):
+            follow()
+
+    def ignore(self, own: Mapping[str, Any], *names: str) -> None:
+        """Leave these attributes to the caller."""
+        self._learned.update((id(own), name) for name in names)
+
+    def reach(self, thing: Any, line: SourceLine) -> None:
+        """Guard what is inside `thing`, which the user's `line` leads to."""
+        kind = type(thing)
+        if isinstance(thing, np.random.Generator | np.random.RandomState):
+            return self.watch_dice(thing, line)
+        if kind in IMMUTABLE or id(thing) in self.seen:
+            return None
+        self.seen[id(thing)] = thing
+        if len(self.seen) > MOST_OBJECTS:
+            self._refuse("reaches too many objects to watch", "Pass in what it needs", line)
+        if isinstance(thing, _INERT) or self._claims(thing, line):
+            return None
+        if isinstance(thing, np.ndarray | bytearray | array.array):
+            return self._buffer(thing, line)
+        if isinstance(thing, dict | list | tuple | set | frozenset | deque):
+            self._container(thing, line)
+        elif isinstance(thing, Op):
+            return self.reach(() if thing.builtin else _rules_of(thing), line)
+        elif kind is FunctionType:
+            self._function(thing, line)
+        elif kind is ContextVar:
+            return self.reach(self._guard(f"{self.script.refer(thing)}.get(None)"), line)
+        elif kind in _PARTS:
+            return self.reach([getattr(thing, part) for part in _PARTS[kind]], line)
+        elif isinstance(thing, Iterator):
+            self._refuse("may take items from an iterator", "Pass them in as arguments", line)
+        elif not (callable(thing) or hasattr(thing, "__dict__") or hasattr(thing, "__slots__")):
+            if kind is not object and not hasattr(thing, "__get__"):
+                self._refuse(f"uses a {kind.__name__}", "Pass in what it needs from that", line)
+        return self.attributes(thing, line)
+
+    def attributes(self, thing: Any, line: SourceLine, surely: Any = ()) -> None:
+        """Guard the attributes of `thing` that code names, and those that are `surely` read."""
+        if isinstance(thing, ModuleType | type):
+            if codes.module_origin(thing) in ("user", "library" * isinstance(thing, ModuleType)):
+                self._by_name(vars(thing), line, (), isinstance(thing, type))
+            for parent in getattr(thing, "__bases__", ()) if isinstance(thing, type) else ():
+                self.reach(parent, line)
+            return
+        self.reach(type(thing), line)
+        if type(own := getattr(thing, "__dict__", None)) is dict:
+            self._guard(f"{self.script.refer(thing)}.__dict__")
+            numeric = codes.module_origin(type(thing)) == "numeric"  # its code is not learned
+            self._by_name(own, line, own if numeric else surely, True)
+            self._witnesses.append(partial(self._changed_entries, own, dict(own), line))
+        if codes.module_origin(type(thing)) != "ours":
+            for name in [n for cls in type(thing).__mro__ for n in codes.slots_of(cls)]:
+                self._when(name, True, partial(self._slot, thing, name, line))
+
+    def watch_dice(self, dice: Any, line: SourceLine) -> None:
+        """Notice if numbers are drawn from one of NumPy's generators."""
+        holder = getattr(dice, "bit_generator", dice)
+
+        def state() -> Any:
+            return holder.state if holder is not dice else dice.get_state(legacy=False)
+
+        def witness(before: Any) -> Iterator[tuple[str, str, SourceLine]]:
+            if pickle.dumps(state()) != pickle.dumps(before):
+                dice.set_state(before) if holder is dice else setattr(holder, "state", before)
+                place = self._dice[id(dice)]
+                if dice is np.random.mtrand._rand:
+                    place = self._lines.get("random") or place
+                cure = "Draw them outside and pass them in, or use minigrad's, such as dropout"
+                yield "draws NumPy's random numbers", cure, place
+
+        if id(dice) not in self._dice:
+            self._witnesses.append(partial(witness, state()))
+        self._dice[id(dice)] = line
+
+    def undo(self) -> list[tuple[str, str, SourceLine]]:
+        """Put back all that the function changed. Each change has a cause, a cure and a line."""
+        return [change for witness in self._witnesses for change in witness()]
+
+    # One kind of thing each
+
+    def _by_name(self, own: Mapping[str, Any], line: SourceLine, surely: Any, shut: bool) -> None:
+        if shut:  # a new attribute might hide one of the class
+            self.script.add(f"if len({self.script.refer(own)}) != {len(own)}: return")
+        for name in list(own):
+            follow = partial(self._attribute, own, name, line)
+            special = type(name) is str and name[:2] == "__" and type(own[name]) is FunctionType
+            if name in surely or special or name == "__wrapped__":
+                follow()
+            else:
+                self._when(name, not str(name).startswith("__"), follow)
+
+    def _when(self, name: str, or_dynamic: bool, follow: Callable[[], None]) -> None:
+        if name in self._lines or (or_dynamic and self._is_dynamic):
+            return follow()
+        self._waiting[name].append(follow)
+        if or_dynamic:
+            self._waiting[_ABSENT].append(follow)
+        return None
+
+    def _attribute(self, own: Mapping[str, Any], name: str, line: SourceLine) -> None:
+        self._entry(own, name, self._lines.get(name) or line)
+
+    def _entry(self, own: Mapping[str, Any], name: str, line: SourceLine) -> None:
+        if (key := (id(own), name)) in self._learned:
+            return
+        self._learned.add(key)
+        refer = self.script.refer
+        held = self._guard(f"{refer(own)}.get({refer(name)}, {refer(_ABSENT)})")
+
+        def put(value: Any) -> None:
+            if not isinstance(own, dict):
+                owner = next(c for c in self.seen.values() if isinstance(c, type) and vars(c) == own)
+                setattr(owner, name, value)
+            else:
+                own.pop(name, None) if value is _ABSENT else own.__setitem__(name, value)
+
+        self._place(name, held, lambda: own.get(name, _ABSENT), put, line)
+
+    def _slot(self, thing: Any, name: str, line: SourceLine) -> None:
+        refer, get = self.script.refer, partial(getattr, thing, name, _ABSENT)
+        put = partial(object.__setattr__, thing, name)
+        self._place(name, self._guard(f"{refer(get)}()"), get, put, line)
+
+    def _cell(self, name: str, cell: CellType, line: SourceLine) -> None:
+        try:
+            held = self._guard(f"{self.script.refer(cell)}.cell_contents")
+        except ValueError:  # it has not been assigned yet
+            return self.script.add(f"if {self.script.refer(cell)} != {self.script.refer(CellType())}: return")
+        put = partial(setattr, cell, "cell_contents")
+        return self._place(name, held, lambda: cell.cell_contents, put, line)
+
+    def _place(
+        self, name: str, held: Any, get: Callable[[], Any], put: Any, line: SourceLine
+    ) -> None:
+        def witness() -> Iterator[tuple[str, str, SourceLine]]:
+            new = get()
+            if new is not held and not _same(new, held):
+                put(held)
+                if type(new) in (bool, str, type(None)):
+                    self.settings.append(partial(put, new))
+                else:
+                    yield self._assignment(name, line)
+
+        self._witnesses.insert(0, witness)
+        self.reach(held, line)
+
+    def _assignment(self, name: str, line: SourceLine) -> tuple[str, str, SourceLine]:
+        cure = f"{_RETURN_IT}; or hold it in a Variable, and change that in place"
+        return f"assigns to {name}", cure, self._stores.get(name, line)
+
+    def _changed_entries(
+        self, own: dict[str, Any], before: dict[str, Any], line: SourceLine
+    ) -> Iterator[tuple[str, str, SourceLine]]:
+        for name in [name for name in {**own, **before} if name not in own or name not in before]:
+            new = own.pop(name, _ABSENT)
+            own.update({name: before[name]} if name in before else {})
+            if type(new) in (bool, str, type(None)):
+                self.settings.append(partial(own.__setitem__, name, new))
+            else:
+                yield self._assignment(name, line)
+
+    def _function(self, function: FunctionType, line: SourceLine) -> None:
+        code = function.__code__
+        self._reachable.add(code)
+
+        def follow() -> None:
+            lines = codes.names_in(code).cells
+            for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+                self._cell(name, cell, lines.get(name) or line)
+            if codes.origin(code) == "user":
+                for part in ("__code__", "__defaults__", "__kwdefaults__"):
+                    self.reach(self._guard(f"{self.script.refer(function)}.{part}"), line)
+
+        if codes.origin(code) != "user" or (code, id(function.__globals__)) in self._learned:
+            return follow()
+        return self._waiting[code].append(follow)
+
+    def _container(self, container: Any, line: SourceLine) -> None:
+        name, before = self.script.refer(container), _items(container)
+        is_dict = isinstance(container, dict)
+        if isinstance(container, tuple | frozenset) or any(isinstance(x, Symbol) for x in before):
+            pass  # it cannot change; or whoever put the stand-ins there guards it
+        elif type(container) is list and len(container) <= _FEW:
+            self.script.add(f"if len({name}) != {len(container)}: return")
+            for position in range(len(container)):
+                self._guard(f"{name}[{position}]")
+        else:
+            test = f"{self.script.refer(_holds)}({name}, {self.script.refer(before)})"
+            self.script.add(f"if not {test}: return")
+
+        def witness() -> Iterator[tuple[str, str, SourceLine]]:
+            if not _holds(container, before):
+                container.clear()
+                half = len(before) // 2
+                refill = getattr(container, "extend", None) or container.update
+                refill(dict(zip(before[:half], before[half:], strict=True)) if is_dict else before)
+                yield f"changes a {type(container).__name__} from outside", _RETURN_IT, line
+
+        self._witnesses.append(witness)
+        for item in before:
+            self.reach(item, line)
+
+    def _buffer(self, buffer: Any, line: SourceLine) -> None:
+        values = buffer if isinstance(buffer, np.ndarray) else np.asarray(memoryview(buffer))
+        if values.dtype.hasobject:
+            return self.reach(values.tolist(), line)
+        before = np.array(values)
+        self.arrays.append(values)
+        test = f"{self.script.refer(_same_bits)}({self.script.refer(values)}, {self.script.refer(before)})"
+        self.script.add(f"if not {test}: return")
+
+        def witness() -> Iterator[tuple[str, str, SourceLine]]:
+            if not _same_bits(values, before):
+                values[...] = before
+                yield "writes into an array from outside", "Keep the values in a Variable", line
+
+        return self._witnesses.append(witness)
+
+    def _guard(self, expression: str) -> Any:
+        """Guard that `expression` stays what it is, and return that."""
+        held = eval(expression, self.script.objects)
+        if not isinstance(held, Symbol):
+            name = self.script.refer(held)
+            test = f"(found := {expression}) is not {name}"
+            equal = f" and not {self.script.refer(_same)}(found, {name})"
+            self.script.add(f"if {test}{equal * (type(held) in (*IMMUTABLE, tuple))}: return")
+        return held
+
+
+def _rules_of(op: Op) -> tuple[Any, ...]:
+    """Its kernel runs in each replay, so only its rules can go stale."""
+    return op.rule_functions, op.rules.joint
+
+
+def _items(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else [*container]
+
+
+def _holds(container: Any, items: list[Any]) -> bool:
+    now = _items(container)
+    return len(now) == len(items) and (
+        all(map(operator.is_, now, items)) or all(map(_same, now, items))
+    )
+
+
+def _same(new: Any, old: Any) -> bool:
+    if type(new) is tuple and type(old) is tuple:
+        return _holds(new, list(old))
+    plain = type(new) is type(old) and type(new) in IMMUTABLE
+    return new is old or (plain and repr(new) == repr(old))
+
+
+def _same_bits(new: Any, old: Any) -> bool:
+    if new.shape != old.shape or new.dtype != old.dtype:
+        return False
+    if new.size < 4096 or new.itemsize not in (1, 2, 4, 8):
+        return new.tobytes() == old.tobytes()
+    return np.array_equal(np.asarray(new).view(f"u{new.itemsize}"), old.view(f"u{new.itemsize}"))
