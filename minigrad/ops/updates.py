@@ -85,20 +85,23 @@ _MOMENTS = {"exp_avg": 0.0, "exp_avg_sq": 0.0}
 _WITH_PEAK = _MOMENTS | {"max_exp_avg_sq": 0.0}
 
 
-def _adam(
-    weights: Array, grad: Array, state: State, options: Options, decay: str | None = "gradient"
-) -> None:
-    """The bias corrections are folded into the rate and eps, which are scalars."""
-    (beta1, beta2), step, rate = options["betas"], state["step"], float(options["lr"])
-    grad = -grad if options["maximize"] else grad
-    if decay == "gradient" and options["weight_decay"]:
-        grad = grad + float(options["weight_decay"]) * weights
+def adam_constants(step: int, options: Options, decay: str | None) -> tuple[float, ...]:
+    """What `kernels.updates.adam` takes. The bias corrections are folded into the rate and eps."""
+    (beta1, beta2), rate = options["betas"], float(options["lr"])
     shrink = float(1 - rate * options["weight_decay"]) if decay == "weights" else 1
     root = math.sqrt(1 - beta2**step)
     eps = options["eps"] * (root if decay else 1)  # PyTorch's SparseAdam does not correct it
+    return 1 - beta1, beta2, 1 - beta2, rate * root / (1 - beta1**step), eps, shrink
+
+
+def _adam(
+    weights: Array, grad: Array, state: State, options: Options, decay: str | None = "gradient"
+) -> None:
+    grad = -grad if options["maximize"] else grad
+    if decay == "gradient" and options["weight_decay"]:
+        grad = grad + float(options["weight_decay"]) * weights
     moments = state["exp_avg"], state["exp_avg_sq"], state.get("max_exp_avg_sq")
-    constants = 1 - beta1, beta2, 1 - beta2, rate * root / (1 - beta1**step), eps, shrink
-    updates.adam(weights, grad, *moments, constants)
+    updates.adam(weights, grad, *moments, adam_constants(state["step"], options, decay))
 
 
 _adamw, _sparse_adam = partial(_adam, decay="weights"), partial(_adam, decay=None)
