@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 import minigrad as mg
+from minigrad.compiler import native
 from minigrad.kernels import fast
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -27,7 +28,18 @@ def torch():
     return pytest.importorskip("torch")
 
 
-# Few tests ask for the Numba loops, so only those need running on both tiers.
+@pytest.fixture(params=["numpy", "fast"])
+def tier(request, monkeypatch):
+    """Run the test on the NumPy kernels alone, and again with native code if that is on."""
+    if request.param == "numpy":
+        monkeypatch.setattr(fast, "load", lambda: None)
+        monkeypatch.setattr(native, "load", lambda: None)
+    elif fast.load() is None:
+        pytest.skip("Numba is not installed, or MINIGRAD_FAST is 0")
+    return request.param
+
+
+# Few tests ask for native code, so only those need running on both tiers.
 _REACHED, _reached = "minigrad/reached-fast", set()
 
 
@@ -37,10 +49,10 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(autouse=True)
-def _noting_the_fast_tier(request, load=fast.load):
-    before = load.cache_info()
+def _noting_the_fast_tier(request, loads=(fast.load, native.load)):
+    before = [load.cache_info() for load in loads]
     yield
-    request.node.user_properties.append((_REACHED, load.cache_info() != before))
+    request.node.user_properties.append((_REACHED, [f.cache_info() for f in loads] != before))
 
 
 def pytest_runtest_logreport(report):

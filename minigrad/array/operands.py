@@ -1,11 +1,11 @@
 """Which other types get their say, when one of them meets a Variable (NEP 13 and 18)."""
 
-from minigrad.kernels.types import Symbol
 from typing import Any
 
 import numpy as np
 
 from minigrad.core.layers import Traced
+from minigrad.kernels.types import Symbol
 
 FAMILIAR = (Traced, float, int, np.ndarray, np.generic, list, tuple, complex)
 

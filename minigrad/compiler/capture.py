@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from minigrad.compiler.code import unfollowed
+import copy
 import operator
-import sys
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from threading import get_ident
@@ -15,9 +14,9 @@ import numpy as np
 
 from minigrad.autodiff.backward import BackwardPass
 from minigrad.autodiff.entry import Entry, next_number
+from minigrad.compiler.code import unfollowed
 from minigrad.compiler.program import (
     Later,
-    Method,
     Node,
     Rows,
     Value,
@@ -36,6 +35,7 @@ from minigrad.core.ownership import IMMUTABLE
 from minigrad.core.state import setting
 from minigrad.core.watchers import Watcher, unwatched
 from minigrad.kernels.types import Array, as_array
+from minigrad.ops.arithmetic import mul, pow
 from minigrad.ops.sparse import Patches
 
 _WORTH_REPEATING = 1 << 16  # elements: keeping a larger result for reuse would undo `recompute`
@@ -106,9 +106,9 @@ class Capture(Watcher):
         for arg in args:
             self.meet(arg)
         out = super().process(op, args)
-        for part in as_tuple(out):
-            if type(getattr(part, "_tag", None)) is Entry and type(part._value) is StandIn:
-                self.made_by[part._tag] = part._value._value
+        for part in (*args, *as_tuple(out)):
+            if isinstance(part, Traced) and type(part._tag) is Entry and type(raw(part)) is StandIn:
+                self.made_by.setdefault(part._tag, raw(part)._value)
         return out
 
     def read(self, value: Traced, way_out: str) -> Array:
@@ -196,9 +196,7 @@ class Capture(Watcher):
         return found
 
     @unfollowed
-    def record(
-        self, function: Any, /, *args: Any, always: bool = False, **kwargs: Any
-    ) -> Any:
+    def record(self, function: Any, /, *args: Any, always: bool = False, **kwargs: Any) -> Any:
         """Call `function` on this time's numbers, and add the call to the program."""
         given = [leaf for leaf in flattened((args, kwargs)) if _is_symbolic(leaf)]
         if not self.is_current:
@@ -206,6 +204,8 @@ class Capture(Watcher):
             return function(*args, **kwargs)
         if not (given or always):
             return function(*args, **kwargs)
+        if (same := _left_as_it_is(function, args)) is not None:
+            return copy.copy(same)
         samples: dict[Value, Any] = {}
         args, kwargs = nested(lambda leaf: self.operand(leaf, samples), (args, kwargs))
         node = self._node(function, args, kwargs)
@@ -332,6 +332,17 @@ def _evaluated(node: Node, samples: dict[Value, Any]) -> Any:
         out = function.kernel(*args)
         rewind()
     return tuple(map(np.asarray, out)) if isinstance(out, tuple) else np.asarray(out)
+
+
+def _left_as_it_is(function: Any, args: tuple[Any, ...]) -> Any:
+    """The `x` of 1·x, with which a backward pass starts, or of x¹, which the rule of x² makes."""
+    pairs = [args, args[::-1]] if function in (operator.mul, mul) else []
+    for x, ones in [args] if function in (operator.pow, pow) else pairs:
+        if type(x) is StandIn and hasattr(x, "dtype") and type(ones) in (np.ndarray, x.dtype.type):
+            fits = ones.dtype == x.dtype and np.broadcast_shapes(ones.shape, x.shape) == x.shape
+            if fits and x.dtype.kind == "f" and (compact(ones) == 1).all():
+                return x
+    return None
 
 
 def _key_of(node: Node) -> Any:

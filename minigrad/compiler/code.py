@@ -95,12 +95,19 @@ def following(
 ) -> Iterator[None]:
     """Report code that is about to run, and refuse the user's calls that reach the world outside."""
 
+    importing: FrameType | None = None
+
     def profile(frame: FrameType, event: str, called: Any) -> None:
+        nonlocal importing
         code = frame.f_code
         whose = _origin_of(code.co_filename)
-        if whose == "ours":
+        if importing is not None:  # which happens once, so is no part of the function
+            importing = None if event == "return" and frame is importing else importing
+        elif whose == "ours":
             if event == "call" and code.co_filename.startswith(_WITH_SETTINGS):
                 on_code(code, frame.f_globals)
+            elif event == "call" and code.co_name == "_find_and_load":
+                importing = frame
         elif _is_generated_for_us(frame) or (user := _on_behalf_of(frame)) is None:
             return
         elif event == "call" and whose != "numeric":
@@ -143,7 +150,9 @@ def unfollowed(function: Callable[..., Any]) -> Callable[..., Any]:
 def _is_generated_for_us(frame: FrameType) -> bool:
     """Dataclasses and named tuples write methods that have no file to tell them by."""
     module = str(frame.f_globals.get("__name__"))
-    return frame.f_code.co_filename == "<string>" and module.startswith(("minigrad.", "namedtuple_"))
+    return frame.f_code.co_filename == "<string>" and module.startswith(
+        ("minigrad.", "namedtuple_")
+    )
 
 
 def _on_behalf_of(frame: FrameType | None) -> FrameType | None:

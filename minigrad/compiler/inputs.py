@@ -98,13 +98,17 @@ class Inputs:
         if variable._layer is not Owner.base or type(array) is not np.ndarray or shared:
             self.capture.refuse("uses a value of a transform")
         require(f"type({name}._value) is np.ndarray and {name}._layer is {refer(Owner.base)}")
-        require(f"{name}._value.shape == {array.shape} and {name}._value.dtype == {refer(array.dtype)}")
+        require(
+            f"{name}._value.shape == {array.shape} and {name}._value.dtype == {refer(array.dtype)}"
+        )
         require(f"{name}._tag is {'None' if tag is None else 'not None'}")
         require(f"{name}._grad_entry is {'None' if entry is None else 'not None'}")
         if tag is not None:
             same = tag is entry
             require(f"{name}._tag is {'' if same else 'not '}{name}._grad_entry")
-            require(f"({name}._tag.op is None, {name}._tag.slot is None) == {(not tag.op, not tag.slot)}")
+            require(
+                f"({name}._tag.op is None, {name}._tag.slot is None) == {(not tag.op, not tag.slot)}"
+            )
 
         self._swaps.callback(variable._set_fields, variable._fields())
         variable._value, variable._lent = self.stand_in(array, f"{name}._value"), False

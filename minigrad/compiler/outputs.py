@@ -158,7 +158,11 @@ class Outputs:
     def _variable(self, variable: Variable) -> str:
         if variable in self.inputs.held:
             return self.inputs.held[variable].expression
-        if variable._layer is not Owner.base or variable._grad_entry or type(variable) is not Variable:
+        if (
+            variable._layer is not Owner.base
+            or variable._grad_entry
+            or type(variable) is not Variable
+        ):
             self.capture.refuse("returns a Variable that keeps a gradient of its own")
         if variable not in self._names:
             array = self._array(self.capture.operand(variable._value), alone=False)

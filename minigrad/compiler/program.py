@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from minigrad.core.ownership import IMMUTABLE
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ import numpy as np
 
 from minigrad.core.frames import SourceLine
 from minigrad.core.op import Op, as_tuple
+from minigrad.core.ownership import IMMUTABLE
 
 
 class Value:

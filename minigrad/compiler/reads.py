@@ -18,7 +18,15 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
-from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -32,10 +40,11 @@ from minigrad.kernels.types import Symbol
 
 MOST_OBJECTS = 20_000
 _FEW = 16  # items, which are checked one by one
+_DICTS = dict | MappingProxyType
 _ABSENT = object()
 _INERT = (
     *(*IMMUTABLE, bytes, range, slice, numbers.Number, enum.Enum, os.PathLike, re.Pattern),
-    *(np.generic, np.dtype, np.ufunc, np.errstate, CodeType, Symbol),
+    *(np.generic, np.dtype, np.ufunc, np.errstate, CodeType, Symbol, type(NotImplemented)),
 )
 _PARTS: dict[Any, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
@@ -56,6 +65,7 @@ class Reads:
     ) -> None:
         self.script, self._claims, self._refuse = script, claims, refuse
         self.seen: dict[int, Any] = {}
+        self.names: dict[int, str] = {}  # what the user calls each thing
         self.arrays: list[Any] = []
         self._lines: dict[str, SourceLine | None] = {}  # where the user has each learned name
         self._waiting: dict[Any, list[Callable[[], None]]] = defaultdict(list)  # by name or code
@@ -75,7 +85,9 @@ class Reads:
         names = codes.names_in(code)
         if codes.origin(code) == "user":
             if code.co_freevars and code not in self._reachable:
-                self._refuse(f"calls {code.co_name}, whose closure it cannot see", "Call it by name")
+                self._refuse(
+                    f"calls {code.co_name}, whose closure it cannot see", "Call it by name"
+                )
             self._reachable.update(c for c in code.co_consts if type(c) is CodeType)
             self._stores |= names.stored
             for name, line in names.globals.items():
@@ -113,7 +125,7 @@ class Reads:
             return None
         if isinstance(thing, np.ndarray | bytearray | array.array):
             return self._buffer(thing, line)
-        if isinstance(thing, dict | list | tuple | set | frozenset | deque):
+        if isinstance(thing, _DICTS | list | tuple | set | frozenset | deque):
             self._container(thing, line)
         elif isinstance(thing, Op):
             return self.reach(() if thing.builtin else _rules_of(thing), line)
@@ -183,7 +195,7 @@ class Reads:
             if name in surely or special or name == "__wrapped__":
                 follow()
             else:
-                self._when(name, not str(name).startswith("__"), follow)
+                self._when(name, not str(name).startswith(("__", "_abc_")), follow)
 
     def _when(self, name: str, or_dynamic: bool, follow: Callable[[], None]) -> None:
         if name in self._lines or (or_dynamic and self._is_dynamic):
@@ -205,7 +217,9 @@ class Reads:
 
         def put(value: Any) -> None:
             if not isinstance(own, dict):
-                owner = next(c for c in self.seen.values() if isinstance(c, type) and vars(c) == own)
+                owner = next(
+                    c for c in self.seen.values() if isinstance(c, type) and vars(c) == own
+                )
                 setattr(owner, name, value)
             else:
                 own.pop(name, None) if value is _ABSENT else own.__setitem__(name, value)
@@ -221,7 +235,9 @@ class Reads:
         try:
             held = self._guard(f"{self.script.refer(cell)}.cell_contents")
         except ValueError:  # it has not been assigned yet
-            return self.script.add(f"if {self.script.refer(cell)} != {self.script.refer(CellType())}: return")
+            return self.script.add(
+                f"if {self.script.refer(cell)} != {self.script.refer(CellType())}: return"
+            )
         put = partial(setattr, cell, "cell_contents")
         return self._place(name, held, lambda: cell.cell_contents, put, line)
 
@@ -238,6 +254,7 @@ class Reads:
                     yield self._assignment(name, line)
 
         self._witnesses.insert(0, witness)
+        self.names.setdefault(id(held), name)
         self.reach(held, line)
 
     def _assignment(self, name: str, line: SourceLine) -> tuple[str, str, SourceLine]:
@@ -273,7 +290,7 @@ class Reads:
 
     def _container(self, container: Any, line: SourceLine) -> None:
         name, before = self.script.refer(container), _items(container)
-        is_dict = isinstance(container, dict)
+        is_dict = isinstance(container, _DICTS)
         if isinstance(container, tuple | frozenset) or any(isinstance(x, Symbol) for x in before):
             pass  # it cannot change; or whoever put the stand-ins there guards it
         elif type(container) is list and len(container) <= _FEW:
@@ -293,6 +310,8 @@ class Reads:
                 yield f"changes a {type(container).__name__} from outside", _RETURN_IT, line
 
         self._witnesses.append(witness)
+        for key, item in container.items() if is_dict else ():
+            self.names.setdefault(id(item), str(key))
         for item in before:
             self.reach(item, line)
 
@@ -329,7 +348,7 @@ def _rules_of(op: Op) -> tuple[Any, ...]:
 
 
 def _items(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else [*container]
+    return [*container, *container.values()] if isinstance(container, _DICTS) else [*container]
 
 
 def _holds(container: Any, items: list[Any]) -> bool:

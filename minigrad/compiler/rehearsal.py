@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import gc
 import inspect
-import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -20,7 +19,7 @@ from minigrad.compiler import arguments, code
 from minigrad.compiler.capture import Capture, laid_out
 from minigrad.compiler.inputs import Inputs
 from minigrad.compiler.outputs import Outputs
-from minigrad.compiler.program import Program, nested
+from minigrad.compiler.program import Node, Program, nested
 from minigrad.compiler.reads import Reads
 from minigrad.compiler.script import Script
 from minigrad.compiler.symbols import StandIn
@@ -41,6 +40,7 @@ class Rehearsal:
     """After `run`, it has a program with its guards; or a `refusal`; or the function's `error`."""
 
     program: Program
+    steps: list[Node]  # all that ran, needed or not
     enter: Callable[..., Any]  # from a call's leaves to the inputs, or None if a guard fails
     leave: Callable[..., Any]  # from the leaves and the outputs to the result
 
@@ -59,6 +59,9 @@ class Rehearsal:
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rehearsal:
         """Rehearse `f(*args, **kwargs)`."""
         with _STAGE, self._swaps:
+            if gc.isenabled():  # a finalizer would look like something that the function does
+                gc.disable()
+                self._swaps.callback(gc.enable)
             try:
                 setting(capture, self.capture, self._perform, args, kwargs)
             except Unreplayable:
@@ -142,6 +145,9 @@ class Rehearsal:
             self.inputs.variable(thing, self.inputs.script.refer(thing))
         elif isinstance(thing, Module):
             inside = [path.partition(".")[0] for path, _ in thing._members(Module | Parameter)]  # type: ignore[arg-type,var-annotated]
+            for prefix, module in thing._walk():
+                for name, variable in module._members(Variable):
+                    self.reads.names.setdefault(id(variable), prefix + name)
             self.reads.attributes(thing, line, {*inside, *thing._buffers})
         elif isinstance(thing, Optimizer):
             self.reads.ignore(vars(thing), "state", "_reminder")
@@ -186,6 +192,7 @@ class Rehearsal:
         leaving = self.outputs.script
         leaving.lines[-1:-1] = [f"{refer(repeat)}()" for repeat in self.reads.settings]
         self.leave = leaving.function(f"leaves, {leaving.listed(self.program.outputs)}")
+        self.steps = self.capture.nodes
         self.capture.forget()
 
 

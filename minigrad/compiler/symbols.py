@@ -22,6 +22,8 @@ _OUTLINE = {"shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "
 _ATTRIBUTES = {"T", "mT", "real", "imag"}
 _BLIND = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
 _FILLED = {np.zeros_like, np.ones_like, np.empty_like, np.full_like}
+_OPERATORS: dict[Any, Any] = {np.add: operator.add, np.subtract: operator.sub}
+_OPERATORS |= {np.multiply: operator.mul, np.divide: operator.truediv, np.matmul: operator.matmul}
 _READ_CURE = "Return the value and read it outside, or choose with mg.where in place of `if`"
 
 
@@ -70,6 +72,11 @@ class StandIn(Symbol):
     def read(self, way_out: str) -> Any:
         """The numbers. If float arguments decide them, the program is for those floats alone."""
         if self._capture.is_current:
+            if self._value.floats is None and way_out in ("np.asarray()", "an index"):
+                self._capture.refuse(
+                    "hands a value to NumPy or Python, through np.asarray or as an index",
+                    "Convert arrays before the call, and index an outside array with mg.take",
+                )
             if self._value.floats is None:
                 self._capture.refuse(f"reads a value through {way_out}", _READ_CURE)
             self._capture.fixed |= self._value.floats
@@ -121,6 +128,8 @@ class StandIn(Symbol):
         if any(isinstance(arg, Traced) for arg in args):
             return NotImplemented
         function = ufunc if method == "__call__" else getattr(ufunc, method)
+        if not options and any(isinstance(arg, np.ndarray) for arg in args):
+            function = _OPERATORS.get(function, function)  # which is what called it, most likely
         if method == "at" or "out" in options:
             self._capture.refuse("writes into a NumPy array", "Write x = x + y for x += y")
         return self._capture.record(function, *args, **options)
@@ -138,11 +147,6 @@ class StandIn(Symbol):
         return self._capture.record(function, *args, **options)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if self._capture.is_current and self._value.floats is None:
-            self._capture.refuse(
-                "hands a value to NumPy, through np.asarray or as the index of an array",
-                "Convert arrays before the call, and index an outside array with mg.take",
-            )
         return np.array(self.read("np.asarray()"), dtype)
 
     def __len__(self) -> int:
@@ -176,7 +180,7 @@ class StandIn(Symbol):
 
     __bool__, __float__ = _reader(bool, "bool()"), _reader(float, "float()")
     __int__, __complex__ = _reader(int, "int()"), _reader(complex, "complex()")
-    __index__, __round__ = _reader(operator.index, "using it as an index"), _reader(round, "round()")
+    __index__, __round__ = _reader(operator.index, "an index"), _reader(round, "round()")
     __format__, __str__ = _reader(format, "formatting"), _reader(str, "formatting")
     __repr__, __contains__ = _reader(repr, "formatting"), _reader(operator.contains, "`in`")
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
 from typing import Any, Self, TypeAlias
 
-import numpy as np
 from numpy import ndarray
 
 from minigrad.core import dtypes, foreign
@@ -110,7 +109,7 @@ class Op:
         except Exception as error:
             raise blame(self.name, error, self.parameters.labelled(values)) from error.__cause__
         if type(out) is not ndarray and not isinstance(out, tuple | Traced):
-            out = np.asarray(out)  # NumPy gives scalars for 0-d arrays
+            out = as_array(out)  # NumPy gives scalars for 0-d arrays
         values.append(out)
         return out if narrow is None else dtypes.rounded(out, narrow)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from minigrad.core.layers import capturing
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, partial
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from minigrad.core.layers import capturing
 from minigrad.core.state import setting
 
 R = TypeVar("R")

@@ -1,6 +1,5 @@
 """`x[key]` and `x[key] = values`, for every key that NumPy takes."""
 
-from minigrad.core.trees import leaves
 import math
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from minigrad.core.layers import Traced, capturing, raw
 from minigrad.core.op import Tensor
+from minigrad.core.trees import leaves
 from minigrad.kernels import scatter
 from minigrad.kernels.addressing import check_key, first_axes, key_addresses
 from minigrad.kernels.types import Array, DType, Shape, Symbol, as_array, new_array

@@ -126,4 +126,6 @@ def handed_out(value: Any, as_variable: bool, since: int | None = None) -> Any:
     value = bare(value)
     if isinstance(value, Traced):
         return value._frozen()
-    return constant(as_array(value)) if as_variable else new_array(value)[()]
+    if as_variable:
+        return constant(as_array(value))
+    return new_array(value) if value.ndim else as_array(value)[()]

@@ -4,7 +4,6 @@ It needs no rules of its own. A linear op is its own derivative, an elementwise 
 transpose, and any other rule is linear in `g`, so it can be transposed on the spot.
 """
 
-from minigrad.kernels.types import as_array
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
@@ -25,6 +24,7 @@ from minigrad.core.layers import Traced, apply, surely_all
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.rule import Outline
 from minigrad.core.state import is_recording, unrecorded
+from minigrad.kernels.types import as_array
 from minigrad.ops.logic import where
 from minigrad.ops.shape import broadcast_to
 from minigrad.ops.sparse import dense

@@ -31,7 +31,11 @@ def _canvas(x: Tensor, window: Window, like: Any) -> tuple[Tensor, Tensor]:
 
 def _windows(whole: Tensor, window: Window) -> Tensor:
     """A view in the shape (batch, channel, window row, window column, out height, out width)."""
-    steps = [n * s for pair in (window.dilation, window.stride) for n, s in zip(pair, whole.strides[2:], strict=True)]
+    steps = [
+        n * s
+        for pair in (window.dilation, window.stride)
+        for n, s in zip(pair, whole.strides[2:], strict=True)
+    ]
     return whole.view((*whole.shape[:2], *window.size, *window.out), (*whole.strides[:2], *steps))
 
 
@@ -69,7 +73,11 @@ def _spread(parts: list[Tensor], window: Window, like: Any) -> Tensor:
 
 def _unfold(out: Value, x: Tensor, window: Window) -> Tensor:
     patches = _seen(x, window, 0, _BATCH_INNERMOST).copy((1, 6, 5, 4, 3, 2))
-    return patches.transpose(1, 2, 3, 4, 5, 0).reshape(*out.shape[1:], x.shape[0]).transpose(4, 0, 1, 2, 3)
+    return (
+        patches.transpose(1, 2, 3, 4, 5, 0)
+        .reshape(*out.shape[1:], x.shape[0])
+        .transpose(4, 0, 1, 2, 3)
+    )
 
 
 def _fold(out: Value, patches: Tensor, window: Window) -> Tensor:
@@ -80,9 +88,15 @@ def _fold(out: Value, patches: Tensor, window: Window) -> Tensor:
 def _convolve(out: Value, patches: Tensor, weight: Tensor, bias: Any, groups: int) -> Tensor:
     batch, channels, height, width = out.shape
     filters = weight.reshape(groups, channels // groups, weight.size // channels)
-    columns = patches.transpose(1, 2, 3, 4, 0).reshape(groups, filters.shape[2], height * width * batch)
+    columns = patches.transpose(1, 2, 3, 4, 0).reshape(
+        groups, filters.shape[2], height * width * batch
+    )
     start = None if bias is None else bias.reshape(groups, channels // groups, 1)
-    return matmul(filters, columns, start).reshape(channels, height, width, batch).transpose(3, 0, 1, 2)
+    return (
+        matmul(filters, columns, start)
+        .reshape(channels, height, width, batch)
+        .transpose(3, 0, 1, 2)
+    )
 
 
 def _first_maxima(out: Value, x: Tensor, maxima: Tensor, window: Window) -> Tensor:
@@ -106,10 +120,14 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "unfold": _unfold,
     "fold": _fold,
     "convolve": _convolve,
-    "max_pool2d": lambda out, x, window: reduce(partial(apply, "maximum"), _pooled(x, window, -math.inf)),
+    "max_pool2d": lambda out, x, window: reduce(
+        partial(apply, "maximum"), _pooled(x, window, -math.inf)
+    ),
     "first_maxima": _first_maxima,
     "to_cells": _to_cells,
-    "avg_pool2d": lambda out, x, window, divisors: sum(_pooled(x, window, 0)) / divisors.astype(x.dtype),
+    "avg_pool2d": lambda out, x, window, divisors: (
+        sum(_pooled(x, window, 0)) / divisors.astype(x.dtype)
+    ),
     "avg_unpool": lambda out, values, window, divisors: _spread(
         [values / divisors.astype(values.dtype)] * math.prod(window.size), window, out.strides
     ),

@@ -71,7 +71,9 @@ class Register:
         return model.emit(f"select {self}, {model.like(yes)}, {model.like(no)}")
 
     def reinterpret(self, dtype: Any) -> Register:
-        return self.emit(f"bitcast {self} to {type_of(np.dtype(dtype), self.lanes)}", np.dtype(dtype))
+        return self.emit(
+            f"bitcast {self} to {type_of(np.dtype(dtype), self.lanes)}", np.dtype(dtype)
+        )
 
     def astype(self, dtype: DType) -> Register:
         target, sign = type_of(dtype, self.lanes), "s" if self.dtype.kind == "i" else "u"
@@ -102,7 +104,9 @@ class Register:
     def __abs__(self) -> Register:
         return self.call("fabs")
 
-    __add__, __radd__, __sub__, __rsub__ = (_binary(op, r) for op in ("add", "sub") for r in (False, True))
+    __add__, __radd__, __sub__, __rsub__ = (
+        _binary(op, r) for op in ("add", "sub") for r in (False, True)
+    )
     __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
     __truediv__, __rtruediv__ = _binary("div"), _binary("div", True)
     __and__, __or__, __xor__ = map(_binary, ("and", "or", "xor"))
@@ -205,13 +209,17 @@ class Function:
         if key not in self._pointers:
             self.tensors.append(tensor)
             name = self._pointers[key] = f"%p{len(self.tensors)}"
-            self._entry.append(f"{name}.at = getelementptr ptr, ptr %pointers, i64 {len(self.tensors)}")
+            self._entry.append(
+                f"{name}.at = getelementptr ptr, ptr %pointers, i64 {len(self.tensors)}"
+            )
             self._entry.append(f"{name} = load ptr, ptr {name}.at")
         return Pointer(self, self._pointers[key], tensor.dtype)
 
     def scratch(self, size: int, dtype: DType) -> Pointer:
         """Room on the stack."""
-        self._entry.append(f"%{(name := self.fresh())} = alloca {type_of(dtype)}, i64 {size}, align 64")
+        self._entry.append(
+            f"%{(name := self.fresh())} = alloca {type_of(dtype)}, i64 {size}, align 64"
+        )
         return Pointer(self, f"%{name}", dtype)
 
 

@@ -28,9 +28,15 @@ class Nest:
     def __init__(self, kernel: Kernel, width: int) -> None:
         self.kernel, self.code = kernel, Function()
         self.reductions = [job for job in kernel.jobs if job.reduced]
-        made = {job.out.buffer for job in kernel.jobs if job.out is not None and job not in kernel.stored}
+        made = {
+            job.out.buffer
+            for job in kernel.jobs
+            if job.out is not None and job not in kernel.stored
+        }
         tensors = [t for job in kernel.jobs for t in [*reads_of(job), job.out] if t is not None]
-        *self.outer, self.inner = _merged(kernel, [t for t in tensors if t.buffer not in made] or tensors)
+        *self.outer, self.inner = _merged(
+            kernel, [t for t in tensors if t.buffer not in made] or tensors
+        )
         floats = [tensor.dtype.itemsize for tensor in tensors if tensor.dtype.kind == "f"]
         self.lanes = width // min(floats, default=4)
         cost = sum(COSTS.get(job.op, 1) for job in kernel.jobs) + 2
@@ -105,7 +111,9 @@ class Nest:
     def _starts(self, lanes: int) -> list[Register]:
         shape, starts = self.kernel.jobs[0].shape, []
         run = math.prod(shape[axis] for axis in self.kernel.reduced or ())
-        is_long = run > _LONGEST_RUN * (min(self.lanes, self.inner.size) if self.inner.is_reduced else 1)
+        is_long = run > _LONGEST_RUN * (
+            min(self.lanes, self.inner.size) if self.inner.is_reduced else 1
+        )
         for job in self.reductions:
             dtype = np.dtype(np.float64) if is_long and job.op == "add" else job.args[0].dtype
             starts.append(self.code.constant(_identity(job), dtype, lanes))

@@ -58,10 +58,12 @@ def _elementwise(node: Node, function: Callable[..., Any], argument: Callable[..
     first = next((value for value in values if value.constant is None), values[0])
     args = [argument(arg, arg is first) for arg in node.args]
     weak = np.result_type(*strong, 1.0)
-    return function(*[
-        x.astype(weak) if type(arg) is Value and arg.kind is float else x
-        for arg, x in zip(node.args, args, strict=True)
-    ])
+    return function(
+        *[
+            x.astype(weak) if type(arg) is Value and arg.kind is float else x
+            for arg, x in zip(node.args, args, strict=True)
+        ]
+    )
 
 
 def _sigmoid(x: Any) -> Any:
@@ -247,7 +249,9 @@ def _take(out: Any, x: Tensor, index: Any, axis: int | None) -> Tensor:
     index = _checked_index(out, index, x.shape[axis])
     rows = x.transpose(axis, *range(axis), *range(axis + 1, x.ndim)).rows_at(index)
     count = index.ndim
-    return rows.transpose(*range(count, count + axis), *range(count), *range(count + axis, rows.ndim))
+    return rows.transpose(
+        *range(count, count + axis), *range(count), *range(count + axis, rows.ndim)
+    )
 
 
 def _getitem(out: Value, x: Tensor, key: Any) -> Tensor:

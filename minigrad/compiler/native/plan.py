@@ -123,7 +123,11 @@ def allocate(kernels: Iterable[Kernel]) -> int:
     """Give each buffer of the arena a start, and return its size. Dead buffers are reused."""
     spans: dict[Buffer, list[int]] = {}
     for number, kernel in enumerate(kernels):
-        made = {job.out.buffer for job in kernel.jobs if job.out is not None and job not in kernel.stored}
+        made = {
+            job.out.buffer
+            for job in kernel.jobs
+            if job.out is not None and job not in kernel.stored
+        }
         for job in kernel.jobs:
             tensors = [t for t in reads_of(job) if t.buffer in spans or t.buffer not in made]
             for tensor in tensors + (writes_of(job) if job in kernel.stored else []):
@@ -132,7 +136,9 @@ def allocate(kernels: Iterable[Kernel]) -> int:
     end = ARENA_START
     blocks: list[list[int]] = []  # each a size, a start, and the last kernel that uses it
     for buffer, (first, last) in spans.items():
-        free = [b for b in blocks if b[2] < first and buffer.nbytes <= b[0] <= 4 * buffer.nbytes + 128]
+        free = [
+            b for b in blocks if b[2] < first and buffer.nbytes <= b[0] <= 4 * buffer.nbytes + 128
+        ]
         if free:
             block = max(free, key=lambda block: block[2])  # the likeliest to be in cache
         else:

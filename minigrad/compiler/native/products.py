@@ -61,7 +61,9 @@ class Product:
             pairs = zip((y, out, *start), (self.y, self.out, *self.start), strict=True)
             moved = [at.at((panel, self.lanes * t.strides[-1])) for at, t in pairs]
             span = block * tiles / blocks, (block + 1) * tiles / blocks
-            self._whole_or_last(panel, columns, self.lanes, lambda n: self._panel(span, n, x, *moved))
+            self._whole_or_last(
+                panel, columns, self.lanes, lambda n: self._panel(span, n, x, *moved)
+            )
 
         code.loop(code.first, code.end, task)
         return code
@@ -93,7 +95,9 @@ class Product:
                 is_first = number == 0 if rounds > 1 else None
                 self._tile(own, source, step, count, height, lanes, top, is_first, results)
 
-            code.loop(*span, lambda i: self._whole_or_last(i, rows, _TILE_ROWS, lambda n: tile(i, n)))
+            code.loop(
+                *span, lambda i: self._whole_or_last(i, rows, _TILE_ROWS, lambda n: tile(i, n))
+            )
 
         code.loop(0, -(-terms // depth), one_round)
 
@@ -130,7 +134,9 @@ class Product:
         zero = self.code.constant(0, x.dtype, lanes)
         totals = self.code.loop(0, count, term, starts() if is_first is None else [zero] * height)
         if is_first is not None:  # summing each round apart also keeps the rounding small
-            earlier = self.code.branch(is_first, starts, lambda: [r.load(lanes, stride) for r in out])
+            earlier = self.code.branch(
+                is_first, starts, lambda: [r.load(lanes, stride) for r in out]
+            )
             totals = [total + before for total, before in zip(totals, earlier, strict=True)]
         for row, total in zip(out, totals, strict=True):
             row.store(total, stride)
@@ -170,7 +176,9 @@ def _transposed(columns: list[Register]) -> list[Register]:
     size = len(columns)
 
     def mixed(a: Register, b: Register, picks: tuple[int, ...]) -> Register:
-        return a.shuffled(b, [at + p % 4 + p // 4 * size for at in range(0, size, 4) for p in picks])
+        return a.shuffled(
+            b, [at + p % 4 + p // 4 * size for at in range(0, size, 4) for p in picks]
+        )
 
     rows = []
     for half in ((0, 4, 1, 5), (2, 6, 3, 7)):

@@ -167,7 +167,7 @@ def _built(text: str) -> Any:
     """Machine code, which lasts as long as the result. The text needs no optimiser."""
     name, features = _cpu()
     machine = llvm.Target.from_default_triple().create_target_machine(name, features, 2, jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, llvm.create_context()), machine)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine)
     engine.finalize_object()
     return engine
 
@@ -177,7 +177,11 @@ def _driver() -> tuple[Any, Any, Any]:
     engine, pointer, number = _built(_DRIVER), ctypes.c_void_p, ctypes.c_int64
     run = ctypes.CFUNCTYPE(number, ctypes.py_object, pointer, pointer, number)
     serve = ctypes.CFUNCTYPE(None, pointer)
-    return run(engine.get_function_address("run")), serve(engine.get_function_address("help")), engine
+    return (
+        run(engine.get_function_address("run")),
+        serve(engine.get_function_address("help")),
+        engine,
+    )
 
 
 class _Crew:
@@ -218,10 +222,14 @@ class Library:
     """The machine code of some kernels. Those with the same text share it."""
 
     def __init__(self, functions: Sequence[Function]) -> None:
-        self._names = {text: f"k{n}" for n, text in enumerate(dict.fromkeys(f.text for f in functions))}
+        self._names = {
+            text: f"k{n}" for n, text in enumerate(dict.fromkeys(f.text for f in functions))
+        }
         lines = sorted({line for function in functions for line in function.declarations})
         lines += [f"define void @{name}{text}" for text, name in self._names.items()]
-        lines.append(f'attributes #0 = {{nounwind "min-legal-vector-width"="{8 * vector_bytes()}"}}')
+        lines.append(
+            f'attributes #0 = {{nounwind "min-legal-vector-width"="{8 * vector_bytes()}"}}'
+        )
         self._engine = _built("\n".join(lines))
 
     def runner(self, functions: Sequence[Function], table: list[Any]) -> Callable[[], int]:

@@ -136,7 +136,9 @@ class Tensor:
     def astype(self, dtype: Any) -> Tensor:
         if self.dtype == dtype:
             return self
-        if not is_supported(np.dtype(dtype)) or (self.dtype.kind == "f" and np.dtype(dtype).kind in "iu"):
+        if not is_supported(np.dtype(dtype)) or (
+            self.dtype.kind == "f" and np.dtype(dtype).kind in "iu"
+        ):
             raise Unsupported
         return self._mapped("cast", [self], np.dtype(dtype))
 
@@ -176,7 +178,9 @@ class Tensor:
         """`self[index] += rows` for a checked index, repeats included."""
         first, picks = self._row_and_picks(index)
         args = [operand(rows, self.dtype, first.shape), picks]
-        self.jobs.append(Job("scatter", args, first, first.shape, options={"step": self.strides[0]}))
+        self.jobs.append(
+            Job("scatter", args, first, first.shape, options={"step": self.strides[0]})
+        )
 
     def _row_and_picks(self, index: Tensor) -> tuple[Tensor, Tensor]:
         shape = index.shape + self.shape[1:]
@@ -227,6 +231,8 @@ def operand(value: Any, dtype: DType, shape: Shape) -> Any:
 def apply(op: str, *args: Any) -> Tensor:
     """An elementwise `op`, with NumPy's promotion. The first argument of "where" is a mask."""
     tensors = [arg for arg in args if isinstance(arg, Tensor)]
+    if not tensors:
+        raise Unsupported
     shape = np.broadcast_shapes(*{tensor.shape for tensor in tensors})
     masks, values = (args[:1], args[1:]) if op == "where" else ((), args)
     dtype = np.result_type(*[v.dtype if isinstance(v, Tensor) else v for v in values])

@@ -21,7 +21,7 @@ from minigrad.compiler.native.tensors import (
     dense_strides,
     is_supported,
 )
-from minigrad.compiler.program import Node, Program, Value, compact, nested, values_in
+from minigrad.compiler.program import Node, Program, Value, compact
 from minigrad.compiler.script import Script
 
 
@@ -107,7 +107,9 @@ class _Translation:
         if leaf.root not in self.tensors:
             if leaf.root.constant is None:
                 raise Unsupported
-            self.tensors[leaf.root] = self._laid_over(Buffer(0, -1, constant=leaf.root.constant), leaf.root)
+            self.tensors[leaf.root] = self._laid_over(
+                Buffer(0, -1, constant=leaf.root.constant), leaf.root
+            )
         root, size = self.tensors[leaf.root], leaf.dtype.itemsize
         return root.view(leaf.shape, _strides_of(leaf), (leaf.offset or 0) // size)
 
@@ -120,7 +122,9 @@ class _Translation:
         made = made.astype(value.dtype)
         fits = made.size == value.size and made.ndim != len(value.shape)
         made = made.reshape(*value.shape) if fits else made.broadcast_to(value.shape)
-        is_new = any(job.out is not None and job.out.buffer is made.buffer for job in self.jobs[start:])
+        is_new = any(
+            job.out is not None and job.out.buffer is made.buffer for job in self.jobs[start:]
+        )
         is_whole = made.buffer.nbytes == value.size * value.dtype.itemsize
         if not (made.strides == strides and is_new and is_whole):
             made = made.copy(strides)
@@ -204,7 +208,9 @@ class _Translation:
                 if value.node is not None and value.is_array:
                     outline = self.script.refer((value.shape, value.dtype, _strides_of(value)))
                     lines.append(f"{self.script.refer(_check_layout)}({name}, {outline})")
-                lines.append(f"table[{buffer.slot}] = {name if value.is_array else f'np.asarray({name})'}")
+                lines.append(
+                    f"table[{buffer.slot}] = {name if value.is_array else f'np.asarray({name})'}"
+                )
         return lines
 
     def _statements(self, node: Node) -> list[str]:
@@ -228,7 +234,9 @@ class _Translation:
             buffer = self.tensors[value].buffer
             array = f"table[{buffer.slot}]"
             if not buffer.slot:
-                window = np.ndarray(value.shape, value.dtype, self.table[0], buffer.start, value.strides)
+                window = np.ndarray(
+                    value.shape, value.dtype, self.table[0], buffer.start, value.strides
+                )
                 array = self.script.refer(window)
             lines.append(f"{self.script.text(value)} = {array}{'' if value.is_array else '[()]'}")
         return lines

@@ -1,0 +1,451 @@
+"""A compiled function gives what the plain one gives, whatever it reads or does."""
+
+import contextvars
+import cProfile
+import ctypes
+import dataclasses
+import functools
+import math
+import os
+import random
+import sys
+import time
+import types
+import warnings
+from collections import deque
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad import nn
+from minigrad.compiler.compiled import MOST_PROGRAMS
+from tests.ops.checks import assert_close, assert_same
+
+pytestmark = pytest.mark.usefixtures("tier")
+X = np.array([1.0, 2.0, 3.0])
+SCALE = 2.0
+
+
+def follows(f, *changes, args=(X,)):
+    """Check `f` compiled against `f`, before and after each change, and that it is replayed."""
+    compiled, seen = mg.compile(f), []
+    for change in (list, *changes):
+        change()
+        for _ in range(2):
+            found, expected = compiled(*args), f(*args)
+            assert type(found) is type(expected)
+            assert_close(found, expected)
+        seen.append(repr(expected))
+    assert len(set(seen)) == len(seen)
+    assert compiled.replays >= len(seen)
+
+
+def test_a_result_is_not_overwritten_and_is_nobody_elses():
+    double = mg.compile(lambda x: (2 * x, 2 * x, x, x[1:], np.zeros(2)))
+    kept = double(given := X.copy())
+    for part in double(given):
+        part[:] = 9
+    kept[1][:] = 7
+    assert_same(given, X)
+    assert [part.tolist() for part in double(5 * X)[3:]] == [[10, 15], [0, 0]]
+    assert_same(kept[0], 2 * X)
+
+
+@pytest.mark.parametrize("kind", [np.array, mg.Variable])
+def test_arguments_that_were_one_and_are_two(kind):
+    difference, a, b = mg.compile(lambda x, y: x - y), kind(X), kind(3 * X)
+    for pair, expected in [((a, a), 0), ((a, b), -2), ((b, a), 2), ((b, b), 0)]:
+        assert_close(difference(*pair), expected * X)
+
+
+def test_an_argument_that_is_also_closed_over():
+    w, other = mg.Variable(X), mg.Variable(2 * X)
+    step = mg.compile(lambda v: (w * v).sum().backward())
+    for given, expected in [(w, 2 * X), (other, 2 * X), (w, 2 * X), (other, 2 * X)]:
+        w.grad = other.grad = None
+        step(given)
+        assert_close(w.grad, expected)
+        assert (other.grad is None) == (given is w)
+
+
+def test_globals_and_closures(monkeypatch):
+    shift = 1
+
+    def rebind():
+        nonlocal shift
+        shift = 5
+
+    def helper(x):
+        return x * SCALE
+
+    follows(lambda x: helper(x) + shift, rebind, lambda: monkeypatch.setitem(globals(), "SCALE", 3))
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    power: int = 2
+
+
+def test_attributes_and_nested_settings():
+    class Scaled(nn.Module):
+        offset = 0.0
+
+        def __init__(self):
+            self.scale, self.table, self.log = 2.0, np.ones(3), []
+            self.config = {"terms": [1.0, types.SimpleNamespace(inner=Slotted())]}
+
+        @property
+        def power(self):
+            return self.config["terms"][1].inner.power
+
+        def forward(self, x):
+            self.log  # noqa: B018
+            return (
+                (x * self.scale) ** self.power * self.table + self.config["terms"][0] + self.offset
+            )
+
+    model = Scaled()
+    follows(
+        model,
+        lambda: setattr(model, "scale", 3.0),
+        lambda: model.table.__setitem__(1, 4),
+        lambda: model.config["terms"].__setitem__(0, 7.0),
+        lambda: setattr(model.config["terms"][1].inner, "power", 3),
+        lambda: setattr(Scaled, "offset", 1.0),
+        lambda: setattr(model, "offset", 2.0),
+        lambda: setattr(Scaled, "forward", lambda self, x: x),
+        lambda: setattr(model, "forward", lambda x: -x),
+    )
+
+
+def test_what_is_reached_in_roundabout_ways(monkeypatch):
+    settings, module = types.SimpleNamespace(w1=1.0), types.ModuleType("settings")
+    module.gain, recent, large = 1.0, deque([1.0]), np.ones(10_000)
+    level = contextvars.ContextVar("level")
+    monkeypatch.setenv("GAIN", "1")
+
+    def inner(x, shift=0.0, *, factors):
+        return x * math.prod(factors) + shift
+
+    factors = [1.0]
+    bound = functools.partial(inner, factors=factors)
+
+    def f(x):
+        x = bound(x) * getattr(settings, f"w{1}") * module.gain * recent[-1]
+        return x * float(os.environ["GAIN"]) * large.max() * level.get(1)
+
+    follows(
+        f,
+        lambda: setattr(settings, "w1", 2.0),
+        lambda: setattr(module, "gain", 3.0),
+        lambda: recent.append(5.0),
+        lambda: factors.append(7.0),
+        lambda: setattr(inner, "__defaults__", (1.0,)),
+        lambda: monkeypatch.setenv("GAIN", "11"),
+        lambda: large.__setitem__(5000, 13),
+        lambda: level.set(17),
+    )
+
+
+def test_what_it_does_not_read_may_change_freely():
+    class Holder:
+        def __init__(self):
+            self.scale, self.history, self.count = 2.0, [], 0
+
+        @mg.compile
+        def f(self, x):
+            return x * self.scale
+
+    holder = Holder()
+    for _ in range(6):
+        holder.history.append(holder.f(X))
+        holder.count += 1
+        holder.scale = float("2")
+    assert holder.f.replays == 5
+
+
+def test_float_arguments_are_inputs_and_widen_nothing():
+    f = mg.compile(lambda x, t: (mg.tanh(x * t) + (1 - t) * x, x > t, t * 2))
+    for x in (X.astype(np.float32), mg.Variable(X, dtype=np.float32)):
+        for t in (0.5, 1.5, 2.5):
+            for found, expected in zip(f(x, t), f.__wrapped__(x, t), strict=True):
+                assert type(found) is type(expected)
+                assert getattr(found, "dtype", None) == getattr(expected, "dtype", None)
+                assert_close(found, expected, 1e-6)
+    assert f.replays == 4
+
+
+def test_a_float_that_is_read_and_any_other_setting_pick_the_program():
+    f = mg.compile(lambda x, t, n, mode="a": x**n * (math.exp(t) if t > 0 and mode == "a" else 0))
+    for args in [(1.0, 2), (2.0, 2), (-1.0, 2), (1.0, 3), (1.0, 2, "b"), (1.0, True), (1.0, 2)]:
+        assert_close(f(X, *args), f.__wrapped__(X, *args))
+    assert f.replays == 1
+
+
+def test_numpy_on_array_arguments_is_numpys():
+    def f(x):
+        assert isinstance(x, np.ndarray)
+        centred = np.sort(x.T, axis=None) - np.median(x)
+        centred /= np.float64(2)
+        centred[0] = x.max()
+        return np.concatenate([centred, np.linalg.norm(x, axis=1)]).astype(np.float32) * x.std()
+
+    compiled = mg.compile(f)
+    for x in np.random.default_rng(0).normal(size=(3, 4, 4)):
+        for given in (x, x.T, x[::-1]):
+            assert_close(compiled(given), f(given), 1e-6, 1e-6)
+    assert compiled.replays == 8
+
+
+def test_the_cache_is_bounded():
+    f = mg.compile(lambda x: x * 2)
+    for size in range(1, MOST_PROGRAMS + 9):
+        for _ in range(2):
+            assert_same(f(np.ones(size)), np.full(size, 2.0))
+    assert len(f._programs) == MOST_PROGRAMS
+
+
+def test_a_function_that_never_repeats_is_seldom_rehearsed(monkeypatch):
+    runs = []
+    monkeypatch.setattr("minigrad.compiler.native.replayer", runs.append)
+    f = mg.compile(lambda x, n: x + n)
+    for n in range(200):
+        assert_same(f(X, n), X + n)
+    assert len(runs) < 20
+
+
+log, stream, dice, state = (
+    [],
+    iter(range(10**6)),
+    np.random.default_rng(),
+    types.SimpleNamespace(n=0),
+)
+
+
+def counting(x):
+    state.n += 1  # here
+    return x * state.n
+
+
+def keeping(x):
+    state.last = x * 2  # here
+    return state.last
+
+
+def branching(x):
+    if x.sum() > 0:  # here
+        return x
+    return -x
+
+
+def writing(x):
+    x.data[0] += 1  # here
+    return x * 1
+
+
+UNREPLAYABLE = {
+    "reads a value through .item": lambda x: x * x.sum().item(),
+    "reads a value through float": lambda x: x * float(x.sum()),
+    "reads a value through .data": writing,
+    "reads a value through bool": branching,
+    "hands a value to NumPy": lambda x: x + X[x.argsort()],
+    "draws NumPy's random": lambda x: x * np.random.rand(),
+    "draws NumPy's random numbers": lambda x: x * dice.normal(),
+    "draws Python's random": lambda x: x * random.gauss(0, 1),
+    "changes a list": lambda x: log.append(x * 2) or x * len(log),
+    "assigns to n": counting,
+    "assigns to last": keeping,
+    "may take items from an iterator": lambda x: x * next(stream),
+    "calls print": lambda x: print("step") or x,
+    "calls time": lambda x: x * (time.time() > 0),
+    "uses minigrad's random generator": lambda x: mg.seed(1) or x,
+}
+
+
+@pytest.mark.parametrize("cause", UNREPLAYABLE)
+def test_what_cannot_be_replayed_runs_plainly_with_one_warning(cause, capsys):
+    def run(f):
+        global stream
+        log.clear(), np.random.seed(0), random.seed(0)
+        state.n, stream, dice.bit_generator.state = 0, iter(range(99)), np.random.PCG64(0).state
+        found = [f(mg.Variable(X * (n - 2.5), False)).tolist() for n in range(7)]
+        return found, [v.tolist() for v in log], capsys.readouterr().out
+
+    f = UNREPLAYABLE[cause]
+    with pytest.warns(UserWarning, match=f"runs plainly, because it {cause}") as caught:
+        found = run(compiled := mg.compile(f))
+    assert found == run(f)
+    assert (len(caught), compiled.replays, caught[0].filename) == (1, 0, __file__)
+    line = str(caught[0].message).splitlines()[-1]
+    assert "# here" in line or f'"{cause}"' in line
+
+
+def test_a_change_to_an_argument_is_made_once():
+    def scale(x, seen):
+        x *= 2
+        return x
+
+    for f, expected in [(scale, (4 * X, 0)), (lambda x, seen: seen.append(1), (X, 2))]:
+        x, seen, compiled = X.copy(), [], mg.compile(f)
+        with pytest.warns(UserWarning, match="changes"):
+            compiled(x, seen), compiled(x, seen)
+        assert (x.tolist(), len(seen)) == (expected[0].tolist(), expected[1])
+
+
+def test_a_shape_that_depends_on_values():
+    f = mg.compile(lambda x: x[x > 1.5].mean())
+    assert [f(X), f(X + 0.1)] == pytest.approx([2.5, 2.6])
+    with pytest.warns(UserWarning, match="a shape that depends on values.*mg.where"):
+        assert f(X + 1) == 3
+
+
+def test_an_audit_finds_what_no_guard_sees():
+    class Hidden(ctypes.c_double):
+        def __float__(self):
+            return self.value
+
+    hidden = Hidden(1)
+    f = mg.compile(lambda x: x * float(hidden))
+    f(X)
+    hidden.value = 2
+    with pytest.raises(RuntimeError, match=r"no guard can see(.|\n)*float\(hidden\)"):
+        for _ in range(20):
+            f(X)
+    assert_same(f(X), 2 * X)
+
+
+def test_masking_of_a_nan_that_first_comes_in_a_later_call():
+    slope = mg.compile(mg.grad(lambda x: mg.where(x > 0, mg.sqrt(abs(x)) * mg.log(x * x), 0).sum()))
+    cusp = mg.compile(mg.grad(lambda x: (mg.cbrt(x) ** 3).sum()))
+    with np.errstate(all="ignore"):
+        for x in (X, X, X - 1, X, *[X - 2] * 5, X):
+            assert_close(slope(x), slope.__wrapped__(x))
+            assert_close(cusp(x), cusp.__wrapped__(x))
+            assert np.isfinite(slope(x)).all()
+    assert slope.replays == 18
+
+
+def test_a_kink_that_first_comes_in_a_later_call_is_said():
+    curvature = mg.compile(mg.hessian(lambda x: mg.norm(x) ** 2))
+    assert_close(curvature(X), 2 * np.eye(3))
+    with pytest.warns(mg.GradientWarning, match="kink of norm"):
+        curvature(0 * X)
+
+
+def test_gradient_flows_through_a_compiled_function():
+    w = mg.Variable(X)
+    f = mg.compile(lambda x: mg.where(x > 0, mg.sqrt(x * w), 0)[[0, 0, 2]] * w)
+
+    def derivatives(f, values):
+        x, w.grad = mg.Variable(values), None
+        loss = (f(x * 2) + f(x)).sum()
+        w.data *= 1  # what the tape needs is its own
+        slope = mg.gradients(loss, x, create_graph=True)
+        (loss + slope.sum()).backward()
+        return np.stack([x.grad, w.grad])
+
+    for values in (X, X + 1, X - 1):
+        assert_close(derivatives(f, values), derivatives(f.__wrapped__, values))
+    assert f.replays == 4
+
+
+def test_a_backward_pass_into_an_earlier_tape_is_plain():
+    w = mg.Variable(X)
+    f = mg.compile(lambda h: (h * h).sum().backward())
+    with pytest.warns(UserWarning, match="ops that ran before the call"):
+        f(w * 2), f(w * 3)
+    assert_close(w.grad, 26 * X)
+
+
+def loss(x):
+    return (mg.sin(x) * mg.relu(x) ** 2).sum() + mg.logsumexp(x)
+
+
+TRANSFORMED = {
+    "grad": mg.grad(loss),
+    "third": mg.grad(lambda x: mg.hvp(loss, x, x).sum()),
+    "hessian": mg.hessian(loss),
+    "jacobian": mg.jacobian(lambda x: x[:, None] * mg.exp(x)),
+    "jvp": lambda x: mg.jvp(mg.grad(loss), (x,), (x * 2,))[1],
+    "vjp": lambda x: mg.vjp(mg.tanh, x)[1](x)[0],
+    "vmap": mg.vmap(mg.grad(lambda x: x**3 if x.ndim == 0 else None)),
+    "vmap of lookups": lambda x: mg.vmap(mg.grad(lambda t, i: t[i] ** 2), (None, 0))(
+        x, x.argsort()
+    ),
+    "recompute": mg.grad(mg.recompute(loss)),
+    "compile": mg.grad(mg.compile(loss)),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMED)
+def test_it_works_on_any_transforms_result(name):
+    f = mg.compile(TRANSFORMED[name])
+    for x in (X, -X, X[::-1] - 2):
+        assert_close(f(x), f.__wrapped__(x))
+    assert f.replays == 2
+
+
+def test_per_example_gradients_of_a_module():
+    model = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Dropout(), nn.Linear(4, 2))
+
+    def of_one(state, x, y):
+        return mg.cross_entropy(mg.functional_call(model, state, x), y)
+
+    f = mg.compile(mg.vmap(mg.grad(of_one), (None, 0, 0)))
+    for seed in range(3):
+        args, found = (model.state_dict(), np.eye(3) + seed, np.array([0, 1, seed % 2])), []
+        for g in (f, f.__wrapped__):
+            mg.seed(seed)
+            found.append(mg.ravel_tree(g(*args))[0])
+        assert_close(*found, 1e-5, 1e-6)
+    assert f.replays == 2
+
+
+@pytest.mark.parametrize("rule", [lambda g, x: g * 3 * x**2, lambda g, x: g * 3 * np.array(x) ** 2])
+def test_users_ops_run_in_every_call(rule):
+    calls = []
+
+    @mg.Op
+    def cube(x):
+        calls.append(x.tolist())
+        return x**3
+
+    cube.backward(x=rule)
+    f = mg.compile(mg.grad(lambda x: mg.sin(cube(x)).sum()))
+    for x in (X, X + 1, X + 2):
+        assert_close(f(x), np.cos(x**3) * 3 * x**2)
+        assert calls[-1] == x.tolist()
+    cube.backward(x=lambda g: g)
+    assert_close(f(X), np.cos(X**3))
+    assert f.replays == 2
+
+
+def test_it_runs_plainly_when_it_is_watched():
+    f, x = mg.compile(lambda x: mg.log(x * x).sum()), mg.Variable(X)
+    f(x), f(x)
+    with mg.Tape() as tape:
+        f(x)
+    assert "log" in str(tape)
+    assert mg.gradcheck(f, X)
+    with warnings.catch_warnings(action="ignore"), pytest.raises(Exception, match="log"):
+        with mg.detect_anomaly():
+            f(x * 0).backward()
+    assert f.replays == 1
+
+
+def test_no_grad_gets_a_program_of_its_own():
+    f, x = mg.compile(mg.exp), mg.Variable(X)
+    for _ in range(2):
+        assert f(x).requires_grad
+        with mg.no_grad():
+            assert not f(x).requires_grad
+    assert f.replays == 2
+
+
+def test_a_profiler_goes_on_profiling():
+    f, before = mg.compile(lambda x: x * 2), sys.getprofile()
+    with cProfile.Profile() as profile:
+        f(X), f(X), math.gamma(2)
+    assert any("gamma" in str(entry.code) for entry in profile.getstats())
+    assert (f.replays, sys.getprofile()) == (1, before)
