@@ -14,6 +14,8 @@ from minigrad.check.gradcheck import gradcheck as gradcheck
 from minigrad.check.report import GradcheckError as GradcheckError
 from minigrad.checkpoint import load as load
 from minigrad.checkpoint import save as save
+from minigrad.compiler.compiled import compile as compile
+from minigrad.compiler.source import to_source as to_source
 from minigrad.core.errors import GradientWarning as GradientWarning
 from minigrad.core.op import Op as Op
 from minigrad.core.random import get_rng_state as get_rng_state

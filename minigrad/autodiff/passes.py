@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.autodiff import kinks, leaks, results
 from minigrad.autodiff.backward import BackwardPass, fit
 from minigrad.autodiff.entry import Edge, Entry, Schedule
+from minigrad.autodiff.fused import unfused
 from minigrad.autodiff.grad_slot import add_to_slots
 from minigrad.autodiff.masking import MaskedPass
 from minigrad.autodiff.observers import Observer, Share, Step
@@ -39,18 +40,20 @@ def gradients_of(
     leaks.check(schedule, targets)
     observers = watchers(Observer)
     with np.errstate(all="ignore"):
-        if capturing():
-            plain = capturing().expects_no_nan and not (tape or followed)
-            careful = CarefulPass(schedule, seeds, marks, tape, constants)
-            passing = BackwardPass(schedule, seeds) if plain else careful
-            return capturing().gradients(passing, targets, check=plain)
         # Discards matter only if they meet an infinity, and then a NaN comes out at the end. So
         # try without tracking them, unless a later derivative of this pass might meet one.
-        if not (tape or followed or observers):
-            found = BackwardPass(schedule, seeds).gradients(targets)
-            if not any(map(has_nan, found.values())):
+        capture = capturing()
+        if not (tape or followed or observers) and (not capture or capture.expects_no_nan):
+            is_mapped = any(isinstance(seed, Traced) for seed in seeds.values())
+            quick = BackwardPass(unfused(schedule) if is_mapped else schedule, seeds)
+            if capture:
+                return capture.gradients(quick, targets, check=True)
+            found = quick.gradients(targets)
+            if not any(map(_has_nan, found.values())):
                 return found
         careful = CarefulPass(schedule, seeds, marks, tape, constants)
+        if capture:
+            return capture.gradients(careful, targets, check=False)
         return careful.gradients(targets) if not observers else careful.reported(targets)
 
 
@@ -74,7 +77,7 @@ class CarefulPass(MaskedPass):
         tape: Owner | None = None,
         constants: Collection[int] = (),
     ) -> None:
-        super().__init__(schedule, seeds, dict(marks or {}))
+        super().__init__(unfused(schedule), seeds, dict(marks or {}))
         self._tape, self._constants = tape, constants
         self._shares: list[tuple[Edge, Tensor, Tensor]] | None = None
         self.found: dict[Entry, Tensor] = {}
@@ -159,10 +162,9 @@ def _plain(gradient: Tensor) -> Array:
     return np.asarray(raw(gradient._frozen() if isinstance(gradient, Traced) else gradient))
 
 
-def has_nan(gradient: Tensor | Patches) -> bool:
-    """Whether any element of `gradient` is NaN."""
+def _has_nan(gradient: Tensor | Patches) -> bool:
     if type(gradient) is Patches:
-        return any(has_nan(values) for _, values in gradient.parts())
+        return any(_has_nan(values) for _, values in gradient.parts())
     values = gradient if type(gradient) is np.ndarray else raw(gradient)
     squares = np.vdot(values, values)  # one quick pass, with no temporary
     return bool(squares != squares)

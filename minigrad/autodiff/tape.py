@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad.autodiff import results
+from minigrad.autodiff import fused, results
 from minigrad.autodiff.entry import Entry, next_number
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.storage import Storage, keep_apart
@@ -46,3 +46,5 @@ class TapeLayer(Owner):
         entry.op, entry.edges, entry.slot = op, edges, None
         entry.shape, entry.dtype, entry.number = out.shape, dtype, next_number()
         return self.wrap(out, entry)
+
+    fused = fused.record

@@ -95,6 +95,8 @@ def _checked(rule: Rule, share: Any, outlines: list[Any]) -> Tensor:
     wanted = inputs[rule.position].shape
     if rule.joint:
         share = _own_part(rule, share, inputs)
+    if rule.builtin:
+        return share
     if isinstance(share, int | float) and not isinstance(share, np.generic) and share == 0:
         return np.zeros(wanted)
     if not isinstance(share, Traced):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 import weakref
 from collections.abc import Callable, Collection, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 
 from minigrad.autodiff.backward import BackwardPass
 from minigrad.autodiff.entry import Entry, next_number
+from minigrad.compiler import native
 from minigrad.compiler.code import unfollowed
 from minigrad.compiler.program import (
     Later,
@@ -24,6 +24,7 @@ from minigrad.compiler.program import (
     compact,
     flattened,
     nested,
+    values_in,
 )
 from minigrad.compiler.symbols import StandIn
 from minigrad.core import dtypes, random
@@ -34,12 +35,13 @@ from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.ownership import IMMUTABLE
 from minigrad.core.state import setting
 from minigrad.core.watchers import Watcher, unwatched
-from minigrad.kernels.types import Array, as_array
+from minigrad.kernels.types import Array, Unusual, as_array
 from minigrad.ops.arithmetic import mul, pow
 from minigrad.ops.sparse import Patches
 
 _WORTH_REPEATING = 1 << 16  # elements: keeping a larger result for reuse would undo `recompute`
 _NUMBERS = (np.ndarray, np.generic, float, int, complex)
+_PLAIN = {*IMMUTABLE, np.float32, np.float64, np.int64}
 _SETTINGS = (*IMMUTABLE, np.generic, np.dtype, type, range, Value, Later)
 
 
@@ -48,6 +50,7 @@ class Capture(Watcher):
 
     def __init__(self, start: SourceLine, expects_no_nan: bool) -> None:
         self.start, self.expects_no_nan = start, expects_no_nan
+        self.fuses = expects_no_nan and not native.load()  # which does better with the ops
         self.nodes: list[Node] = []
         self.fixed: frozenset[Value] = frozenset()  # float inputs whose numbers were read
         self.numbers: dict[Value, Any] = {}  # of each float input, this time
@@ -58,7 +61,7 @@ class Capture(Watcher):
         self.made_by: dict[Entry, Value] = {}
         self._constants: dict[Any, Value] = {}
         self._done: dict[Any, tuple[Node, Any]] = {}
-        self._phase, self._errors = "forward", np.geterr()
+        self._phase, self._errors, self._line = "forward", np.geterr(), start
 
     @property
     def is_current(self) -> bool:
@@ -103,6 +106,9 @@ class Capture(Watcher):
     # The watcher's hooks
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
+        return (self._process_aside if op.builtin else self._process)(op, args)
+
+    def _process(self, op: Op, args: Sequence[Any]) -> Any:
         for arg in args:
             self.meet(arg)
         out = super().process(op, args)
@@ -110,6 +116,8 @@ class Capture(Watcher):
             if isinstance(part, Traced) and type(part._tag) is Entry and type(raw(part)) is StandIn:
                 self.made_by.setdefault(part._tag, raw(part)._value)
         return out
+
+    _process_aside = unfollowed(_process)
 
     def read(self, value: Traced, way_out: str) -> Array:
         self.meet(value)
@@ -142,7 +150,8 @@ class Capture(Watcher):
     @unfollowed
     def run(self, op: Op, values: list[Any]) -> Any:
         """`Op.run`, with the casts of promotion as steps of their own."""
-        if not (op.is_random or not op.builtin or any(map(_is_symbolic, flattened(values)))):
+        varies = StandIn in map(type, values) or op.is_random or not op.builtin
+        if not (varies or any(map(_is_symbolic, flattened(values)))):
             return _aside(op.run, values)
         samples = [v._sample if type(v) is StandIn else v for v in values]
         positions = op.rules.operands_among(samples)
@@ -150,7 +159,7 @@ class Capture(Watcher):
         for p in positions:
             given = as_array(values[p]) if type(values[p]) is StandIn else samples[p]
             values[p] = given if given is None else dtypes.cast(given, samples[p].dtype)
-        values.append(out := self.record(op, *values, always=True))
+        values.append(out := self.record(op, *values))
         return out if narrow is None else dtypes.rounded(out, narrow)
 
     @unfollowed
@@ -165,6 +174,8 @@ class Capture(Watcher):
             Later(_itself, (v,)) if type(v) is dict else nested(self.operand, v) for v in values
         ]
         node = self._node(op, tuple(values), {})
+        self.nodes.append(node)
+        node.reads = values_in(node.args)
         node.phase, node.out = "update", Value(sample := _sealed(laid_out(target._sample)), node)
         return target.become(StandIn(self, node.out, sample))
 
@@ -180,59 +191,87 @@ class Capture(Watcher):
                     "sends a gradient back through ops that ran before the call",
                     "Compile those with it, or call backward() outside",
                 )
+        self._line = _line(user_frame()[0])
         found, before, self._phase = {}, self._phase, "backward"
-        try:
+
+        def run() -> None:
             for entry, g in passing.turns():
                 if type(g) is not Patches and entry in self.made_by:
                     value = self.operand(as_array(raw(g)))
                     value.gradient_of = value.gradient_of or self.made_by[entry]
                 if entry in targets:
                     found[entry] = g
+
+        try:
+            is_ours = all(edge[1].builtin for _, edges in passing.schedule for edge in edges)
+            unfollowed(run)() if is_ours else run()
             for g in found.values() if check else ():
                 for _, part in g.parts() if type(g) is Patches else [(None, g)]:
-                    self.record(check_no_nan, raw(part), always=type(raw(part)) is np.ndarray)
+                    if type(raw(part)) is StandIn or np.isnan(raw(part)).any():
+                        self.record(check_no_nan, raw(part))
         finally:
             self._phase = before
         return found
 
+    def step(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        """`record`, unless the arguments are all constants."""
+        is_needed = any(map(_is_symbolic, flattened(args)))
+        return self.record(function, *args) if is_needed else function(*args)
+
     @unfollowed
-    def record(self, function: Any, /, *args: Any, always: bool = False, **kwargs: Any) -> Any:
+    def record(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Call `function` on this time's numbers, and add the call to the program."""
-        given = [leaf for leaf in flattened((args, kwargs)) if _is_symbolic(leaf)]
         if not self.is_current:
             args, kwargs = nested(lambda a: a._sample if type(a) is StandIn else a, (args, kwargs))
             return function(*args, **kwargs)
-        if not (given or always):
-            return function(*args, **kwargs)
         if (same := _left_as_it_is(function, args)) is not None:
-            return copy.copy(same)
+            return same.__copy__()
         samples: dict[Value, Any] = {}
-        args, kwargs = nested(lambda leaf: self.operand(leaf, samples), (args, kwargs))
-        node = self._node(function, args, kwargs)
-        key = None if node.is_random or node.is_users else _key_of(node)
-        if key in self._done:
-            self.nodes.pop()
-            node, out = self._done[key]
+        given: list[StandIn] = []
+        key: list[Any] = [function, *kwargs]
+
+        def operand(leaf: Any) -> Any:
+            if type(leaf) is StandIn:
+                given.append(leaf)
+            leaf = leaf if type(leaf) in IMMUTABLE else self.operand(leaf, samples)
+            key.append(leaf if type(leaf) is Value else repr(leaf) if type(leaf) in _PLAIN else [])
+            return leaf
+
+        node = self._node(function, nested(operand, args), kwargs and nested(operand, kwargs))
+        node.reads = list(samples)
+        key += map(type, args)
+        repeats = not (node.is_random or node.is_users or list in map(type, key))
+        if repeats and (done := self._done.get((*key, *map(_outline, node.args)))):
+            node, out = done
         else:
-            out = _aside(_evaluated, node, samples)
-            if out is None and function is check_no_nan:
-                return None
+            out = self._evaluate(node, samples)
+            if repeats and sum([value.size for value in node.results]) < _WORTH_REPEATING:
+                self._done[(*key, *map(_outline, node.args))] = node, out
+        found = []
+        for value, part in zip(node.results, _parts(out), strict=False):
+            found.append(StandIn(self, value, _sealed(part), value.root is not value))
+            for symbol in given if value.root is not value else ():
+                symbol._is_shared |= symbol._value.root is value.root
+        if not isinstance(out, tuple | list):
+            return found[0] if found else None
+        return type(out)(*found) if hasattr(out, "_fields") else type(out)(found)
+
+    def _evaluate(self, node: Node, samples: dict[Value, Any]) -> Any:
+        out = None
+        if node.function is not check_no_nan:
+            try:
+                out = _aside(_evaluated, node, samples)
+            except Exception as error:
+                # If this is caught, what follows would hold for these numbers alone.
+                if not isinstance(error, Unusual):
+                    self.refusals.append(Unreplayable("goes on after an error"))
+                raise
             if not all(isinstance(part, _NUMBERS) for part in _parts(out)):
                 self.refuse(f"reads a value through {node.name}", "Use minigrad's functions")
             made = [self._result(node, part, samples) for part in _parts(out)]
             node.out = tuple(made) if isinstance(out, tuple | list) else made[0]
-            if key and sum(value.size for value in made) < _WORTH_REPEATING:
-                self._done[key] = node, out
-        found = [
-            StandIn(self, value, _sealed(part), value.root is not value)
-            for value, part in zip(node.results, _parts(out), strict=True)
-        ]
-        for symbol in given:
-            if type(symbol) is StandIn and any(v.root is symbol._value.root for v in node.results):
-                symbol._is_shared = True
-        if not isinstance(out, tuple | list):
-            return found[0]
-        return type(out)(*found) if hasattr(out, "_fields") else type(out)(found)
+        self.nodes.append(node)
+        return out
 
     def operand(self, leaf: Any, samples: dict[Value, Any] | None = None) -> Any:
         """What stands for `leaf` in a node. Its numbers are added to `samples`."""
@@ -263,16 +302,15 @@ class Capture(Watcher):
     # The machinery
 
     def _node(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
-        frame = user_frame()[0]
         if self._phase == "forward":
-            self.note_names(frame)
-        errors = {kind: how for kind, how in np.geterr().items() if how != self._errors[kind]}
-        node = Node(function, args, kwargs, _line(frame), self._phase, errors)
+            self.note_names(frame := user_frame()[0])
+            self._line = _line(frame)
+        errors = dict(np.geterr().items() - self._errors.items())
+        node = Node(function, args, kwargs, self._line, self._phase, errors)
         if node.is_users and not all(
             isinstance(leaf, _SETTINGS) or callable(leaf) for leaf in flattened(args)
         ):
             self.refuse(f"gives {node.name} an object", "Pass it numbers, arrays and strings")
-        self.nodes.append(node)
         return node
 
     def _constant(self, array: Array) -> Value:
@@ -316,17 +354,17 @@ def _aside(function: Callable[..., Any], *args: Any) -> Any:
 
 def _evaluated(node: Node, samples: dict[Value, Any]) -> Any:
     def sample(tree: Any) -> Any:
+        if type(tree) is Value:
+            return samples[tree]
         if type(tree) is Rows:
             return Patches(tree.shape, samples[tree.numbers], samples[tree.values])
         return nested(lambda leaf: samples[leaf] if type(leaf) is Value else leaf, tree)
 
     function, args = node.function, list(map(sample, node.args))
-    if function is check_no_nan:
-        return None
     # An update was not run, so these numbers may be off: it is for the replay to warn.
     with np.errstate(all="ignore"):
         if not isinstance(function, Op):
-            return function(*args, **sample(node.kwargs))
+            return function(*args, **(node.kwargs and sample(node.kwargs)))
         draws = function.is_random or not function.builtin
         rewind = random.rewinder() if draws else lambda: None
         out = function.kernel(*args)
@@ -345,10 +383,9 @@ def _left_as_it_is(function: Any, args: tuple[Any, ...]) -> Any:
     return None
 
 
-def _key_of(node: Node) -> Any:
-    leaves = flattened((node.args, node.kwargs))
-    layout = nested(lambda leaf: None if type(leaf) is Value else leaf, (node.args, node.kwargs))
-    return node.function, repr(layout), *[leaf for leaf in leaves if type(leaf) is Value]
+def _outline(arg: Any) -> Any:
+    """How the leaves of an argument are nested."""
+    return repr(nested(lambda _: 0, arg)) if isinstance(arg, tuple | list | dict) else None
 
 
 def _is_symbolic(leaf: Any) -> bool:

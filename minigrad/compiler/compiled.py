@@ -12,14 +12,15 @@ from typing import Any
 
 from minigrad.autodiff import leaks
 from minigrad.compiler import arguments, flat, native, source
-from minigrad.compiler.program import Failed, FoundNaN, ShapeChanged
+from minigrad.compiler.program import Failed, ShapeChanged
 from minigrad.compiler.rehearsal import Rehearsal
 from minigrad.core import random
 from minigrad.core.errors import Unreplayable
 from minigrad.core.frames import user_frame
-from minigrad.core.layers import capturing
+from minigrad.core.layers import capturing, first_hook
 from minigrad.core.state import is_recording, scope
 from minigrad.core.watchers import Watcher, watchers
+from minigrad.kernels.types import Unusual
 from minigrad.nn.module import Module, Transformed
 
 MOST_PROGRAMS = 32
@@ -76,7 +77,7 @@ class Compiled:
         self._lock = threading.RLock()  # a program has one set of buffers
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if scope.get() or capturing() or _is_watched():
+        if scope.get() or capturing() or (isinstance(first_hook(), Watcher) and _is_watched()):
             return self.__wrapped__(*args, **kwargs)
         leaves: list[Any] = []
         key = is_recording(), arguments.outline((args, kwargs) if kwargs else args, leaves)
@@ -123,7 +124,7 @@ class Compiled:
                 self.replays += is_stored
                 replay.nans = 0
                 return (replay.rehearsal.leave(leaves, *outputs),)
-            if not isinstance(cause, FoundNaN):
+            if not isinstance(cause, Unusual):
                 return self._after_failure(replay, cause, leaves, args, kwargs)
             expects_no_nan, replay.nans = False, replay.nans + 1
             if replay.nans == _NANS_IN_A_ROW:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.compiler import merging
 from minigrad.compiler.program import (
     Failed,
     Later,
@@ -36,10 +37,10 @@ _UFUNCS_WHEN_SMALL = {unary.tanh: np.tanh, unary.exp: np.exp}
 
 def replayer(program: Program) -> Callable[..., Any]:
     """A function from the program's inputs to its outputs."""
-    script = Script()
+    script, body = Script(), merging.with_joint_losses(program.body)
     parameters = script.listed(program.inputs)
     last_use: dict[Value, Node | None] = {}
-    for node in program.body:
+    for node in body:
         for value in (*node.reads, *node.results):
             last_use[value] = last_use[value.root] = node
     for value in program.outputs + [v for node in program.updates for v in node.reads]:
@@ -50,14 +51,21 @@ def replayer(program: Program) -> Callable[..., Any]:
             ending.setdefault(user, []).append(value)
 
     steps = []
-    for node in program.body:
+    for node in body:
         dead = ending.get(node, [])
         lines = statements(script, node, dead)
         # Freed at once, its memory is still in the cache when the next result needs some.
         large = [value for value in dead if value.size > 1024]
         steps.append((node, [*lines, f"del {script.listed(large)}"] if large else lines))
     guarded(script, with_error_states(steps))
-    script.lines += with_error_states([(node, [update(script, node)]) for node in program.updates])
+    groups = merging.adam_groups(program.updates)
+    for group in groups:
+        *columns, options = map(list, zip(*[node.args for node in group], strict=True))
+        script.add(
+            f"{script.refer(merging.JointAdam(group))}({script.listed([*columns, options[0]])})"
+        )
+    alone = [node for node in program.updates if not any(node in group for group in groups)]
+    script.lines += with_error_states([(node, [update(script, node)]) for node in alone])
     script.add(f"return ({script.listed(program.outputs)})")
     return script.function(parameters)
 
@@ -88,10 +96,8 @@ def update(script: Script, node: Node) -> str:
 def statements(script: Script, node: Node, dead: list[Value]) -> list[str]:
     """The lines that run a node of the body. It is the last to need the values that are `dead`."""
     function, out = node.function, node.out
-    args = script.listed(node.args)
-    args += "".join(f"{key}={script.text(value)}, " for key, value in node.kwargs.items())
     if out is None:
-        return [f"{script.refer(function)}({args})"]
+        return [f"{script.refer(function)}({script.listed(node.args)})"]
     lines = []
     if node.is_update and len(node.args) > 2 and type(node.args[2]) is Later:
         lines.append(f"undo.append({script.refer(_saved)}({script.text(node.args[2])}))")
@@ -99,6 +105,8 @@ def statements(script: Script, node: Node, dead: list[Value]) -> list[str]:
         args = script.listed(_typed(arg, out.dtype) for arg in node.args)
         spare = [v for v in node.args if type(v) is Value and v in dead and _fits(v, node)]
         return [f"{script.text(out)} = {script.refer(ufunc)}({args}{script.listed(spare[:1])})"]
+    args = script.listed(node.args)
+    args += "".join(f"{key}={script.text(value)}, " for key, value in node.kwargs.items())
     if type(function) is Method:
         call = f"{script.text(node.args[0])}.{function.name}({args.partition(', ')[2]})"
     else:
@@ -146,13 +154,20 @@ def _may_vary(node: Node) -> bool:
     if node.is_update or node.is_random or isinstance(op, np.ufunc):
         return False
     if not isinstance(op, Op):
-        return len(node.reads) > 1 if op is operator.getitem else node.name not in _STEADY
+        if op is operator.getitem:
+            return len(node.reads) > 1
+        return node.name not in _STEADY and "minigrad." not in str(getattr(op, "__module__", ""))
     if op.builtin and op.elementwise:
         return False
-    return not (op.builtin and op.differentiable) or node.name in ("getitem", "unique", "tile")
+    return (
+        not (op.builtin and op.differentiable)
+        or (len(node.reads) > 1 and node.name in _SIZED)
+        or node.name == "unique"
+    )
 
 
-_STEADY = {*vars(operator), "getattr", "astype", "asarray", "sum_to_shape", "check_index"}
+_SIZED = ("getitem", "tile", "reshape", "topk")  # a mask or a size may be among their arrays
+_STEADY = {*vars(operator), "getattr", "astype", "asarray", "reshape", "swapaxes", "copy", "sum"}
 
 
 def _saved(state: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

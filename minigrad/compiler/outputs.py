@@ -12,7 +12,17 @@ from minigrad.autodiff.entry import Entry, new_entry
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.variable import Variable
 from minigrad.compiler.inputs import Held, Inputs
-from minigrad.compiler.program import Later, Method, Node, Program, Rows, Value, needed, nested
+from minigrad.compiler.program import (
+    Later,
+    Method,
+    Node,
+    Program,
+    Rows,
+    Value,
+    needed,
+    nested,
+    values_in,
+)
 from minigrad.compiler.script import Script
 from minigrad.compiler.symbols import StandIn
 from minigrad.core.ownership import IMMUTABLE
@@ -53,6 +63,7 @@ class Outputs:
         for node in self.updates:
             kept = nested(lambda v: self._copy(v) if _is_in(v, targets) else v, node.args[1:])
             node.args = (node.args[0], *kept)
+            node.reads = values_in(node.args)
         wanted = self.values + [value for node in self.updates for value in node.reads]
         body = needed([n for n in self.capture.nodes if n not in waiting], wanted, _has_effect)
         used = {*wanted, *[value for node in body for value in node.reads]}
@@ -88,7 +99,8 @@ class Outputs:
             self.script.add(f"{name}._put({self._array(final, alone=True)})")
             self.script.add(f"if {name}._views: {self.script.refer(views.refresh)}({name})")
         # A view would have to write through to its base.
-        self.inputs.script.add(f"if {self.script.refer(views.is_view)}({name}): return")
+        is_view = f"{self.script.refer(views.is_view)}({name})"
+        self.inputs.script.add(f"if type({name}._source) is not str and {is_view}: return")
 
     def _gradient(self, held: Held) -> None:
         slot, there = held.slot, f"{held.expression}._grad_entry.slot"
@@ -125,6 +137,7 @@ class Outputs:
     def _copy(self, value: Value) -> Value:
         maker = value.node or next(iter(self.capture.nodes), None)
         node = Node(Method("copy"), (value,), {}, maker.line if maker else self.capture.start)
+        node.reads = [value]
         node.phase = maker.phase if value.node and maker else "forward"
         node.out = Value(np.empty(value.shape, value.dtype), node)
         self.capture.nodes.append(node)
@@ -201,9 +214,11 @@ class Outputs:
 
 def _has_effect(node: Node) -> bool:
     """Whether it must run even if its result is unused. An op given an index may refuse it."""
-    checks = any(value.dtype.kind in "iu" and value.constant is None for value in node.reads)
-    stateful = node.is_random or node.is_users or any(type(arg) is Later for arg in node.args)
-    return node.out is None or stateful or (checks and node.phase == "forward")
+    if node.out is None or node.is_random or node.is_users or Later in map(type, node.args):
+        return True
+    return node.phase == "forward" and any(
+        v.constant is None and v.dtype.kind in "iu" for v in node.reads
+    )
 
 
 def _is_in(leaf: Any, roots: set[Value]) -> bool:

@@ -12,6 +12,9 @@ import numpy as np
 from minigrad.core.frames import SourceLine
 from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import IMMUTABLE
+from minigrad.kernels.types import Unusual
+
+_NESTS = (tuple, list, dict, slice)
 
 
 class Value:
@@ -19,6 +22,7 @@ class Value:
 
     def __init__(self, sample: Any, node: Node | None = None) -> None:
         self.kind, self.node = type(sample), node
+        self.is_array = self.kind is np.ndarray  # and not Python's or NumPy's kind of scalar
         array = np.asarray(sample)
         self.shape, self.dtype, self.strides = array.shape, array.dtype, array.strides
         self.constant: Any = None
@@ -32,11 +36,6 @@ class Value:
     def size(self) -> int:
         """The number of elements."""
         return math.prod(self.shape)
-
-    @property
-    def is_array(self) -> bool:
-        """Whether it is neither Python's nor NumPy's kind of scalar."""
-        return self.kind is np.ndarray
 
 
 class Later(NamedTuple):
@@ -74,16 +73,12 @@ class Node:
     phase: str = "forward"  # or "backward", or "update"
     errors: dict[str, Any] = field(default_factory=dict)  # how np.errstate differs from the call's
     out: Any = None  # a Value, a tuple of them, or None for a check
+    reads: list[Value] = field(default_factory=list)  # the values among the arguments
 
     @property
     def name(self) -> str:
         """What the function is called."""
         return getattr(self.function, "name", None) or self.function.__name__
-
-    @property
-    def reads(self) -> list[Value]:
-        """The values among the arguments."""
-        return values_in((self.args, self.kwargs))
 
     @property
     def results(self) -> tuple[Value, ...]:
@@ -134,26 +129,22 @@ class Failed(Exception):
     """A program's body did not get to its end. Nothing has changed, but for random draws."""
 
 
-class FoundNaN(Exception):
-    """A gradient has a NaN in it, which masking might have cleared."""
-
-
 class ShapeChanged(Exception):
     """The shape of a result depends on values. The argument is the line that made it."""
 
 
 def check_no_nan(gradient: Any) -> None:
-    """Raise FoundNaN if there is one."""
+    """Raise `Unusual` if there is one, since masking might have cleared it."""
     squares = np.vdot(gradient, gradient)
     if squares != squares:
-        raise FoundNaN
+        raise Unusual
 
 
 def nested(f: Callable[[Any], Any], tree: Any) -> Any:
     """`tree` with `f` of each leaf. Unlike `tree_map`, it looks into slices and no subclasses."""
     kind = type(tree)
     if kind is tuple or kind is list:
-        return kind([nested(f, item) for item in tree])
+        return kind([nested(f, x) if isinstance(x, _NESTS) else f(x) for x in tree])
     if kind is dict:
         return {key: nested(f, item) for key, item in tree.items()}
     if kind is slice:

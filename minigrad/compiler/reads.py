@@ -14,6 +14,7 @@ import operator
 import os
 import pickle
 import re
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -189,13 +190,16 @@ class Reads:
     def _by_name(self, own: Mapping[str, Any], line: SourceLine, surely: Any, shut: bool) -> None:
         if shut:  # a new attribute might hide one of the class
             self.script.add(f"if len({self.script.refer(own)}) != {len(own)}: return")
+        is_library = not shut and own.get("__name__") in sys.stdlib_module_names
         for name in list(own):
             follow = partial(self._attribute, own, name, line)
             special = type(name) is str and name[:2] == "__" and type(own[name]) is FunctionType
             if name in surely or special or name == "__wrapped__":
                 follow()
             else:
-                self._when(name, not str(name).startswith(("__", "_abc_")), follow)
+                # Whatever is looked up by a made-up name, it is not another library.
+                is_open = not (is_library or isinstance(own[name], ModuleType))
+                self._when(name, is_open and not str(name).startswith(("__", "_abc_")), follow)
 
     def _when(self, name: str, or_dynamic: bool, follow: Callable[[], None]) -> None:
         if name in self._lines or (or_dynamic and self._is_dynamic):

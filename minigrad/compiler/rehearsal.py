@@ -29,6 +29,7 @@ from minigrad.core.frames import SourceLine, user_line
 from minigrad.core.layers import capture, raw
 from minigrad.core.state import setting
 from minigrad.core.watchers import watching
+from minigrad.kernels import fast
 from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
 from minigrad.optim.optimizer import Optimizer
@@ -63,12 +64,13 @@ class Rehearsal:
                 gc.disable()
                 self._swaps.callback(gc.enable)
             try:
-                setting(capture, self.capture, self._perform, args, kwargs)
+                perform = partial(setting, capture, self.capture, self._perform)
+                setting(fast.is_wanted, False, perform, args, kwargs)
             except Unreplayable:
                 pass
             except Exception as error:
                 self.error = error
-                self.capture.refusals.append(_refusal_for(error, self.start))
+                self.capture.refusals.insert(0, _refusal_for(error, self.start))
             finally:
                 self.capture.thread = 0
                 changes = self.reads.undo()
@@ -186,7 +188,12 @@ class Rehearsal:
             test = f"{refer(_overlaps)}({name}._value, {arrays} + leaves)"
             script.add(f"if {name}._lent and {test}: return")
         found = [expressions[value] for value in self.program.inputs]
-        found = [x if x.endswith(")") else f"{refer(laid_out)}({x})" for x in found]
+        found = [
+            f"{x} if {x}.flags.carray else {refer(laid_out)}({x})"
+            if value.is_array and x[-1] != ")"
+            else x
+            for value, x in zip(self.program.inputs, found, strict=True)
+        ]
         script.add(f"return [{', '.join(found)}]")
         self.enter = script.function("leaves")
         leaving = self.outputs.script

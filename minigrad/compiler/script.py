@@ -32,7 +32,9 @@ class Script:
         if kind is Value:
             if tree.constant is not None:
                 return self.refer(tree.constant)
-            return self.variables.setdefault(tree, f"v{len(self.variables)}")
+            return self.variables.get(tree) or self.variables.setdefault(
+                tree, f"v{len(self.variables)}"
+            )
         if kind is Later:
             return f"{self.refer(tree.function)}({self.listed(tree.args)})"
         if kind is Rows:
@@ -49,7 +51,7 @@ class Script:
 
     def listed(self, items: Any) -> str:
         """Expressions for `items`, each followed by a comma."""
-        return "".join(f"{self.text(item)}, " for item in items)
+        return "".join([f"{self.text(item)}, " for item in items])
 
     def function(self, parameters: str) -> Callable[..., Any]:
         """The function, compiled."""

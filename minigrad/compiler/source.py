@@ -17,7 +17,6 @@ import numpy as np
 from minigrad.compiler import arguments, code, flat
 from minigrad.compiler.program import (
     Failed,
-    FoundNaN,
     Later,
     Node,
     Program,
@@ -28,6 +27,7 @@ from minigrad.compiler.program import (
 from minigrad.compiler.rehearsal import Rehearsal
 from minigrad.compiler.spelling import Speller
 from minigrad.core import random
+from minigrad.kernels.types import Unusual
 
 _LONGEST_INLINE = 56  # characters
 _NOUNS = {"add": "total", "sum": "total", "sub": "difference", "mul": "product", "pow": "power"}
@@ -77,7 +77,7 @@ def _may_need_masks(rehearsal: Rehearsal, args: Any, kwargs: Any) -> bool:
         with np.errstate(all="ignore"):
             flat.replayer(Program(rehearsal.program.inputs, body, [], []))(*inputs)
     except Failed as failure:
-        return isinstance(failure.__cause__, FoundNaN)
+        return isinstance(failure.__cause__, Unusual)
     finally:
         rewind()
     return False

@@ -117,7 +117,7 @@ def raw(value: Any) -> Any:
 
 def as_one_step(function: Callable[..., Any], *args: Any) -> Any:
     """Call a `function` of plain arrays that a compiled program should keep whole, as a kernel."""
-    return capturing().record(function, *args) if capturing() else function(*args)
+    return capturing().step(function, args) if capturing() else function(*args)
 
 
 def surely_all(value: Any) -> bool:

@@ -61,6 +61,7 @@ class Op:
         self.is_view = view
         self.is_random = random
         self.in_place: Callable[..., Any] | None = None  # the kernel, writing into argument 0
+        self.unfused: Callable[..., Any] | None = None  # for a fused op, what it stands for
         self.parameters = Parameters(self.name, kernel)
         self.rules = Rules(self.parameters, self.builtin)
         self.rule_functions = self.rules.functions

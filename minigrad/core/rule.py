@@ -46,6 +46,7 @@ class Rule:
         self.parameters = parameters = rules.parameters
         self.op_name, self.input = parameters.op_name, parameters.label(position)
         self.position, self.function, self.joint = position, function, function is rules.joint
+        self.builtin = rules.builtin
         self.trusted = rules.builtin and not self.joint  # any other is run with checks
         self._within_variadic = position - len(parameters.names)
         self.names = self._wish_names()

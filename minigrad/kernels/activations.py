@@ -15,7 +15,7 @@ _GELU_WORTH_TUNING = 2048  # elements: below this, one SciPy call beats twenty N
 
 
 def _loops(x: Array) -> Any:
-    return fast.load() if x.size >= LARGE and x.dtype == np.float32 else None
+    return fast.loaded() if x.size >= LARGE and x.dtype == np.float32 else None
 
 
 def _tiered(name: str, into: Callable[[Array, Array], object], x: Array) -> Array:

@@ -87,13 +87,25 @@ def add_rows(out: Array, index: Array, rows: Array, scale: float) -> None:
         flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
         loops.add_rows(out.reshape(len(out), -1), index, flat, out.dtype.type(scale))
         return
-    distinct, sums = sum_repeated_rows(index, rows, scale)
-
-    def add(block: slice) -> None:
-        sums[block] += out.take(distinct[block], 0)
-        out[distinct[block]] = sums[block]
-
-    in_blocks(add, len(distinct), sums[:1].size)
+    by_row = np.argsort(index)
+    repeats = by_row[1:][np.diff(index[by_row]) == 0]
+    if 8 * len(repeats) > len(index):
+        index, rows = sum_repeated_rows(index, rows, scale)
+        scale, repeats = 1, repeats[:0]
+    # Most rows come once. All are written with one term, and then the few others are added.
+    firsts = np.delete(np.arange(len(index)), repeats)
+    step = max(LARGE // max(rows[:1].size, 1), 1)
+    for start in range(0, len(firsts), step):
+        picks = firsts[start : start + step]
+        block, numbers = rows.take(picks, 0), index[picks]
+        block *= scale
+        block += out.take(numbers, 0)
+        out[numbers] = block
+    if len(repeats):
+        repeats.sort()
+        numbers = index[repeats].reshape(-1, *[1] * (out.ndim - 1))
+        terms = scale * rows[repeats]
+        _elements_into(np.add, out, 0, np.broadcast_to(numbers, terms.shape), terms)
 
 
 def sum_repeated_rows(index: Array, rows: Array, scale: float = 1) -> tuple[Array, Array]:

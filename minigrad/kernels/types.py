@@ -21,6 +21,17 @@ class Symbol:
         raise NotImplementedError
 
 
+class Unusual(Exception):
+    """A shortcut has met a NaN or an extreme value, which only the long way handles rightly."""
+
+
+def finite(array: Array) -> Array:
+    """`array`, or else `Unusual`."""
+    if not np.isfinite(array).all():
+        raise Unusual
+    return array
+
+
 def as_array(value: Any) -> Array:
     """`np.asarray`, but not for the subclasses whose meaning that would silently change."""
     if type(value) is np.ndarray:

@@ -20,7 +20,14 @@ from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
 from minigrad.ops.joins import split
 from minigrad.ops.logic import where
-from minigrad.ops.network import attended, attention_masks, attention_weights, dropout, linear
+from minigrad.ops.network import (
+    attended,
+    attention_masks,
+    attention_weights,
+    dropout,
+    linear,
+    scaled_dot_product_attention,
+)
 
 
 class MultiheadAttention(Module):
@@ -102,6 +109,10 @@ class MultiheadAttention(Module):
         self._check_shapes(*(x.shape for x in inputs))
         q, k, v = map(self._split_heads, self._project(inputs))
         mask = self._mask(attn_mask, key_padding_mask, (*q.shape[:-1], k.shape[-2]))
+        if not need_weights and q.dtype == k.dtype and (mask is None or mask.dtype == bool):
+            p = self.dropout * self.training
+            mixed = scaled_dot_product_attention(q, k, v, mask, p, is_causal)
+            return self.out_proj(self._join_heads(mixed)), None
         bias, allowed = attention_masks(q, k, mask, is_causal)
         weights = attention_weights(q, k, bias, allowed, None)
         if weights.dtype != q.dtype == k.dtype:  # a wider mask must not widen the output

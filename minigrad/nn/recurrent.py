@@ -1,10 +1,13 @@
-"""Recurrent layers. Each is one `_step` formula, in a loop that they share."""
+"""Recurrent layers. Each is one formula for a step, in a loop that they share."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
+from minigrad.core.fusion import Fusion
 from minigrad.core.op import Tensor
+from minigrad.kernels import recurrent
 from minigrad.kernels.types import Shape
 from minigrad.nn import init
 from minigrad.nn.arguments import (
@@ -24,9 +27,53 @@ from minigrad.ops.unary import tanh
 State = tuple[Tensor, ...]  # the hidden state, and for an LSTM the cell state
 
 
+# Each gives the next state, from the linear maps of this input and of the last hidden state.
+
+
+def _gru_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    x_reset, x_update, x_new = split(from_input, 3, -1)
+    h_reset, h_update, h_new = split(from_hidden, 3, -1)
+    reset, update = sigmoid(x_reset + h_reset), sigmoid(x_update + h_update)
+    new = tanh(x_new + reset * h_new)
+    return (new + update * (state[0] - new),)
+
+
+def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+    write, forget, new, read = split(from_input + from_hidden, 4, -1)
+    cell = sigmoid(forget) * state[1] + sigmoid(write) * tanh(new)
+    return sigmoid(read) * tanh(cell), cell
+
+
+STEPS: dict[str, Callable[[Tensor, Tensor, State], State]] = {
+    "tanh": lambda from_input, from_hidden, _: (tanh(from_input + from_hidden),),
+    "relu": lambda from_input, from_hidden, _: (relu(from_input + from_hidden),),
+    "gru": _gru_step,
+    "lstm": _lstm_step,
+}
+
+
+def _steps(
+    kind: str, from_inputs: Tensor, weight: Tensor, bias: Tensor, state: State, order: int = 1
+) -> list[State]:
+    states = []
+    for time in range(len(from_inputs))[::order]:
+        state = STEPS[kind](from_inputs[time], linear(state[0], weight, bias), state)
+        states.append(state)
+    return states
+
+
+def _op_by_op(kind: str, from_inputs: Tensor, weight: Tensor, bias: Tensor, *state: Any) -> Tensor:
+    steps = _steps(kind, from_inputs, weight, bias, state)
+    return stack([stack(part) for part in zip(*steps, strict=True)])
+
+
+_recurrence = Fusion(_op_by_op, recurrent.recurrence, recurrent.recurrence_gradients)
+
+
 class _Recurrent(Module):
     _gates: ClassVar[int]
     _states: ClassVar[int] = 1
+    _kind: str
     weight_ih_l0: Parameter
 
     def __init__(
@@ -75,10 +122,6 @@ class _Recurrent(Module):
         """Draw new starting values."""
         init.fan_in_uniform_(self.hidden_size, *self.parameters(recurse=False))
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        """The next state, given the linear maps of this input and of the last hidden state."""
-        raise NotImplementedError
-
     def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
         x = self._time_first(layer_input(input, self.weight_ih_l0))
         starts = self._initial_state(hx, x)
@@ -103,11 +146,11 @@ class _Recurrent(Module):
         b_ih, b_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
         from_inputs = linear(x, w_ih, b_ih)  # all times in one product
         order = -1 if suffix.endswith("_reverse") else 1
-        hidden = []
-        for time in range(len(x))[::order]:
-            state = self._step(from_inputs[time], linear(state[0], w_hh, b_hh), state)
-            hidden.append(state[0])
-        return stack(hidden[::order]), state
+        if _recurrence.suits(from_inputs, w_hh, b_hh, *state):
+            states = _recurrence(self._kind, from_inputs[::order], w_hh, b_hh, *state)
+            return states[0, ::order], tuple(states[part, -1] for part in range(len(state)))
+        steps = _steps(self._kind, from_inputs, w_hh, b_hh, state, order)
+        return stack([hidden for hidden, *_ in steps][::order]), steps[-1]
 
     def _time_first(self, input: Tensor) -> Tensor:
         x = input.swapaxes(0, 1) if self.batch_first and input.ndim == 3 else input
@@ -160,22 +203,15 @@ class RNN(_Recurrent):
         options = num_layers, bias, batch_first, dropout, bidirectional
         super().__init__(input_size, hidden_size, *options, dtype=dtype)
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        activation = tanh if self.nonlinearity == "tanh" else relu
-        return (activation(from_input + from_hidden),)
+    @property
+    def _kind(self) -> str:  # type: ignore[override]
+        return self.nonlinearity
 
 
 class GRU(_Recurrent):
     """A gated recurrent unit. It is called as `RNN` is."""
 
-    _gates = 3
-
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        x_reset, x_update, x_new = split(from_input, 3, -1)
-        h_reset, h_update, h_new = split(from_hidden, 3, -1)
-        reset, update = sigmoid(x_reset + h_reset), sigmoid(x_update + h_update)
-        new = tanh(x_new + reset * h_new)
-        return (new + update * (state[0] - new),)
+    _gates, _kind = 3, "gru"
 
 
 class LSTM(_Recurrent):
@@ -186,10 +222,4 @@ class LSTM(_Recurrent):
     ((7, 5, 4), (2, 5, 4))
     """
 
-    _gates = 4
-    _states = 2
-
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        write, forget, new, read = split(from_input + from_hidden, 4, -1)
-        cell = sigmoid(forget) * state[1] + sigmoid(write) * tanh(new)
-        return sigmoid(read) * tanh(cell), cell
+    _gates, _states, _kind = 4, 2, "lstm"

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import dtypes
+from minigrad.core.fusion import Fusion
+from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor, as_tensor
-from minigrad.kernels import products
+from minigrad.kernels import attention, products
 from minigrad.kernels.addressing import check_labels
 from minigrad.kernels.types import Array
 from minigrad.ops.arithmetic import mul
@@ -64,13 +66,16 @@ def _in_use(rows: Tensor, allowed: Tensor) -> Tensor:
     return rows if type(used) is np.ndarray and used.all() else where(used, rows, 0)
 
 
+def _scale_for(query: Tensor, scale: Any) -> Any:
+    return 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else 1.0 * scale
+
+
 @rounds_once
 def attention_weights(
     query: Tensor, key: Tensor, bias: Tensor | None, allowed: Tensor | None, scale: float | None
 ) -> Tensor:
     """softmax(scale · query @ keyᵀ + bias) over the pairs that are `allowed`."""
-    scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else 1.0 * scale
-    query = mul(query, scale)
+    query = mul(query, _scale_for(query, scale))
     if allowed is not None:
         query, key = _in_use(query, allowed), _in_use(key, allowed.mT)
     scores = matmul(query, key.mT) if allowed is None else pair_products(allowed, query, key)
@@ -107,6 +112,14 @@ def attended(weights: Tensor, value: Tensor, allowed: Tensor | None) -> Tensor:
     return masked_matmul(allowed, weights, _in_use(value, allowed.mT))
 
 
+def _op_by_op(settings: attention.Settings, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    scale, allowed = settings
+    return attended(attention_weights(query, key, None, allowed, scale), value, allowed)
+
+
+_attend = Fusion(_op_by_op, attention.attend, attention.attend_gradients)
+
+
 @composite
 @rounds_once
 def scaled_dot_product_attention(
@@ -125,6 +138,13 @@ def scaled_dot_product_attention(
     """
     query, key = as_tensor(query), as_tensor(key)
     bias, allowed = attention_masks(query, key, attn_mask, is_causal)
+    value, scale = as_tensor(value), _scale_for(query, scale)
+    alike = (
+        query.ndim > 2 and query.shape[:-2] == key.shape[:-2] and key.shape[:-1] == value.shape[:-1]
+    )
+    plain = bias is None and not dropout_p and isinstance(scale, float)
+    if alike and plain and not isinstance(allowed, Traced):
+        return _attend((scale, allowed), query, key, value)
     weights = attention_weights(query, key, bias, allowed, scale)
     return attended(dropout(weights, dropout_p), value, allowed)
 

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import dtypes
+from minigrad.core.fusion import Fusion
 from minigrad.core.layers import write
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.core.state import unrecorded
+from minigrad.kernels import normalization as kernels
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.arithmetic import mul
 from minigrad.ops.convert import constant, rounds_once, widened
@@ -51,6 +53,14 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     return x if bias is None else x + bias
 
 
+def _op_by_op(settings: kernels.Settings, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    shape, eps, centered = settings
+    return _affine(_standardize(x, tuple(range(-len(shape), 0)), eps, centered), weight, bias)
+
+
+_normalize = Fusion(_op_by_op, kernels.normalize, kernels.normalize_gradients)
+
+
 @rounds_once
 def _normalize_last(
     x: Tensor,
@@ -64,8 +74,7 @@ def _normalize_last(
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"an input of shape {x.shape} must end in normalized_shape {shape}")
     weight, bias = _shaped("weight", weight, shape), _shaped("bias", bias, shape)
-    axes = tuple(range(-len(shape), 0))
-    return _affine(_standardize(x, axes, constant(eps), centered), weight, bias)
+    return _normalize((shape, constant(eps), centered), x, weight, bias)
 
 
 @composite

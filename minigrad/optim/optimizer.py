@@ -104,7 +104,7 @@ class Optimizer:
         """A copy of the state and the options, with parameters given by number, as in PyTorch."""
         number = {param: n for n, param in enumerate(self._parameters())}
         groups = [g | {"params": [number[p] for p in g["params"]]} for g in self.param_groups]
-        state = {number[param]: entry for param, entry in self.state.items()}
+        state = {n: self.state[param] for param, n in number.items() if param in self.state}
         return copy.deepcopy({"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

@@ -26,7 +26,7 @@ def lowered(node: Node, argument: Callable[..., Any]) -> Any:
     function, name = node.function, _NUMPY_NAMES.get(node.name, node.name)
     is_op = isinstance(function, Op)
     is_plain = isinstance(function, np.ufunc) or function is getattr(operator, node.name, None)
-    if node.is_users:
+    if node.is_users or all(value.constant is not None for value in node.reads):
         raise Unsupported
     if name in _ELEMENTWISE and (is_op or is_plain) and not node.kwargs:
         return _elementwise(node, _ELEMENTWISE[name], argument)

@@ -86,7 +86,8 @@ class Product:
             count = (left < depth).choose(left, depth) if terms % depth else depth
             source, step = y.at((number, depth * self.y.strides[-2])), self.y.strides[-2]
             is_compact = self.y.strides[-1] == 1 and abs(step) <= 2 * self.lanes
-            if not (is_compact or (self.y.strides[-1] == 1 and rows <= 3 * _TILE_ROWS)):
+            is_brief = self.y.strides[-1] == 1 and rows <= 3 * _TILE_ROWS
+            if _padded(lanes) != lanes or not (is_compact or is_brief):
                 source, step = self._packed(source, count, lanes), self.lanes
 
             def tile(index: Register, height: int) -> None:
@@ -124,22 +125,24 @@ class Product:
             return [row.load(lanes, stride) for row in rows_of(results[1], self.start[0])]
 
         def term(k: Register, *totals: Register) -> list[Register]:
-            given, column = panel.at((k, step)).load(lanes), x.at((k, self.x.strides[-1]))
+            given, column = panel.at((k, step)).load(wide), x.at((k, self.x.strides[-1]))
             return [
-                column.at((row, self.x.strides[-2])).load(lanes, 0).times_plus(given, total)
+                column.at((row, self.x.strides[-2])).load(wide, 0).times_plus(given, total)
                 for row, total in enumerate(totals)
             ]
 
         out, stride = rows_of(results[0], self.out), self.out.strides[-1]
-        zero = self.code.constant(0, x.dtype, lanes)
-        totals = self.code.loop(0, count, term, starts() if is_first is None else [zero] * height)
+        wide = _padded(lanes)
+        totals = self.code.loop(0, count, term, [self.code.constant(0, x.dtype, wide)] * height)
+        totals = [total.shuffled(total, range(lanes)) for total in totals]
         if is_first is not None:  # summing each round apart also keeps the rounding small
             earlier = self.code.branch(
                 is_first, starts, lambda: [r.load(lanes, stride) for r in out]
             )
-            totals = [total + before for total, before in zip(totals, earlier, strict=True)]
-        for row, total in zip(out, totals, strict=True):
-            row.store(total, stride)
+        else:
+            earlier = starts() if self.start else []
+        for number, row in enumerate(out):
+            row.store(totals[number] + earlier[number] if earlier else totals[number], stride)
 
     def _packed(self, y: Pointer, count: Any, lanes: int) -> Pointer:
         """Copy `count` rows of a panel to where they lie side by side."""
@@ -149,19 +152,27 @@ class Product:
         def four_rows(group: Register) -> None:
             corner = y.at((group, 4))
             columns = [corner.at((lane, across)).load(4) for lane in range(lanes)]
+            columns += columns[-1:] * (_padded(lanes) - lanes)
             for number, row in enumerate(_transposed(columns)):
                 self.panel.at((group, 4 * self.lanes), (number, self.lanes)).store(row)
 
         def one_row(k: Register) -> None:
-            self.panel.at((k, self.lanes)).store(y.at((k, down)).load(lanes, across))
+            row = y.at((k, down)).load(lanes, across)
+            picks = [min(lane, lanes) for lane in range(_padded(lanes))]
+            self.panel.at((k, self.lanes)).store(row.shuffled(row.like(0), picks))
 
-        if down == 1 and across != 1 and lanes in (4, 8, 16, 32):
+        if down == 1 and across != 1:
             groups = self.code.first.like(count) / 4
             self.code.loop(0, groups, four_rows)
             done = groups * 4
         if not isinstance(done, Register) or self.x.shape[-1] % 4:
             self.code.loop(done, count, one_row)
         return self.panel
+
+
+def _padded(lanes: int) -> int:
+    """LLVM makes poor loops of vectors whose length is no power of two."""
+    return max(4, 1 << (lanes - 1).bit_length())
 
 
 def _transposed(columns: list[Register]) -> list[Register]:

@@ -16,7 +16,7 @@ import numpy as np
 from minigrad.compiler.native.llvm import Function
 from minigrad.kernels.threads import get_num_threads
 
-_WORTH_SHARING = 12_000  # cycles
+_WORTH_SHARING = 60_000  # cycles
 _SPINS = 40_000  # of a helper with nothing to do, before it sleeps: about a millisecond
 _MOST_POINTERS = 256
 _PAUSE = "call void @llvm.x86.sse2.pause()" if platform.machine() in ("x86_64", "AMD64") else ""

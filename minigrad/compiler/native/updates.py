@@ -35,7 +35,9 @@ def lower(node: Node, argument: Callable[..., Any], supply: Callable[..., list[T
     if is_sgd:
         return _sgd(weights, grad, options, supply)
     names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if options["amsgrad"] else 2]
-    prepare = partial(_for_adam, names, "weights" if node.name == "adamw_update" else "gradient")
+    decay = "weights" if node.name == "adamw_update" else "gradient"
+    fixed = decay, weights.dtype, tuple(options["betas"]), options["eps"], options["weight_decay"]
+    prepare = partial(_for_adam, names, fixed)
     numbers, mean, square, *peak = supply(prepare, (6,), *[weights.shape] * len(names))
     gain1, beta2, gain2, rate, eps, shrink = (numbers[n] for n in range(6))
     mean.assign(mean + (grad - mean) * gain1)
@@ -61,11 +63,16 @@ def _for_sgd(names: Any, weights: Array, state: State, options: Options) -> tupl
     return _typed((float(options["lr"]), gain), weights.dtype), *buffers
 
 
-def _for_adam(
-    names: Any, decay: str, weights: Array, state: State, options: Options
-) -> tuple[Array, ...]:
+def _for_adam(names: Any, fixed: Any, weights: Array, state: State, options: Options) -> Any:
     buffers = _advanced(names, weights, state)
-    return _typed(updates.adam_constants(state["step"], options, decay), weights.dtype), *buffers
+    return _adam_constants(state["step"], options["lr"], fixed), *buffers
+
+
+@lru_cache(8)  # the weights of a group have the same
+def _adam_constants(step: int, rate: float, fixed: Any) -> Array:
+    decay, dtype, *values = fixed
+    options = dict(zip(("lr", "betas", "eps", "weight_decay"), (rate, *values), strict=True))
+    return np.array(updates.adam_constants(step, options, decay), dtype)
 
 
 def _advanced(names: Any, weights: Array, state: State) -> list[Array]:

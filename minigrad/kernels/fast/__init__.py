@@ -4,6 +4,7 @@ Each loop stands in for a NumPy kernel, after that kernel's checks, and agrees w
 """
 
 import os
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -14,6 +15,8 @@ from minigrad.kernels.blocks import LARGE
 from minigrad.kernels.types import DType
 
 _DTYPES = (np.dtype(np.float32), np.dtype(np.float64))
+
+is_wanted = ContextVar("minigrad_fast", default=True)
 
 
 @cache
@@ -28,6 +31,11 @@ def load() -> Any:
     return import_module("minigrad.kernels.fast.loops")
 
 
+def loaded() -> Any:
+    """`load()`, unless this is a run whose speed does not repay importing Numba."""
+    return load() if is_wanted.get() else None
+
+
 def loops_for(size: int, dtype: DType) -> Any:
     """The module of loops, if it is there and a job on `size` elements of `dtype` is worth it."""
-    return load() if size >= LARGE and dtype in _DTYPES else None
+    return loaded() if size >= LARGE and dtype in _DTYPES else None

@@ -1,0 +1,111 @@
+"""For NumPy, where a small step's time goes into calls: steps that are quicker done as one."""
+
+from collections import defaultdict
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from minigrad.compiler.program import Node, Value
+from minigrad.kernels import reduce, updates
+from minigrad.kernels.types import Array
+from minigrad.ops import classification
+from minigrad.ops.updates import Options, State, adam_constants, adam_update, adamw_update
+
+_SMALL = 8192  # elements
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+def with_joint_losses(body: list[Node]) -> list[Node]:
+    """`body`, with each cross-entropy and its gradient sharing one softmax."""
+    losses = {n.args: n for n in body if n.function is classification._cross_entropy}
+    joined: dict[Node, Node | None] = {}
+    for node in body:
+        loss = losses.pop(node.args, None) if node.function is classification.label_errors else None
+        if (
+            loss is not None
+            and node.out.size <= _SMALL
+            and node.out.strides == node.args[0].strides
+        ):
+            both = Node(_loss_and_errors, node.args, {}, loss.line, reads=node.reads)
+            both.out, both.errors = (loss.out, node.out), node.errors
+            joined |= {loss: both, node: None}
+    return [found for node in body if (found := joined.get(node, node))]
+
+
+def _loss_and_errors(scores: Array, labels: Array, ignore_index: int) -> tuple[Any, Array]:
+    rows, classes = scores.shape
+    is_usual = labels.dtype == np.int64 and scores.flags.c_contiguous and ignore_index < 0
+    if is_usual and labels.item(labels.view(np.uint64).argmax()) in range(classes):
+        starts = np.arange(0, scores.size, classes)
+        shifted = scores - np.maximum.reduceat(scores.reshape(-1), starts)[:, None]
+        errors, at = np.exp(shifted), starts + labels
+        mass = reduce.sum_to_shape(errors.T, (rows,))
+        loss = np.add.reduce(np.log(mass) - shifted.take(at)) / rows
+        if loss < np.inf:
+            errors /= mass[:, None]
+            errors.put(at, errors.take(at) - 1)
+            errors /= rows
+            return np.asarray(loss), errors
+    given = scores, labels, ignore_index
+    return classification._cross_entropy(*given), classification.label_errors(*given)
+
+
+def adam_groups(nodes: list[Node]) -> list[list[Node]]:
+    """Sets of small Adam updates that have the same options, and that nothing else follows."""
+    groups: dict[Any, list[Node]] = defaultdict(list)
+    targets = [node.args[0] for node in nodes]
+    for node in nodes:
+        if node.function in (adam_update, adamw_update) and targets.count(node.args[0]) == 1:
+            weights, grad, _, found = node.args
+            (options,) = found.args
+            decays = options["weight_decay"] and node.function is adam_update
+            is_plain = not (options["amsgrad"] or options["maximize"] or decays)
+            is_dense = type(grad) is Value and grad.dtype == weights.dtype and grad.is_array
+            if is_plain and is_dense and weights.size <= _SMALL and weights.dtype.char in "fd":
+                groups[id(options), weights.dtype].append(node)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+class JointAdam:
+    """One update for many weights. Their moments become views of two flat arrays."""
+
+    def __init__(self, group: list[Node]) -> None:
+        weights, self._update = [node.args[0] for node in group], group[0].function.in_place
+        self._decay = "weights" if group[0].function is adamw_update else "gradient"
+        edges = [0, *accumulate(value.size for value in weights)]
+        self._flat = list(np.zeros((4, edges[-1]), weights[0].dtype))
+        self._views = [
+            [flat[start:end].reshape(value.shape) for flat in self._flat[:3]]
+            for value, (start, end) in zip(weights, pairwise(edges), strict=True)
+        ]
+
+    def __call__(self, weights: Any, grads: Any, states: list[State], options: Options) -> None:
+        step = states[0]["step"]
+        for state, (_, mean, square) in zip(states, self._views, strict=True):
+            is_ours = state.get("exp_avg") is mean and state.get("exp_avg_sq") is square
+            if not is_ours or state["step"] != step:
+                return self._one_by_one(weights, grads, states, options)
+        change, means, squares, grad = self._flat
+        np.concatenate(grads, None, out=grad)
+        change.fill(0)
+        *constants, shrink = adam_constants(step + 1, options, self._decay)
+        updates.adam(change, grad, means, squares, None, (*constants, 1))
+        for array, state, views in zip(weights, states, self._views, strict=True):
+            if shrink != 1:
+                array *= shrink
+            array += views[0]
+            state["step"] += 1
+        return None
+
+    def _one_by_one(self, weights: Any, grads: Any, states: list[State], options: Options) -> None:
+        """For a state that is new, or loaded. Whoever holds the old moments keeps them."""
+        for array, grad, state in zip(weights, grads, states, strict=True):
+            self._update(array, grad, state, options)
+        self._flat[1:3] = [np.concatenate([s[name] for s in states], None) for name in _MOMENTS]
+        start = 0
+        for array, state, views in zip(weights, states, self._views, strict=True):
+            for number, name in enumerate(_MOMENTS, 1):
+                part = self._flat[number][start : start + array.size]
+                state[name] = views[number] = part.reshape(array.shape)
+            start += array.size
