@@ -99,16 +99,21 @@ def main() -> None:
     parts = {"model": model, "optimizer": optimizer, "schedule": schedule}
     seed, losses = resume(args.checkpoint, parts, alphabet) if args.resume else (args.seed, [])
 
+    @mg.compile
+    def train_on(windows):
+        optimizer.zero_grad()
+        loss = loss_on(model, windows)
+        loss.backward()
+        optim.clip_grad_norm(model.parameters(), 1.0)
+        optimizer.step()
+        return loss
+
     enough = 12 * len(train) // (BATCH * CONTEXT)  # more passes would learn a short text by heart
     steps = args.steps or min(max(enough, 50), 20 if args.quick else 2000)
     for step in tqdm(range(1, steps + 1), unit="step"):
         # Seeding by the step's number lets a resumed run draw the same batches.
         rng = np.random.default_rng([seed, len(losses)])
-        loss = loss_on(model, train_windows[rng.integers(len(train_windows), size=BATCH)])
-        optimizer.zero_grad()
-        loss.backward()
-        optim.clip_grad_norm(model.parameters(), 1.0)
-        optimizer.step()
+        loss = train_on(train_windows[rng.integers(len(train_windows), size=BATCH)])
         schedule.step()
         losses.append(loss.item())
         if step % 200 == 0 or step == steps:

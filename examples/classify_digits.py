@@ -26,13 +26,16 @@ def main() -> None:
     model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10))
     optimizer = optim.Adam(model.parameters(), lr=5e-3)
 
+    @mg.compile
+    def step(x, y):
+        optimizer.zero_grad()
+        mg.cross_entropy(model(x), y).backward()
+        optimizer.step()
+
     history = []
     for _ in tqdm(range(args.epochs or (3 if args.quick else 30)), unit="epoch"):
         for x, y in mg.data.batches(images[train], labels[train], batch_size=32):
-            loss = mg.cross_entropy(model(x), y)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            step(x, y)
         with mg.no_grad():
             losses = [mg.cross_entropy(model(images[part]), labels[part]) for part in (train, test)]
         history.append([loss.item() for loss in losses])

@@ -40,15 +40,19 @@ def main() -> None:
     optimizer = optim.Adam(model.parameters(), lr=3e-3)
     schedule = optim.CosineAnnealingLR(optimizer, T_max=epochs * len(batches))
 
+    @mg.compile
+    def train_on(images, labels):
+        optimizer.zero_grad()
+        loss = mg.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizer.step()
+        return loss
+
     losses = []
     for epoch in range(1, epochs + 1):
         for images, labels in tqdm(batches, f"epoch {epoch}/{epochs}", unit="batch"):
-            loss = mg.cross_entropy(model(images), labels)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+            losses.append(train_on(images, labels).item())
             schedule.step()
-            losses.append(loss.item())
 
     with mg.no_grad():
         in_order = mg.data.batches(*test, batch_size=100, shuffle=False)

@@ -61,12 +61,16 @@ def main() -> None:
 
     model = GraphNetwork(len(graph))
     optimizer = optim.Adam(model.parameters(), lr=0.01, weight_decay=0.01)
-    for _ in tqdm(range(args.steps or (30 if args.quick else 100)), unit="step"):
-        scores, _ = model(*edges)
-        loss = mg.cross_entropy(scores[LEADERS], sides[LEADERS])
+
+    @mg.compile
+    def step():
         optimizer.zero_grad()
-        loss.backward()
+        scores, _ = model(*edges)
+        mg.cross_entropy(scores[LEADERS], sides[LEADERS]).backward()
         optimizer.step()
+
+    for _ in tqdm(range(args.steps or (30 if args.quick else 100)), unit="step"):
+        step()
 
     scores, nodes = model(*edges)
     right = scores.data.argmax(axis=1) == sides

@@ -71,13 +71,17 @@ def main() -> None:
 
     model = SkipGram(len(vocabulary))
     optimizer = optim.Adagrad(model.parameters(), lr=0.1)
+
+    @mg.compile
+    def step(*pairs):
+        optimizer.zero_grad()
+        model(*pairs).backward()
+        optimizer.step()
+
     before = model(*test).item()
     steps = args.steps or min(15 * len(train) // BATCH + 1, 150 if args.quick else 6000)
     for _ in tqdm(range(steps), unit="step"):
-        loss = model(*draw_pairs(train, noise, BATCH, rng))
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
+        step(*draw_pairs(train, noise, BATCH, rng))
     print(f"{len(words):,} words, with a vocabulary of {len(vocabulary):,}")
     blind = np.log(NEGATIVES + 1) + NEGATIVES * np.log(1 + 1 / NEGATIVES)
     print(f"held-out loss: {before:.3f} before, {model(*test).item():.3f} after")

@@ -9,8 +9,9 @@ import numpy as np
 
 from minigrad.core.dtypes import cast, working_dtype
 from minigrad.core.errors import warn
+from minigrad.core.layers import capturing
 from minigrad.core.ownership import is_unshared
-from minigrad.kernels.types import Array, DType, as_array, new_array
+from minigrad.kernels.types import Array, DType, Symbol, as_array, new_array
 from minigrad.ops.sparse import Patches
 
 LOCK = threading.RLock()  # held while a gradient is read and replaced, so that none is lost
@@ -47,7 +48,7 @@ class GradSlot:
     def set(self, value: Array | Patches | None, origin: str = "backward") -> None:
         """Replace the gradient with `value`, which nobody else may hold."""
         self.value = value
-        self.origin = origin  # or "zero_grad", or "user"
+        self.origin = origin  # or "zero_grad", "user", or "spent" if it includes a used one
         self.rows_used: Array | None = None  # of a row-sparse gradient that `dense` has filled in
         self.used_by: ZeroGradReminder | None = None
 
@@ -68,13 +69,17 @@ class GradSlot:
                 self.value = cast(self.value.dense(), self.dtype)
             return self.value
 
+    def is_spent(self) -> bool:
+        """Whether it holds a gradient that a step has used, and nobody has been told of that."""
+        held, reminder = self.value, self.used_by
+        if held is None or reminder is None or reminder.given:
+            return False
+        return isinstance(held, Patches | Symbol) or bool(np.any(held))
+
     def plus(self, gradient: Array | Patches) -> Array | Patches:
         """What the slot should hold after `gradient` is added. The slot itself is not changed."""
         held = self.value
         if held is not None:
-            reminder = self.used_by
-            if reminder and not reminder.given and (isinstance(held, Patches) or np.any(held)):
-                reminder.give()
             if not isinstance(held, Patches):
                 held = cast(held, working_dtype(self.dtype))
             gradient = held + gradient
@@ -88,6 +93,13 @@ class GradSlot:
 def add_to_slots(gradients: dict[Any, Array | Patches]) -> None:
     """Add each gradient to its entry's slot: all of them, or none. `gradients` is used up."""
     with LOCK:
+        slots = [entry.slot for entry in gradients if entry.slot is not None]
+        spent = {slot: slot.used_by for slot in slots if slot.used_by and slot.is_spent()}
+        # If other weights start afresh, as a GAN's generator does, these may yet be cleared.
+        if spent and all(slot.value is not None and slot.origin != "zero_grad" for slot in slots):
+            if capturing():
+                capturing().refuse("adds to a gradient that a step has used")
+            spent.popitem()[1].give()
         totals: list[tuple[GradSlot, list[Any]]] = [
             (entry.slot, [entry.slot.plus(gradients.pop(entry))])
             for entry in list(gradients)
@@ -96,3 +108,5 @@ def add_to_slots(gradients: dict[Any, Array | Patches]) -> None:
         for slot, holder in totals:
             shared = type(holder[0]) is not Patches and not is_unshared(holder)
             slot.set(new_array(holder[0], order="C") if shared else holder[0])
+            if slot in spent:
+                slot.origin, slot.used_by = "spent", spent[slot]

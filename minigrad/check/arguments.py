@@ -1,7 +1,7 @@
 """From gradcheck's arguments to the Subject that it checks."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,27 +12,34 @@ from minigrad.check.subject import Subject
 from minigrad.core.dtypes import FLOAT64, cast, is_float
 from minigrad.core.ownership import snapshot
 from minigrad.core.trees import leaves, rebuild, unspent
-from minigrad.kernels.types import as_array
+from minigrad.kernels.types import DType, as_array
 
 
-def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
+def argument_names(f: Callable[..., Any], count: int) -> list[str]:
+    """What `f` calls its first arguments. Of a PyTorch Function, it is `forward` that says."""
+    forward = getattr(getattr(f, "__self__", None), "forward", None)
     try:
-        declared = inspect.signature(f).parameters.values()
+        declared = inspect.signature(
+            forward if getattr(f, "__name__", "") == "apply" and forward else f
+        ).parameters.values()
     except (TypeError, ValueError):
         declared = {}.values()
-    names = [p.name for p in declared if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
+    names = [p.name for p in declared if p.kind <= p.POSITIONAL_OR_KEYWORD and p.name != "ctx"][
+        :count
+    ]
     return names + [f"input{number}" for number in range(len(names), count)]
 
 
-def _leaf_names(tree: Any, name: str) -> Iterator[str]:
+def leaf_names(tree: Any, name: str) -> Iterator[str]:
+    """A name for each leaf of the argument `name`."""
     if isinstance(tree, dict | list | tuple):
         for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from _leaf_names(item, f"{name}[{key!r}]")
+            yield from leaf_names(item, f"{name}[{key!r}]")
     elif tree is not None:
         yield name
 
 
-def _as_array_if_floats(value: Any) -> Any:
+def as_array_if_floats(value: Any) -> Any:
     """A list such as [0.7, 1.3] is one array, not two scalars."""
     items = leaves(value)
     numbers = all(isinstance(item, int | float) for item in items)
@@ -59,17 +66,23 @@ def _named_params(params: Any) -> list[tuple[str, Variable]]:
     return named
 
 
-def make_subject(f: Callable[..., Any], inputs: tuple[Any, ...], params: Any) -> Subject:
-    """`f` as a function of its float inputs and of `params`, all in float64.
+def make_subject(
+    f: Callable[..., Any],
+    inputs: Sequence[Any],
+    params: Any = (),
+    dtype: DType = FLOAT64,
+    settings: Collection[int] = (),
+) -> Subject:
+    """`f` as a function of `params` and its float inputs, but for the leaves that are `settings`.
 
     A Variable is changed in place while `f` runs, since `f` may reach it by another way too.
     """
-    inputs = tuple(map(_as_array_if_floats, inputs))
+    inputs = tuple(map(as_array_if_floats, inputs))
     given = leaves(inputs)
     names = [
         name
-        for tree, argument in zip(inputs, _argument_names(f, len(inputs)), strict=True)
-        for name in _leaf_names(tree, argument)
+        for tree, argument in zip(inputs, argument_names(f, len(inputs)), strict=True)
+        for name in leaf_names(tree, argument)
     ]
     checked: dict[Variable, str] = {}
     constants = []
@@ -77,6 +90,8 @@ def make_subject(f: Callable[..., Any], inputs: tuple[Any, ...], params: Any) ->
         [*zip(names, given, strict=True), *_named_params(params)]
     ):
         is_number = isinstance(value, float | np.ndarray | np.generic)
+        if place in settings:
+            continue
         if is_number and is_float(np.asarray(value).dtype):
             given[place] = lift(np.array(as_array(value)), None)
             checked[given[place]] = name
@@ -88,11 +103,13 @@ def make_subject(f: Callable[..., Any], inputs: tuple[Any, ...], params: Any) ->
         raise ValueError("gradcheck: there is nothing to check; pass float inputs, or params")
 
     def body(stand_ins: list[Variable], on_change: Callable[[Any], None]) -> Any:
-        widened = [lift(cast(constant._contents(), FLOAT64), None) for constant in constants]
+        widened = [lift(cast(constant._contents(), dtype), None) for constant in constants]
         for variable, stand_in in zip([*checked, *constants], [*stand_ins, *widened], strict=True):
             on_change(variable)
             variable._set_fields(stand_in._fields())
         return f(*rebuild(inputs, [snapshot(x) if isinstance(x, np.ndarray) else x for x in given]))
 
-    point = [np.array(cast(variable._array, FLOAT64)) for variable in checked]
-    return Subject(body, point, list(checked.values()), dice_of(f))
+    point = [np.array(cast(cast(variable._array, dtype), FLOAT64)) for variable in checked]
+    kept = [names[place] for place in sorted(settings)]
+    notes = [f"the function needs {', '.join(kept)} as plain values, which were not checked"]
+    return Subject(body, point, list(checked.values()), dice_of(f), dtype, notes * bool(kept))

@@ -1,23 +1,25 @@
 """Checking recorded ops one at a time, to find the one at fault and guess what is wrong with it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.autodiff.observers import Call
+from minigrad.check import causes
 from minigrad.check.differences import OUT_OF_DOMAIN, Budget, Comparison, Slope
 from minigrad.check.subject import Subject, op_alone
-from minigrad.kernels.types import Array
+from minigrad.kernels.types import DType
 
 _GLANCE = Budget(inputs=0, outputs=1)
-_SCREENING = Budget(inputs=48, outputs=32)
+SCREENING = Budget(inputs=48, outputs=32)
 _DIAGNOSIS = Budget(inputs=300, outputs=200)
+PROBED = "your indices pass, but the op was also tried with one index repeated"
 _CALLS_PER_LINE = 6  # of an op that a loop runs again and again
 
 
-class Fault(NamedTuple):
+class Mismatch(NamedTuple):
     """A disagreement that no kink explains."""
 
     comparison: Comparison
@@ -29,11 +31,12 @@ class Trial(NamedTuple):
 
     call: Call
     order: int
+    dtype: DType
 
     @property
     def subject(self) -> Subject:
         """The op, or at order 2 its rules, as a function of the tracked inputs."""
-        alone = op_alone(self.call, self.call.values)
+        alone = op_alone(self.call, self.call.values, self.dtype)
         return alone if self.order == 1 else alone.derivative()
 
 
@@ -53,14 +56,26 @@ def is_rough(comparison: Comparison) -> bool:
     return any(slope.is_rough for slope in comparison.slopes)
 
 
-def fault_nearby(comparison: Comparison, budget: Budget) -> Fault | None:
-    """The fault, if any, that remains once the inputs are nudged off their kinks and ties."""
+def by_input(comparison: Comparison, wrong: Sequence[Slope]) -> list[Mismatch]:
+    """For each input that has any of the `wrong` slopes, the worst of them."""
+    numbers = sorted({slope.direction.input for slope in wrong})
+    groups = [[slope for slope in wrong if slope.direction.input == n] for n in numbers]
+    return [Mismatch(comparison, worst(group)) for group in groups]
+
+
+def nearby(comparison: Comparison, budget: Budget) -> list[Mismatch]:
+    """What is still wrong once the inputs are nudged off their kinks and ties."""
     try:
         nudged = comparison.nearby(budget)
     except OUT_OF_DOMAIN:
-        return None
-    wrong = [slope for slope in nudged.slopes if slope.disagrees]
-    return Fault(nudged, worst(wrong)) if wrong else None
+        return []
+    return by_input(
+        nudged, [s for s in nudged.slopes if s.disagrees and _is_beyond_doubt(nudged, s)]
+    )
+
+
+def _is_beyond_doubt(comparison: Comparison, slope: Slope) -> bool:
+    return bool(((slope.excess > 1) & ~slope.kinked).any()) or _breaks_convention(comparison, slope)
 
 
 def _breaks_convention(comparison: Comparison, slope: Slope) -> bool:
@@ -79,25 +94,43 @@ def _breaks_convention(comparison: Comparison, slope: Slope) -> bool:
     return not sides.min() - margin <= slope.by_rule[slope.kinked][0] <= sides.max() + margin
 
 
-def judge_op(subject: Subject, budget: Budget = _SCREENING) -> tuple[Fault | None, bool]:
-    """The fault in one op, if it has any, and whether it sits on a kink or a tie."""
-    comparison = Comparison(subject, budget)
+def judge(comparison: Comparison, budget: Budget = SCREENING) -> tuple[list[Mismatch], bool]:
+    """What is wrong with each input's gradient, and whether the point is on a kink or a tie."""
     if comparison.is_plainly_right():
-        return None, False
+        return [], False
     wrong = [slope for slope in comparison.slopes if slope.disagrees]
-    if beyond_doubt := [slope for slope in wrong if _breaks_convention(comparison, slope)]:
-        return Fault(comparison, worst(beyond_doubt)), False
-    together = comparison.together()
-    if together.disagrees and not together.kinked.any():
-        return fault_nearby(comparison, budget) or Fault(comparison, together), True
-    return fault_nearby(comparison, budget), True
+    found = by_input(comparison, [s for s in wrong if _breaks_convention(comparison, s)])
+    settled = {mismatch.slope.direction.input for mismatch in found}
+    if not any(
+        s.direction.input not in settled and (s.disagrees or s.is_rough) for s in comparison.slopes
+    ):
+        return found, False
+    found += [m for m in nearby(comparison, budget) if m.slope.direction.input not in settled]
+    if not (found or comparison.subject.defects):
+        together = comparison.together()
+        if together.disagrees and not together.kinked.any():
+            found.append(Mismatch(comparison, together))
+    return found, True
 
 
-def looked_into(fault: Fault) -> Fault:
-    """`fault`, measured in more detail and narrowed to one element."""
-    if not (fault.comparison.exhaustive and fault.comparison.one_by_one):
-        fault = judge_op(fault.comparison.subject, _DIAGNOSIS)[0] or fault
-    return Fault(fault.comparison, fault.comparison.narrowed(fault.slope))
+def looked_into(mismatch: Mismatch) -> Mismatch:
+    """`mismatch`, measured in more detail and narrowed to one element."""
+    comparison, slope = mismatch
+    if not (comparison.exhaustive and comparison.one_by_one) and len(slope.direction.moves) == 1:
+        closer = Comparison(comparison.subject, _DIAGNOSIS, only=slope.direction.input)
+        comparison, slope = next(iter(judge(closer, _DIAGNOSIS)[0]), mismatch)
+    return Mismatch(comparison, comparison.narrowed(slope))
+
+
+def where_it_should_act(comparison: Comparison, slope: Slope) -> tuple[Slope, int]:
+    """Of a rule that ignores g, a wrong derivative whose right value is not just zero."""
+
+    def sizes(s: Slope) -> Any:
+        return np.where(s.excess > 1, np.nan_to_num(abs(s.by_difference)), -1)
+
+    same = [s for s in comparison.slopes if s.direction.input == slope.direction.input]
+    best = max([slope, *same * comparison.exhaustive], key=lambda s: sizes(s).max())
+    return best, int(sizes(best).argmax())
 
 
 def suspects(calls: Sequence[Call]) -> list[Call]:
@@ -117,89 +150,74 @@ def suspects(calls: Sequence[Call]) -> list[Call]:
     return sorted(chosen, key=lambda call: call.op.builtin)
 
 
-def likeliest_first(trials: Iterable[Trial]) -> Iterator[Trial]:
-    """`trials`, with those put off that look right at a glance, along random directions."""
-    later = []
-    for trial in trials:
-        if Comparison(trial.subject, _GLANCE).is_plainly_right():
-            later.append(trial)
-        else:
-            yield trial
-    yield from later
-
-
-def _index_arrays(value: Any) -> list[Array]:
-    if isinstance(value, tuple):
-        return [index for part in value for index in _index_arrays(part)]
-    if isinstance(value, list) and all(isinstance(item, int | np.integer) for item in value):
-        value = np.array(value)
-    is_index = isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.size > 1
-    return [value] if is_index else []
+def likeliest_first(trials: Iterable[Trial]) -> Iterator[list[Trial]]:
+    """The `trials` that look wrong at a glance, along random directions; then each of the rest."""
+    looks_right = [(t, Comparison(t.subject, _GLANCE).is_plainly_right()) for t in trials]
+    yield [trial for trial, is_right in looks_right if not is_right]
+    yield from ([trial] for trial, is_right in looks_right if is_right)
 
 
 def _repeating(value: Any) -> Any:
-    if isinstance(value, tuple) and _index_arrays(value):
+    if isinstance(value, tuple) and causes.index_arrays(value):
         return tuple(map(_repeating, value))
-    for index in _index_arrays(value):
-        same = np.full_like(index, index.min())
-        return same.tolist() if isinstance(value, list) else same
+    for index in causes.index_arrays(value):
+        least = int(index.min())
+        return [least] * len(value) if isinstance(value, list) else value * 0 + least
     return value
 
 
-def with_repeated_indices(call: Call) -> Iterator[Subject]:
+def _if_it_runs(make: Callable[[], Subject]) -> list[Subject]:
+    try:
+        subject = make()
+        subject.run(subject.point)
+    except Exception:  # whatever its objection, it does not take repeats
+        return []
+    return [subject]
+
+
+def with_repeated_indices(call: Call, dtype: DType) -> list[Subject]:
     """The op of `call` with one entry repeated through each index array, if it accepts that."""
     operands = call.op.operands(len(call.values))
-    places = [
-        p for p, value in enumerate(call.values) if p not in operands and _index_arrays(value)
-    ]
-    if places:
-        values = [_repeating(v) if p in places else v for p, v in enumerate(call.values)]
-        subject = op_alone(call, values)
-        try:
-            subject.run(subject.point)
-        except Exception:  # whatever the kernel's objection, it does not take repeats
-            return
-        yield subject
+    values = [v if p in operands else _repeating(v) for p, v in enumerate(call.values)]
+    is_new = any(new is not old for new, old in zip(values, call.values, strict=True))
+    return _if_it_runs(lambda: op_alone(call, values, dtype)) if is_new else []
 
 
-def likely_cause(call: Call, fault: Fault, probed: bool) -> str | None:
-    """What sort of mistake would give these numbers, if it is a familiar one."""
-    comparison, slope = fault
-    if not comparison.is_linear_in_seed():
-        return (
-            "the rule is not proportional to g; is a factor g missing? (The figure above is the "
-            "rule's answer for a g other than 1, divided by that g.)"
-        )
-    if len(slope.direction.moves) > 1 or not any(
-        s.disagrees and not s.kinked.any() for s in comparison.slopes
-    ):
+def lost_repeats(subject: Subject, remake: Callable[..., Subject]) -> list[Mismatch]:
+    """What a black box loses if an index is repeated. It may rightly count on a permutation."""
+    indices = causes.index_arrays(tuple(subject.arguments))
+    if all(np.array_equal(np.sort(x, None), np.arange(x.size)) for x in indices):
+        return []
+    found = []
+    for probe in _if_it_runs(lambda: remake([_repeating(x) for x in subject.arguments])):
+        for mismatch in judge(Comparison(probe, SCREENING))[0]:
+            given, right = _measured(*looked_into(mismatch))
+            found += [mismatch] * bool(np.abs(given).sum() < np.abs(right).sum())
+    return found
+
+
+def _measured(comparison: Comparison, slope: Slope) -> tuple[Any, Any]:
+    """All the derivatives for the input of `slope`: by the rule, and by differences."""
+    same_input = [s for s in comparison.slopes if s.direction.input == slope.direction.input]
+    usable = np.array([~(s.kinked | s.unmeasured) for s in same_input])
+    given = np.array([s.by_rule for s in same_input])
+    return given[usable], np.array([s.by_difference for s in same_input])[usable]
+
+
+def likely_cause(comparison: Comparison, slope: Slope, repeats: bool) -> str:
+    """What sort of mistake would give these numbers."""
+    is_plain = any(((s.excess > 1) & ~s.kinked).any() for s in comparison.slopes)
+    if len(slope.direction.moves) > 1 or not is_plain:
         return (
             "at a kink or a tie, the shares must lie between the one-sided slopes and add up to 1"
         )
-    same_input = [s for s in comparison.slopes if s.direction.input == slope.direction.input]
-    given = np.array([s.by_rule for s in same_input])
-    right = np.array([s.by_difference for s in same_input])
-    usable = np.array([~(s.kinked | s.unmeasured) for s in same_input])
-    given, right = given[usable], right[usable]
-    if not np.isfinite(given).all():
-        return "the rule gives NaN or an infinity where the slope is finite; does it divide by 0?"
-    if not given.any():
-        return "the rule returns zero"
-
-    def close(a: Array, b: Array) -> bool:
-        return bool(np.abs(a - b).max() <= 1e-4 * np.abs(b).max())
-
-    factor = float(given @ right / (right @ right)) if right.any() else 0.0
-    if factor and close(given, factor * right):
-        if abs(factor + 1) < 1e-4:
-            return "the sign is wrong"
-        return f"a constant factor: the rule gives {factor:.6g} times the right value"
-    if close(np.sort(given), np.sort(right)):
-        return "the right numbers are in the wrong places: a transpose, or axes mixed up"
-    indices = _index_arrays(call.values)
-    if probed or any(np.unique(index).size < index.size for index in indices):
-        return (
-            "repeated indices are mishandled. `out[index] = g` and `out[index] += g` lose all but "
-            "one of them; scatter_add, select_add and np.add.at keep them"
-        )
-    return None
+    given, right = _measured(comparison, slope)
+    precision = max(1e-4, 200 * comparison.precision * (comparison.precision > 1e-6))
+    if cause := causes.of_numbers(given, right, precision, repeats):
+        return cause
+    is_whole = comparison.exhaustive and comparison.one_by_one
+    return (
+        causes.LOST_SUM
+        if is_whole and causes.are_lost(given, right, precision)
+        else causes.UNFAMILIAR
+    )

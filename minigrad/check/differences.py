@@ -1,8 +1,6 @@
 """Comparing the rules with finite differences, one direction at a time.
 
-A step that is too long meets curvature, and one that is too short meets rounding. So a direction
-that does not agree at once is tried on a whole ladder of steps, and judged on the rung whose
-neighbours agree with it best. How well they agree is the tolerance.
+A direction that does not agree at the first step is tried on a whole ladder of them.
 """
 
 from collections.abc import Iterator
@@ -13,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minigrad.check.subject import Subject, subscript
+from minigrad.check import ladder
+from minigrad.check.subject import Subject, precision_of, subscript
 from minigrad.kernels.types import Array
 
-RELATIVE_TOLERANCE = 1e-6
-_FIRST_STEP = 1e-5
+RELATIVE_TOLERANCE = 1e-6  # in float64
+_STRATUM = 1e-4  # of the largest: smaller gradients would be lost in a mixture with it
 _RANDOM_TRIES = 3
 # What a function may raise when a step takes it out of its domain.
 OUT_OF_DOMAIN = (ArithmeticError, ValueError, IndexError)
@@ -82,7 +81,10 @@ class Slope:
 class Comparison:
     """The rules' slopes and the measured slopes of one subject."""
 
-    def __init__(self, subject: Subject, budget: Budget) -> None:
+    @np.errstate(all="ignore")
+    def __init__(self, subject: Subject, budget: Budget, only: int | None = None) -> None:
+        self._only = only
+        self._numbers = range(len(subject.point)) if only is None else [only]  # of the inputs
         self.subject, self.run = subject, subject.run(subject.point)
         self._random = np.random.default_rng(0)
         self._values = self.run.values
@@ -90,6 +92,9 @@ class Comparison:
         self.one_by_one = len(self.finite) <= budget.outputs
         count = len(self.finite)
         self._rows = np.eye(count) if self.one_by_one else self._signs((_RANDOM_TRIES, count))
+        if not self.one_by_one:  # one mixture in which small outputs count as much as large ones
+            sizes = abs(self._values[self.finite])
+            self._rows[-1] /= np.maximum(sizes / (sizes.max() or 1), 1e-12)
         rows, noise = [], []
         # A seed of 1 would not show up a rule that ignores its gradient, or that gradient's sign.
         for row, factor in zip(self._rows, cycle([-0.5, 2.0]), strict=False):
@@ -104,8 +109,17 @@ class Comparison:
             for number, x in enumerate(subject.point)
         ]
         self._scales = [np.max(abs(j), 1, where=np.isfinite(j), initial=0) for j in self._jacobians]
-        self._noise = 4 * np.array(noise)
-        self.exhaustive = sum(x.size for x in subject.point) <= budget.inputs
+        effects = [
+            abs(j) * typical_sizes(x).ravel()
+            for j, x in zip(self._jacobians, subject.point, strict=True)
+        ]
+        self._effects = [np.max(e, 1, where=np.isfinite(e), initial=0) for e in effects]
+        self._noise = np.array(noise)
+        self._eps = max(float(np.finfo(subject.dtype).eps), precision_of(self._values))
+        # A rule that works in float32 cannot be held to more, whatever the forward pass does.
+        self._rule_eps = max([self._eps, *[precision_of(j * 1.0) for j in self._jacobians]])
+        self.precision = max(RELATIVE_TOLERANCE, 30 * self._rule_eps)
+        self.exhaustive = sum(subject.point[n].size for n in self._numbers) <= budget.inputs
         # Where the values are not finite themselves, a NaN among the gradients proves nothing.
         self._all_finite = all(np.isfinite(x).all() for x in (self._values, *subject.point))
         self._measured: list[Slope] = []
@@ -123,7 +137,27 @@ class Comparison:
             self._measured.append(slope)
             if slope.disagrees or slope.is_rough:
                 return False
-        return not any(slope.disagrees or slope.is_rough for slope in self._measured)
+        return not (any(s.disagrees or s.is_rough for s in self._measured) or self.undecided)
+
+    @cached_property
+    def undecided(self) -> list[Slope]:
+        """The slopes that matter to their input, and that differences could not pin down."""
+        sizes = [
+            np.where(np.isfinite(s.by_rule), abs(s.by_rule), 0) * self._size(s.direction)
+            for s in self.slopes
+        ]
+        largest = {s.direction.input: np.zeros(len(self._rows)) for s in self.slopes}
+        for slope, size in zip(self.slopes, sizes, strict=True):
+            largest[slope.direction.input] = np.maximum(largest[slope.direction.input], size)
+        overall = max([1.0, *[size.max() for size in sizes]])
+        found = []
+        for slope, size in zip(self.slopes, sizes, strict=True):
+            doubt = np.where(slope.unmeasured, size, slope.tolerance * self._size(slope.direction))
+            is_vague = (doubt > 0.05 * largest[slope.direction.input]) & (doubt > 1e-3 * overall)
+            is_vague[len(self._rows) - (not self.one_by_one) :] = False  # it magnifies rounding
+            is_smooth = ~slope.kinked | (slope.unmeasured & (size > 1e10))
+            found += [slope] * bool((is_vague & is_smooth & np.isfinite(slope.by_rule)).any())
+        return found
 
     def _signs(self, shape: tuple[int, ...]) -> Array:
         """Random, with no element so small that it would go unchecked."""
@@ -131,11 +165,25 @@ class Comparison:
 
     def _directions(self) -> Iterator[Direction]:
         for number, x in enumerate(self.subject.point):
+            if number in self.subject.defects or number not in self._numbers:
+                continue
             if self.exhaustive or x.size <= _RANDOM_TRIES:
                 yield from (self._one(number, int(i)) for i in np.flatnonzero(np.isfinite(x)))
             else:
                 for _ in range(_RANDOM_TRIES):
                     yield Direction({number: self._signs(x.shape) * typical_sizes(x)})
+                for members in self._strata(number):
+                    yield Direction({number: self._signs(x.shape) * typical_sizes(x) * members})
+
+    @np.errstate(all="ignore")
+    def _strata(self, number: int) -> list[Array]:
+        """Masks of the elements whose gradients are far below the largest, grouped by size."""
+        x = self.subject.point[number]
+        effects = abs(self._jacobians[number][:2]).max(0).reshape(x.shape) * typical_sizes(x)
+        levels = np.log(effects / np.nanmax(effects)) // np.log(_STRATUM)
+        levels = np.where(effects == 0, 5, np.minimum(np.nan_to_num(levels), 4))
+        groups = [(levels == level) & np.isfinite(x) for level in range(1, 6)]
+        return [group for group in groups if group.any() and not group.all()]
 
     def _one(self, number: int, element: int) -> Direction:
         move = np.zeros(self.subject.point[number].shape)
@@ -155,16 +203,17 @@ class Comparison:
 
     def steps(self, direction: Direction) -> Array:
         """The ladder of steps for `direction`, longest first."""
-        size = np.log10(self._size(direction))
-        longest, shortest = max(size, 0) - 1.5, min(size, 0) - 10
-        return 10.0 ** np.linspace(longest, shortest, min(int(longest - shortest) + 2, 30))
+        return ladder.steps_for(self._size(direction), float(np.finfo(self.subject.dtype).eps))
+
+    def _first_step(self, direction: Direction) -> float:
+        return float(2 ** np.round(np.log2(self._size(direction) * self._eps ** (1 / 3))))
 
     def _change(self, direction: Direction, step: float) -> Array:
         point = list(self.subject.point)
         for number, move in direction.moves.items():
             point[number] = np.asarray(point[number] + step * move)
         try:
-            change = self.subject.run(point).values - self._values
+            change = self.subject.run(point, None).values - self._values
         except OUT_OF_DOMAIN:
             return np.full(len(self._rows), np.nan)
         return change[self.finite] if self.one_by_one else self._rows @ change[self.finite]
@@ -175,74 +224,68 @@ class Comparison:
         left, right = ([self._change(direction, s * h) / (s * h) for h in steps] for s in (-1, 1))
         return np.array(left), np.array(right)
 
-    def _by_rule(self, direction: Direction) -> tuple[Array, Array]:
-        """Each row's slope by the rules, and the size of slope that is usual for the row."""
-        slopes, scales = np.zeros((2, len(self._rows)))
+    def _by_rule(self, direction: Direction) -> tuple[Array, Array, Array]:
+        """Each row's slope by the rules, the size of its terms, and a size usual for the row."""
+        slopes, terms, scales = np.zeros((3, len(self._rows)))
         for number, move in direction.moves.items():
             moved = np.flatnonzero(move)
-            slopes += self._jacobians[number][:, moved] @ move.flat[moved]
-            scales += self._scales[number] * np.abs(move).max(initial=0)
-        return slopes, scales
+            parts = self._jacobians[number][:, moved] * move.flat[moved]
+            slopes += parts.sum(1)
+            terms += np.nan_to_num(np.hypot.reduce(parts, 1, initial=0), posinf=0)
+            usual = self._scales[number] * np.abs(move).max(initial=0)
+            # Beside the gradient of a tiny element, that of a huge one is small but no rounding.
+            scales += (
+                np.minimum(usual, self._effects[number] / self._size(direction))
+                if len(direction.moves) == 1
+                else usual
+            )
+        return slopes, terms, scales
 
     @np.errstate(all="ignore")
     def along(self, direction: Direction) -> Slope:
         """Measure one direction."""
-        by_rule, scale = self._by_rule(direction)
-        slack = RELATIVE_TOLERANCE * np.nan_to_num(np.abs(by_rule), posinf=0) + 1e-9 * scale
-        slack += 1e-13 * scale.max()
-        step = _FIRST_STEP * self._size(direction)
-        (left,), (right,) = self.one_sided(direction, np.array([step]))
-        middle, rounding = (left + right) / 2, self._noise / step
-        tolerance = slack + np.minimum(rounding, RELATIVE_TOLERANCE * scale)
-        smooth = np.abs(right - left) <= 1e-3 * scale
-        measurable = (
-            (rounding <= 1e-4 * scale) | (self._noise == 0) | (scale.max() > 1e4 * rounding)
+        by_rule, terms, scale = self._by_rule(direction)
+        floor = max(1e-11, 4 * self._rule_eps)
+        slack = (
+            self.precision * terms + floor * scale + 1e-2 * floor * scale.max() * self.one_by_one
         )
-        if np.all((np.abs(by_rule - middle) <= tolerance) & smooth & measurable):
+        step = self._first_step(direction)
+        (left,), (right,) = self.one_sided(direction, np.array([step]))
+        middle, rounding = (left + right) / 2, 4 * self._noise / step
+        tolerance = slack + np.minimum(rounding, 30 * self.precision * terms)
+        smooth = np.abs(right - left) <= max(1e-3, 30 * self._eps ** (1 / 3)) * scale
+        is_visible = (rounding <= 100 * self.precision * scale.max()) | (self._noise == 0)
+        if np.all((np.abs(by_rule - middle) <= tolerance) & smooth & is_visible):
             return Slope(direction, by_rule, middle, tolerance, ~smooth, left, right)
+        # If a second, unrelated step gives the very same slopes, they need no ladder either.
+        again = np.mean(self.one_sided(direction, np.array([step * 0.37])), axis=0)[0]
+        spread = np.abs(again - middle)
+        is_settled = (spread <= 1e-8 * abs(middle)) & (abs(right - left) <= 1e-3 * abs(middle))
+        if np.all(is_settled & is_visible & ((middle != 0) | (by_rule == 0))):
+            tolerance = slack + RELATIVE_TOLERANCE * abs(middle) + rounding
+            return Slope(direction, by_rule, again, tolerance, ~is_settled, left, right)
+
+        steps, slack = self.steps(direction), slack + 1e-11 * self._scale_nearby(direction)
+        reading = ladder.read(steps, *self.one_sided(direction, steps), self._noise, by_rule, slack)
+        if not self._all_finite:
+            reading.slope[np.isnan(by_rule)] = np.nan
+        return Slope(direction, by_rule, *reading)
+
+    def _scale_nearby(self, direction: Direction) -> float:
+        """How large slopes are close by. A rule's zero may be rounding on that scale."""
+        largest, effect = self._gradients_nearby
         moved = max(np.abs(move).max(initial=0) for move in direction.moves.values())
-        return self._on_ladder(direction, by_rule, slack + 1e-11 * self._scale_nearby * moved)
+        return min(largest * moved, effect / self._size(direction))
 
     @cached_property
-    def _scale_nearby(self) -> float:
-        """How large gradients are close by. A rule's zero may be rounding on that scale."""
+    def _gradients_nearby(self) -> tuple[float, float]:
         try:
-            run = self.subject.run(self._nudged())
+            run = self.subject.run(point := self._nudged())
             gradients, _ = run.row(np.isfinite(run.values) * self._signs(run.values.shape))
         except OUT_OF_DOMAIN:
-            return 0.0
-        return min(float(np.max(abs(g), where=np.isfinite(g), initial=0)) for g in gradients)
-
-    def _on_ladder(self, direction: Direction, by_rule: Array, slack: Array) -> Slope:
-        steps = self.steps(direction)
-        left, right = self.one_sided(direction, steps)
-        middle, rounding = (left + right) / 2, self._noise / steps[:, None]
-        jumps = np.abs(np.diff(middle, axis=0))
-        # Curvature's error falls a hundredfold per rung, so the jump from above mostly is not ours.
-        error = np.maximum(jumps[:-1] / 30, jumps[1:]) + rounding[1:-1]
-        error = np.where(np.isnan(error), np.inf, error)
-        hit = (np.abs(middle[1:-1] - by_rule) <= slack) & (rounding[1:-1] <= 100 * slack)
-        rung = np.where(hit.any(0), hit.argmax(0), error.argmin(0))
-        rows = np.arange(len(by_rule))
-        measured = np.where(
-            np.isfinite(error[rung, rows]) | hit.any(0), middle[rung + 1, rows], np.nan
-        )
-        if not self._all_finite:
-            measured[np.isnan(by_rule)] = np.nan
-        tolerance = slack + np.where(hit.any(0), 0, 4 * error[rung, rows])
-
-        # Between the two sides, curvature leaves a gap that shrinks with the step; a kink's stays.
-        gap, visible = np.abs(right - left), 30 * rounding + slack
-        last = len(steps) - 1 - (gap > visible)[::-1].argmax(0)
-        gap_there = gap[last, rows]
-        stays = (
-            (gap_there > visible[last, rows]) & (last > 0) & (gap_there > gap[last - 1, rows] / 2)
-        )
-        closes_later = (last < len(steps) - 1) & (
-            visible[(last + 1) % len(steps), rows] < gap_there / 3
-        )
-        sides = left[last, rows], right[last, rows]
-        return Slope(direction, by_rule, measured, tolerance, stays & ~closes_later, *sides)
+            return 0.0, 0.0
+        effects = [g * typical_sizes(x) for g, x in zip(gradients, point, strict=True)]
+        return min(map(_largest, gradients)), min(map(_largest, effects))
 
     def narrowed(self, slope: Slope) -> Slope:
         """One element that is to blame for `slope`, found by halving its direction."""
@@ -255,7 +298,7 @@ class Comparison:
         def miss(elements: Array) -> float:
             part = Direction({number: np.zeros(move.shape)})
             part.moves[number].flat[elements] = move.flat[elements]
-            measured = np.mean(self.one_sided(part, np.array([_FIRST_STEP / 10])), axis=0)[0]
+            measured = np.mean(self.one_sided(part, np.array([self._first_step(part)])), axis=0)[0]
             return float(
                 np.nan_to_num(abs(self._by_rule(part)[0][row] - measured[row]), nan=np.inf)
             )
@@ -266,11 +309,11 @@ class Comparison:
         single = self.along(self._one(number, int(suspects[0])))
         return single if single.disagrees else slope
 
-    def is_linear_in_seed(self) -> bool:
-        """Whether the rules' answer is proportional to the gradient that they are given."""
+    def is_linear_in_seed(self, number: int) -> bool:
+        """Whether the gradient of an input is proportional to the one that the rules are given."""
         weights = np.isfinite(self._values) * self._signs(self._values.shape)
-        pairs = zip(self.run.row(weights)[0], self.run.row(-2 * weights)[0], strict=True)
-        return all(np.allclose(-2 * once, twice, atol=0, equal_nan=True) for once, twice in pairs)
+        once, twice = (self.run.row(factor * weights)[0][number] for factor in (1, -2))
+        return np.allclose(-2 * once, twice, atol=0, equal_nan=True)
 
     def describe(self, slope: Slope, row: int) -> str:
         """Which derivative an element of `slope` is."""
@@ -292,7 +335,11 @@ class Comparison:
 
     def nearby(self, budget: Budget) -> "Comparison":
         """The same comparison a little way off, where no kink or tie is likely."""
-        return Comparison(self.subject.at(self._nudged()), budget)
+        return Comparison(self.subject.at(self._nudged()), budget, self._only)
+
+
+def _largest(values: Array) -> float:
+    return float(np.max(abs(values), where=np.isfinite(values), initial=0))
 
 
 def typical_sizes(x: Array) -> Array:

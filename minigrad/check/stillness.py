@@ -16,21 +16,29 @@ from minigrad.core.op import Op
 from minigrad.core.random import generator
 from minigrad.core.state import enable_grad
 from minigrad.core.watchers import Exits, watching
-from minigrad.kernels.types import Array
+from minigrad.kernels.types import Array, DType
 from minigrad.ops.convert import astype
+from minigrad.ops.slices import embedding
 
 
 class Sandbox(Observer):
-    """Watches one run: keeps its ops, keeps it in float64, and can undo what it changed."""
+    """Watches one run: keeps its ops, keeps it in its dtype, and can undo what it changed."""
 
-    def __init__(self) -> None:
+    def __init__(self, dtype: DType, on_op: Callable[[], None] | None = None) -> None:
+        """Only with `on_op`, which is called before each op, are the ops kept."""
+        self._dtype, self._on_op, self.has_padding = dtype, on_op, False
         self.calls: list[Call] = []
         self.exits = Exits()
         self._undo: dict[int, Callable[[], None]] = {}  # by the id of what it puts back
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
-        narrows = op is astype and dtypes.is_float(np.dtype(args[1]))
-        return super().process(op, (args[0], np.float64) if narrows else args)
+        if self._on_op:
+            self._on_op()
+        if op is astype and dtypes.is_float(np.dtype(args[1])):
+            args = args[0], np.promote_types(dtypes.working_dtype(np.dtype(args[1])), self._dtype)
+        if op is embedding and args[2] is not None:  # its gradient is not meant to be the slope
+            args, self.has_padding = (*args[:2], None), True
+        return (super() if self._on_op else self.outer).process(op, args)
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":
@@ -86,19 +94,22 @@ def dice_of(f: Callable[..., Any]) -> list[Dice]:
 
 
 @contextmanager
-def held_still(dice: list[Dice]) -> Iterator[Sandbox]:
-    """Run a block in a Sandbox, then undo its changes and rewind the dice."""
+def rewinding(dice: list[Dice]) -> Iterator[None]:
+    """Run a block with NumPy quiet, and then rewind the dice."""
     states = [die.get_state() for die in dice]
-    sandbox = Sandbox()
     try:
-        with (
-            watching(sandbox, alone=True),
-            watching(sandbox.exits),
-            enable_grad(),
-            np.errstate(all="ignore"),
-        ):
-            yield sandbox
+        with np.errstate(all="ignore"):
+            yield
     finally:
-        sandbox.undo()
         for die, state in zip(dice, states, strict=True):
             die.set_state(state)
+
+
+@contextmanager
+def held_still(sandbox: Sandbox, dice: list[Dice]) -> Iterator[None]:
+    """Run a block in `sandbox`, then undo its changes and rewind the dice."""
+    try:
+        with rewinding(dice), watching(sandbox, alone=True), watching(sandbox.exits), enable_grad():
+            yield
+    finally:
+        sandbox.undo()

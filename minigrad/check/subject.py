@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,12 @@ from minigrad.autodiff.variable import Variable, lift
 from minigrad.check.stillness import Dice, Sandbox, dice_of, held_still
 from minigrad.core.dtypes import FLOAT64, cast, is_float
 from minigrad.core.errors import ComplexGradientError
-from minigrad.core.layers import apply
+from minigrad.core.layers import apply, raw
 from minigrad.core.op import Tensor
 from minigrad.core.state import recorded
 from minigrad.core.trees import leaves
 from minigrad.core.watchers import unwatched, watching
-from minigrad.kernels.types import Array, Shape
+from minigrad.kernels.types import Array, DType, Shape
 from minigrad.ops.traits import move
 from minigrad.transforms.gradients import pull_back
 
@@ -58,10 +58,16 @@ def _seeds(outputs: list[Variable], weights: Tensor, used: Array) -> list[tuple[
 class Run:
     """One evaluation, with its tape."""
 
+    has_padding = False
+
     def __init__(self, inputs: list[tuple[Entry, Array]], result: Any, sandbox: Sandbox) -> None:
         self.inputs, self.calls, self.exits = inputs, sandbox.calls, sandbox.exits.found
-        self.outputs = _float_results(result)
-        self.values = np.concatenate([cast(y._array, FLOAT64).reshape(-1) for y in self.outputs])
+        self.result, self.has_padding = result, sandbox.has_padding
+        self._take(_float_results(result))
+
+    def _take(self, outputs: list[Any]) -> None:
+        self.outputs = outputs
+        self.values = np.concatenate([cast(raw(y), FLOAT64).reshape(-1) for y in outputs])
 
     def row(self, weights: Array) -> tuple[list[Array], float]:
         """The gradient of `weights` · values by the rules, and the rounding error of that sum."""
@@ -93,7 +99,19 @@ class _Rounding(Observer):
             with np.errstate(all="ignore"):
                 effects = np.abs(value.astype(FLOAT64) * step.gradient)
             eps = np.finfo(value.dtype).eps if value.dtype.kind == "f" else 2.0**-7
+            if step.entry.op and not step.entry.op.builtin:
+                eps = max(eps, precision_of(value))
             self.total += float(eps) * float(np.sum(effects, where=np.isfinite(effects)))
+
+
+def precision_of(values: Array) -> float:
+    """float32's eps if these look as if they were rounded to that, and else float64's."""
+    wide = values[np.isfinite(values)].astype(FLOAT64)
+    with np.errstate(all="ignore"):
+        narrow = wide.astype(np.float32)
+    # Round numbers such as 0.75 fit in any dtype, so they say nothing.
+    is_narrow = (narrow == wide).all() and (narrow.view(np.uint32) & 0xFF).any()
+    return float(np.finfo(np.float32 if is_narrow else np.float64).eps)
 
 
 def subscript(flat_index: int, shape: Shape) -> str:
@@ -109,17 +127,22 @@ class Subject:
     point: list[Array]
     names: list[str]
     dice: list[Dice]
+    dtype: DType = FLOAT64  # in which it is run; the point is kept in float64
+    notes: list[str] = field(default_factory=list)
+    arguments: Sequence[Any] = ()  # as the user gave them
+    defects: dict[int, str] = field(default_factory=dict)  # gradients that cannot be compared
 
-    def run(self, point: Sequence[Array]) -> Run:
-        """Evaluate at `point`, leaving everything as it was."""
-        inputs = [(new_leaf(array), array) for array in point]
-        with held_still(self.dice) as sandbox:
+    def run(self, point: Sequence[Array], on_op: Callable[[], Any] | None = tuple) -> Run:
+        """Evaluate at `point`, leaving everything as it was. With no `on_op`, for values only."""
+        arrays = [cast(array, self.dtype) for array in point]
+        inputs = [(new_leaf(array), array) for array in arrays]
+        with held_still(sandbox := Sandbox(self.dtype, on_op), self.dice):
             result = self.body([lift(array, entry) for entry, array in inputs], sandbox.keep)
             return Run(inputs, result, sandbox)
 
     def at(self, point: list[Array]) -> "Subject":
         """The same function at another point."""
-        return Subject(self.body, point, self.names, self.dice)
+        return replace(self, point=[cast(cast(x, self.dtype), FLOAT64) for x in point])
 
     def derivative(self) -> "Subject":
         """The gradient of weights · output, as a function of the inputs and the weights."""
@@ -127,17 +150,19 @@ class Subject:
 
         def gradient(variables: list[Variable], on_change: Callable[[Any], None]) -> Any:
             *inputs, weights = variables
-            targets = [(x._entry, FLOAT64) for x in inputs if x._entry]
+            targets = [(x._entry, self.dtype) for x in inputs if x._entry]
             outputs = _float_results(self.body(inputs, on_change))
             return pull_back(_seeds(outputs, weights, used), targets, record=True)
 
         weights = np.random.default_rng(1).uniform(0.5, 1.5, np.count_nonzero(used))
-        return Subject(gradient, [*self.point, weights], [*self.names, "g"], self.dice)
+        return Subject(gradient, [], [*self.names, "g"], self.dice, self.dtype).at(
+            [*self.point, weights]
+        )
 
 
 def _float_results(result: Any) -> list[Variable]:
     parts = [
-        outlived(x)._frozen() if isinstance(x, Variable) else lift(np.array(x), None)
+        outlived(x)._frozen() if isinstance(x, Variable) else lift(np.asarray(x).copy(), None)
         for x in leaves(result)
     ]
     if any(part.dtype.kind == "c" for part in parts):
@@ -147,7 +172,7 @@ def _float_results(result: Any) -> list[Variable]:
     raise TypeError("gradcheck: the function must return at least one float result")
 
 
-def op_alone(call: Call, values: Sequence[Any]) -> Subject:
+def op_alone(call: Call, values: Sequence[Any], dtype: DType = FLOAT64) -> Subject:
     """The op of `call` on `values`, as a function of the inputs that were tracked."""
     positions = [rule.position for _, rule, _ in call.edges]
 
@@ -159,4 +184,5 @@ def op_alone(call: Call, values: Sequence[Any]) -> Subject:
 
     point = [values[position].astype(FLOAT64) for position in positions]
     names = [call.op.label(position) for position in positions]
-    return Subject(body, point, names, [] if call.op.builtin else dice_of(inspect.unwrap(call.op)))
+    dice = [] if call.op.builtin else dice_of(inspect.unwrap(call.op))
+    return Subject(body, point, names, dice, dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from threading import get_ident
 from types import FrameType
 from typing import Any, NoReturn
@@ -41,6 +42,7 @@ from minigrad.ops.sparse import Patches
 
 _WORTH_REPEATING = 1 << 16  # elements: keeping a larger result for reuse would undo `recompute`
 _NUMBERS = (np.ndarray, np.generic, float, int, complex)
+_ORDERED = ("ravel", "flatten", "reshape")
 _PLAIN = {*IMMUTABLE, np.float32, np.float64, np.int64}
 _SETTINGS = (*IMMUTABLE, np.generic, np.dtype, type, range, Value, Later)
 
@@ -48,12 +50,17 @@ _SETTINGS = (*IMMUTABLE, np.generic, np.dtype, type, range, Value, Later)
 class Capture(Watcher):
     """As a watcher, it sees Variables. `Op.run` then hands it the stand-ins that they hold."""
 
-    def __init__(self, start: SourceLine, expects_no_nan: bool) -> None:
+    def __init__(self, start: SourceLine, expects_no_nan: bool, may_fuse: bool) -> None:
         self.start, self.expects_no_nan = start, expects_no_nan
-        self.fuses = expects_no_nan and not native.load()  # which does better with the ops
+        self.fuses = (
+            may_fuse and expects_no_nan and not native.load()
+        )  # which does better with the ops
         self.nodes: list[Node] = []
         self.fixed: frozenset[Value] = frozenset()  # float inputs whose numbers were read
         self.numbers: dict[Value, Any] = {}  # of each float input, this time
+        self.options: dict[int, dict[str, Any]] = {}  # each optimizer group, as the call found it
+        self.met_unusual = False  # so a fused op gave way, as it need not in another rehearsal
+        self.rehearse_kernel: Callable[..., Any] = operator.call  # for a user's op
         self.refusals: list[Unreplayable] = []
         self.first_entry, self.thread = next_number(), get_ident()
         self.strangers: dict[int, tuple[Any, Any, SourceLine]] = {}
@@ -170,6 +177,10 @@ class Capture(Watcher):
             self.refuse("updates a NumPy array in place", "Keep the values in a Variable")
         if op.differentiable:
             return target.become(self.run(op, values))
+        for options in [value for value in values if type(value) is dict]:
+            before = self.options.get(id(options), {})
+            if any(options[key] is not before.get(key) for key in options):
+                self.refuse("makes an optimizer or changes its options", "Do that outside")
         values = [
             Later(_itself, (v,)) if type(v) is dict else nested(self.operand, v) for v in values
         ]
@@ -226,6 +237,9 @@ class Capture(Watcher):
             return function(*args, **kwargs)
         if (same := _left_as_it_is(function, args)) is not None:
             return same.__copy__()
+        orders = [x for x in (*args[1:], *kwargs.values()) if type(x) is str and x in ("K", "A")]
+        if orders and getattr(function, "name", getattr(function, "__name__", "")) in _ORDERED:
+            self.refuse("depends on how an array lies in memory", "Ask for the order C or F")
         samples: dict[Value, Any] = {}
         given: list[StandIn] = []
         key: list[Any] = [function, *kwargs]
@@ -260,8 +274,10 @@ class Capture(Watcher):
         out = None
         if node.function is not check_no_nan:
             try:
-                out = _aside(_evaluated, node, samples)
+                run = partial(_aside, _evaluated, node, samples)
+                out = self.rehearse_kernel(run, node.function) if node.is_users else run()
             except Exception as error:
+                self.met_unusual |= isinstance(error, Unusual)
                 # If this is caught, what follows would hold for these numbers alone.
                 if not isinstance(error, Unusual):
                     self.refusals.append(Unreplayable("goes on after an error"))
@@ -305,7 +321,8 @@ class Capture(Watcher):
         if self._phase == "forward":
             self.note_names(frame := user_frame()[0])
             self._line = _line(frame)
-        errors = dict(np.geterr().items() - self._errors.items())
+        usual = self._errors if self._phase == "forward" else {}
+        errors = dict(sorted(np.geterr().items() - usual.items()))
         node = Node(function, args, kwargs, self._line, self._phase, errors)
         if node.is_users and not all(
             isinstance(leaf, _SETTINGS) or callable(leaf) for leaf in flattened(args)

@@ -2,11 +2,13 @@
 
 import dis
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, wraps
+from itertools import pairwise
 from types import CodeType, FrameType, MemberDescriptorType, ModuleType
 from typing import Any, NamedTuple
 
@@ -30,11 +32,12 @@ _TALKING = {"print", "input", "open", "breakpoint"}
 class Names(NamedTuple):
     """The names in a piece of code, each with the line where it first comes."""
 
-    attributes: dict[str, SourceLine | None]
+    attributes: dict[Any, SourceLine | None]  # "x", ("called", "x"), or ("ours", "x") for self.x
     globals: dict[str, SourceLine]
     cells: dict[str, SourceLine]
     stored: dict[str, SourceLine]
-    is_dynamic: bool
+    imports: dict[str, SourceLine]
+    is_dynamic: bool  # whether it may make up names as it runs
 
 
 @lru_cache(1024)
@@ -68,23 +71,51 @@ def slots_of(cls: type) -> list[str]:
 
 def names_in(code: CodeType) -> Names:
     """What `code` names."""
+    if origin(code) == "ours":
+        return _our_names(code)
     if origin(code) != "user":
-        dynamic = origin(code) == "library" and not _DYNAMIC.isdisjoint(code.co_names)
         quiet = code.co_filename.endswith(("contextlib.py", "functools.py", "typing.py"))
-        return Names(dict.fromkeys(code.co_names), {}, {}, {}, dynamic and not quiet)
-    names = Names({}, {}, {}, {}, not _DYNAMIC.isdisjoint(code.co_names))
-    for step in dis.get_instructions(code):
-        number = step.positions and step.positions.lineno
-        line = SourceLine(code.co_filename, number or code.co_firstlineno)
+        is_dynamic = not (quiet or _DYNAMIC.isdisjoint(code.co_names))
+        return Names(dict.fromkeys(code.co_names), {}, {}, {}, {}, is_dynamic)
+    names, steps = Names({}, {}, {}, {}, {}, False), list(dis.get_instructions(code))
+    is_dynamic = any(type(c) is str and re.search(r"{\w*\.\w", c) for c in code.co_consts)
+    for number, step in enumerate(steps):
+        place = step.positions and step.positions.lineno
+        line, name = SourceLine(code.co_filename, place or code.co_firstlineno), step.argval
         if step.opname.endswith(("_GLOBAL", "_NAME")):
-            names.globals.setdefault(step.argval, line)
+            (names.imports if "IMPORT" in step.opname else names.globals).setdefault(name, line)
         if step.opcode in dis.hasfree:
-            names.cells.setdefault(step.argval, line)
+            names.cells.setdefault(name, line)
         elif step.opcode in dis.hasname and not step.opname.endswith("_GLOBAL"):
-            names.attributes.setdefault(step.argval, line)
+            is_call = step.opname == "LOAD_METHOD" or "NULL|self" in step.argrepr
+            names.attributes.setdefault(("called", name) if is_call else name, line)
         if step.opname in ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF"):
-            names.stored.setdefault(step.argval, line)
-    return names
+            names.stored.setdefault(name, line)
+        if step.opcode in dis.hasname and name in _DYNAMIC:
+            spelled = name in ("getattr", "hasattr") and _spelled_out(
+                steps[number + 1 : number + 9]
+            )
+            names.attributes.update({spelled: line} if spelled else {})
+            is_dynamic |= not spelled
+        is_dynamic |= step.opname == "MATCH_CLASS"
+    return names._replace(is_dynamic=is_dynamic)
+
+
+@lru_cache(256)
+def _our_names(code: CodeType) -> Names:
+    pairs = pairwise(dis.get_instructions(code))
+    found = [b.argval for a, b in pairs if b.opcode in dis.hasname and "self" in str(a.argval)]
+    return Names({("ours", name): None for name in found}, {}, {}, {}, {}, False)
+
+
+def _spelled_out(steps: list[dis.Instruction]) -> str | None:
+    """The name in `getattr(a.b, "name")` or `getattr(a, "name", c)`, given what follows getattr."""
+    ops = " ".join(
+        "TEXT" if s.opname == "LOAD_CONST" and type(s.argval) is str else s.opname for s in steps
+    )
+    if re.match(r"LOAD_\w+ (LOAD_ATTR )*TEXT (TEXT |LOAD_\w+ )?(PRE)?CALL\b", ops):
+        return steps[ops.split().index("TEXT")].argval
+    return None
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from functools import cached_property, update_wrapper
 from types import MethodType
 from typing import Any
 
+import numpy as np
+
 from minigrad.autodiff import leaks
 from minigrad.compiler import arguments, flat, native, source
 from minigrad.compiler.program import Failed, ShapeChanged
@@ -49,7 +51,7 @@ class _Replay:
     def outputs(self, inputs: list[Any]) -> Any:
         """Run the program. What native code gives up on, NumPy's kernels have the last word on."""
         rewind = random.rewinder() if self._draws else bool
-        if self._native is not None:
+        if self._native is not None and "raise" not in np.geterr().values():
             try:
                 return self._native(*inputs)
             except Failed:
@@ -89,10 +91,11 @@ class Compiled:
 
     @property
     def source(self) -> str:
-        """The latest program as Python source, as `to_source` writes it."""
+        """What `to_source` gives for the arguments that the latest program was made with."""
         if not self._programs:
             raise RuntimeError("compile: there is no program until a call has made one")
-        return source.module_for(self._programs[0].rehearsal)
+        latest = self._programs[0].rehearsal
+        return source.to_source(self.__wrapped__, *latest.args, **latest.kwargs)
 
     def _replayed(self, key: Any, leaves: list[Any], args: Any, kwargs: Any) -> Any:
         """The result in a tuple, or else a function that makes the plain call."""

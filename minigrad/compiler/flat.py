@@ -116,7 +116,7 @@ def statements(script: Script, node: Node, dead: list[Value]) -> list[str]:
         name = script.text(value)
         if value.is_array and not value.shape:
             lines.append(f"{name} = np.asarray({name})")
-        if _may_vary(node):
+        if node.may_vary:
             failure = f"{script.refer(ShapeChanged)}({script.refer(node.line)})"
             outline = f"np.shape({name}), np.result_type({name})"
             lines.append(f"if ({outline}) != {script.refer((value.shape, value.dtype))}:")
@@ -146,28 +146,6 @@ def _fits(value: Value, node: Node) -> bool:
     unseen = all(other is value or other.root is not value for other in node.reads)
     same = (value.shape, value.dtype, value.strides) == (out.shape, out.dtype, out.strides)
     return bool(fresh and not maker.is_users and value.root is value and unseen and same)
-
-
-def _may_vary(node: Node) -> bool:
-    """Whether values could decide the shape or the dtype of the result."""
-    op = node.function
-    if node.is_update or node.is_random or isinstance(op, np.ufunc):
-        return False
-    if not isinstance(op, Op):
-        if op is operator.getitem:
-            return len(node.reads) > 1
-        return node.name not in _STEADY and "minigrad." not in str(getattr(op, "__module__", ""))
-    if op.builtin and op.elementwise:
-        return False
-    return (
-        not (op.builtin and op.differentiable)
-        or (len(node.reads) > 1 and node.name in _SIZED)
-        or node.name == "unique"
-    )
-
-
-_SIZED = ("getitem", "tile", "reshape", "topk")  # a mask or a size may be among their arrays
-_STEADY = {*vars(operator), "getattr", "astype", "asarray", "reshape", "swapaxes", "copy", "sum"}
 
 
 def _saved(state: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

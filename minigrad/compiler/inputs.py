@@ -139,6 +139,7 @@ class Inputs:
                 self._swaps.callback(group.__setitem__, "lr", rate)
                 group["lr"] = self.stand_in(rate, f"{refer(group)}['lr']")
                 group["lr"]._value.name = "lr"
+            self.capture.options[id(group)] = dict(group)
 
     def _load(self, slot: LazySlot, name: str) -> None:
         real, there = slot.real, f"{name}._grad_entry.slot"

@@ -148,7 +148,7 @@ class Outputs:
         kind, refer = type(thing), self.script.refer
         if isinstance(thing, Variable):
             return self._variable(thing)
-        if id(thing) in self._known and kind not in (StandIn, tuple, list, dict):
+        if id(thing) in self._known and kind not in (StandIn, tuple):
             return refer(thing)
         if kind is StandIn or kind is np.ndarray:
             return self._array(self.capture.operand(thing), alone=not on_tape)
@@ -168,7 +168,7 @@ class Outputs:
             )
         return refer(thing)
 
-    def _variable(self, variable: Variable) -> str:
+    def _variable(self, variable: Any) -> str:
         if variable in self.inputs.held:
             return self.inputs.held[variable].expression
         if (
@@ -182,6 +182,10 @@ class Outputs:
             entry = "None" if variable._tag is None else self._tape(variable._tag)
             name = self._names[variable] = f"r{len(self._names)}"
             self.script.add(f"{name} = {self.script.refer(Owner.base.wrap)}({array}, {entry})")
+            if views.is_view(variable) and views.root_of(variable) in self.inputs.held:
+                base, op, args, _ = variable._source
+                link = f"{self._variable(base)}, {self.script.refer(op)}, {self._text(args, True)}"
+                self.script.add(f"{name}._link_to({link})")
             if variable.name is not None:
                 self.script.add(f"{name}.name = {self.script.refer(variable.name)}")
         return self._names[variable]
@@ -213,11 +217,15 @@ class Outputs:
 
 
 def _has_effect(node: Node) -> bool:
-    """Whether it must run even if its result is unused. An op given an index may refuse it."""
-    if node.out is None or node.is_random or node.is_users or Later in map(type, node.args):
+    """Whether it must run even if its result is unused: it may raise, or its shape may count."""
+    if node.out is None or node.is_random or node.may_vary or Later in map(type, node.args):
         return True
-    return node.phase == "forward" and any(
-        v.constant is None and v.dtype.kind in "iu" for v in node.reads
+    if node.phase != "forward":
+        return False
+    has_index = any(v.constant is None and v.dtype.kind in "iu" for v in node.reads)
+    on_floats = all(v.kind is float for v in node.reads)
+    return (
+        has_index or on_floats or str(getattr(node.function, "__module__", "")).endswith("linalg")
     )
 
 

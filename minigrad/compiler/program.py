@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import IMMUTABLE
 from minigrad.kernels.types import Unusual
 
+_SIZED_BY_VALUES = {"unique", "unique_inverse", "nonzero", "bincount", "one_hot", "repeat_index"}
+_STEADY = {*vars(operator), "getattr", "astype", "asarray", "reshape", "swapaxes", "copy", "sum"}
 _NESTS = (tuple, list, dict, slice)
 
 
@@ -95,6 +98,27 @@ class Node:
         """Whether its result is its first argument, changed in place."""
         op = self.function
         return isinstance(op, Op) and op.in_place is not None and not op.differentiable
+
+    @property
+    def is_sized_by_values(self) -> bool:
+        """Whether values are known to decide the shape of its result."""
+        masks = [v for v in self.reads[1:] if v.dtype == bool and v.constant is None]
+        return bool(masks) if self.name == "getitem" else self.name in _SIZED_BY_VALUES
+
+    @property
+    def may_vary(self) -> bool:
+        """Whether nothing says that its result has the same shape and dtype in every call."""
+        op = self.function
+        if self.is_update or self.is_random or isinstance(op, np.ufunc) or self.out is None:
+            return False
+        if self.is_sized_by_values or self.is_users:
+            return True
+        if isinstance(op, Op):  # a size may be among its arrays
+            return len(self.reads) > 1 and self.name in ("getitem", "tile", "reshape", "topk")
+        if op is operator.getitem or op is operator.pow:  # a float's power may be complex
+            return len(self.reads) > 1 if op is operator.getitem else not self.out.is_array
+        is_ours = str(getattr(op, "__module__", "")).startswith("minigrad.")
+        return not (is_ours or self.name in _STEADY)
 
     @property
     def is_users(self) -> bool:

@@ -15,6 +15,7 @@ import os
 import pickle
 import re
 import sys
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -44,7 +45,7 @@ _FEW = 16  # items, which are checked one by one
 _DICTS = dict | MappingProxyType
 _ABSENT = object()
 _INERT = (
-    *(*IMMUTABLE, bytes, range, slice, numbers.Number, enum.Enum, os.PathLike, re.Pattern),
+    *(*IMMUTABLE, bytes, range, slice, numbers.Number, os.PathLike, re.Pattern),
     *(np.generic, np.dtype, np.ufunc, np.errstate, CodeType, Symbol, type(NotImplemented)),
 )
 _PARTS: dict[Any, tuple[str, ...]] = {
@@ -68,13 +69,13 @@ class Reads:
         self.seen: dict[int, Any] = {}
         self.names: dict[int, str] = {}  # what the user calls each thing
         self.arrays: list[Any] = []
-        self._lines: dict[str, SourceLine | None] = {}  # where the user has each learned name
+        self._lines: dict[Any, SourceLine | None] = {}  # where the user has each learned name
         self._waiting: dict[Any, list[Callable[[], None]]] = defaultdict(list)  # by name or code
         self._learned: set[Any] = set()
         self._reachable: set[CodeType] = set()
-        self._is_dynamic = False  # whether names may be made up as the code runs
         self._witnesses: list[Callable[[], Iterator[tuple[str, str, SourceLine]]]] = []
         self._stores: dict[str, SourceLine] = {}
+        self._imports: dict[str, SourceLine] = {}
         self._dice: dict[int, SourceLine] = {}
         self.settings: list[Callable[[], None]] = []  # such as train(), which a replay repeats
 
@@ -90,19 +91,29 @@ class Reads:
                     f"calls {code.co_name}, whose closure it cannot see", "Call it by name"
                 )
             self._reachable.update(c for c in code.co_consts if type(c) is CodeType)
+            if "type" in names.globals and {"float", "ndarray"} & {*code.co_names}:
+                self._refuse(
+                    "may ask for the type() of a value", "Use isinstance", names.globals["type"]
+                )
             self._stores |= names.stored
+            self._imports |= names.imports
+            self.reach_imports()
             for name, line in names.globals.items():
                 self._entry(scope, name, line)
         for name, place in names.attributes.items():
             self.name(name, place)
         for follow in self._waiting.pop(code, ()):
             follow()
-        if names.is_dynamic and not self._is_dynamic:
-            self._is_dynamic = True
-            for follow in self._waiting.pop(_ABSENT, ()):
-                follow()
+        if names.is_dynamic:
+            self.name(_ABSENT, None)  # which stands for any
 
-    def name(self, name: str, line: SourceLine | None) -> None:
+    def reach_imports(self) -> None:
+        """Guard the modules that the code imports as it runs, as far as they exist yet."""
+        for name, line in self._imports.items():
+            for module in filter(None, map(sys.modules.get, (name, name.partition(".")[0]))):
+                self.reach(module, line)
+
+    def name(self, name: Any, line: SourceLine | None) -> None:
         """Follow this attribute of every object."""
         self._lines[name] = self._lines.get(name) or line
         for follow in self._waiting.pop(name, ()):
@@ -134,6 +145,8 @@ class Reads:
             self._function(thing, line)
         elif kind is ContextVar:
             return self.reach(self._guard(f"{self.script.refer(thing)}.get(None)"), line)
+        elif kind is weakref.ref or isinstance(thing, enum.Enum):
+            return self.reach(thing() if kind is weakref.ref else thing.value, line)
         elif kind in _PARTS:
             return self.reach([getattr(thing, part) for part in _PARTS[kind]], line)
         elif isinstance(thing, Iterator):
@@ -147,7 +160,8 @@ class Reads:
         """Guard the attributes of `thing` that code names, and those that are `surely` read."""
         if isinstance(thing, ModuleType | type):
             if codes.module_origin(thing) in ("user", "library" * isinstance(thing, ModuleType)):
-                self._by_name(vars(thing), line, (), isinstance(thing, type))
+                is_shut = codes.module_origin(thing) == "user" and thing.__name__ != "__main__"
+                self._by_name(thing, line, (), is_shut or isinstance(thing, type))
             for parent in getattr(thing, "__bases__", ()) if isinstance(thing, type) else ():
                 self.reach(parent, line)
             return
@@ -155,11 +169,14 @@ class Reads:
         if type(own := getattr(thing, "__dict__", None)) is dict:
             self._guard(f"{self.script.refer(thing)}.__dict__")
             numeric = codes.module_origin(type(thing)) == "numeric"  # its code is not learned
-            self._by_name(own, line, own if numeric else surely, True)
-            self._witnesses.append(partial(self._changed_entries, own, dict(own), line))
+            self._by_name(thing, line, own if numeric else surely, True)
         if codes.module_origin(type(thing)) != "ours":
             for name in [n for cls in type(thing).__mro__ for n in codes.slots_of(cls)]:
-                self._when(name, True, partial(self._slot, thing, name, line))
+                self.slot(thing, name, line)
+
+    def slot(self, thing: Any, name: str, line: SourceLine) -> None:
+        """Guard an attribute that is kept outside a dict, if code names it."""
+        self._when([name, ("called", name), _ABSENT], partial(self._slot, thing, name, line))
 
     def watch_dice(self, dice: Any, line: SourceLine) -> None:
         """Notice if numbers are drawn from one of NumPy's generators."""
@@ -187,30 +204,41 @@ class Reads:
 
     # One kind of thing each
 
-    def _by_name(self, own: Mapping[str, Any], line: SourceLine, surely: Any, shut: bool) -> None:
-        if shut:  # a new attribute might hide one of the class
+    def _by_name(self, thing: Any, line: SourceLine, surely: Any, is_shut: bool) -> None:
+        own = vars(thing)
+        if is_shut:  # a new attribute might hide one of the class, or a default
             self.script.add(f"if len({self.script.refer(own)}) != {len(own)}: return")
-        is_library = not shut and own.get("__name__") in sys.stdlib_module_names
-        for name in list(own):
+        if is_shut and type(own) is dict:
+            self._witnesses.append(partial(self._changed_entries, own, dict(own), line))
+        classes = thing.__mro__ if isinstance(thing, type) else type(thing).__mro__
+        is_ours = any(codes.module_origin(cls) == "ours" for cls in classes)
+        is_library = isinstance(thing, ModuleType) and codes.module_origin(thing) != "user"
+        for name, held in list(own.items()):
             follow = partial(self._attribute, own, name, line)
-            special = type(name) is str and name[:2] == "__" and type(own[name]) is FunctionType
-            if name in surely or special or name == "__wrapped__":
+            is_special = str(name).startswith(("__", "_abc_"))
+            if (
+                name in surely
+                or name == "__wrapped__"
+                or (is_special and type(held) is FunctionType)
+            ):
                 follow()
-            else:
-                # Whatever is looked up by a made-up name, it is not another library.
-                is_open = not (is_library or isinstance(own[name], ModuleType))
-                self._when(name, is_open and not str(name).startswith(("__", "_abc_")), follow)
+                continue
+            # A number named `step` was not read by `optimizer.step()`. And whatever is looked up
+            # by a made-up name, it is not another library.
+            uses: list[Any] = [name, *[("ours", name)] * is_ours]
+            uses += [("called", name)] * (callable(held) or hasattr(type(held), "__get__"))
+            uses += [_ABSENT] * (not (is_special or is_library or isinstance(held, ModuleType)))
+            self._when(uses, follow)
 
-    def _when(self, name: str, or_dynamic: bool, follow: Callable[[], None]) -> None:
-        if name in self._lines or (or_dynamic and self._is_dynamic):
+    def _when(self, uses: list[Any], follow: Callable[[], None]) -> None:
+        if any(use in self._lines for use in uses):
             return follow()
-        self._waiting[name].append(follow)
-        if or_dynamic:
-            self._waiting[_ABSENT].append(follow)
+        for use in uses:
+            self._waiting[use].append(follow)
         return None
 
     def _attribute(self, own: Mapping[str, Any], name: str, line: SourceLine) -> None:
-        self._entry(own, name, self._lines.get(name) or line)
+        self._entry(own, name, self._lines.get(name) or self._lines.get(("called", name)) or line)
 
     def _entry(self, own: Mapping[str, Any], name: str, line: SourceLine) -> None:
         if (key := (id(own), name)) in self._learned:
@@ -269,6 +297,8 @@ class Reads:
         self, own: dict[str, Any], before: dict[str, Any], line: SourceLine
     ) -> Iterator[tuple[str, str, SourceLine]]:
         for name in [name for name in {**own, **before} if name not in own or name not in before]:
+            if isinstance(own.get(name), ModuleType) or name == "__warningregistry__":
+                continue
             new = own.pop(name, _ABSENT)
             own.update({name: before[name]} if name in before else {})
             if type(new) in (bool, str, type(None)):

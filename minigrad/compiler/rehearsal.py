@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import gc
 import inspect
+import random as python_random
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,7 @@ from minigrad.core import random
 from minigrad.core.errors import Unreplayable
 from minigrad.core.frames import SourceLine, user_line
 from minigrad.core.layers import capture, raw
+from minigrad.core.op import Op
 from minigrad.core.state import setting
 from minigrad.core.watchers import watching
 from minigrad.kernels import fast
@@ -45,12 +47,16 @@ class Rehearsal:
     enter: Callable[..., Any]  # from a call's leaves to the inputs, or None if a guard fails
     leave: Callable[..., Any]  # from the leaves and the outputs to the result
 
-    def __init__(self, f: Callable[..., Any], expects_no_nan: bool = True) -> None:
+    def __init__(self, f: Callable[..., Any], expects_no_nan: bool, may_fuse: bool = True) -> None:
         self.f, self.start = f, _first_line(f)
-        self.capture, self._swaps = Capture(self.start, expects_no_nan), ExitStack()
+        self.capture, self._swaps = Capture(self.start, expects_no_nan, may_fuse), ExitStack()
         self.inputs = Inputs(self.capture, Script(), self._swaps)
         self.reads = Reads(self.inputs.script, self._claims, self.capture.refuse)
         self.outputs = Outputs(self.inputs, self.reads.seen)
+        self.capture.rehearse_kernel = self._rehearse_kernel
+        self._kernels_reads = Reads(
+            Script(), lambda thing, _: isinstance(thing, Variable), _lose_track
+        )
         self.refusal: Unreplayable | None = None
         self.error: Exception | None = None
         self.call: Any = None  # the arguments and the result, with Values for their leaves
@@ -59,6 +65,7 @@ class Rehearsal:
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rehearsal:
         """Rehearse `f(*args, **kwargs)`."""
+        self.args, self.kwargs = args, kwargs
         with _STAGE, self._swaps:
             if gc.isenabled():  # a finalizer would look like something that the function does
                 gc.disable()
@@ -73,6 +80,7 @@ class Rehearsal:
                 self.capture.refusals.insert(0, _refusal_for(error, self.start))
             finally:
                 self.capture.thread = 0
+                self._kernels_reads.undo()
                 changes = self.reads.undo()
                 strangers = self._strangers(collect=not (changes or self.capture.refusals))
         refusals = [refusal for refusal in self.capture.refusals if refusal.stands]
@@ -84,6 +92,8 @@ class Rehearsal:
 
     def first_difference(self, other: Rehearsal) -> SourceLine | None:
         """The line at which the program of `other` parts from this one, if it does."""
+        if self.capture.met_unusual or other.capture.met_unusual:
+            return None
         lines = [node.line for node in other.program.body + other.program.updates]
         own, others = (r.program.fingerprint(r.result) for r in (self, other))
         for ours, theirs, line in zip(own, others, [*lines, self.start], strict=False):
@@ -120,6 +130,7 @@ class Rehearsal:
         following = code.following(self.reads.learn, self.capture.note_names, self.capture.refuse)
         with watching(self.capture, alone=True), following:
             result = self.f(*call[0], **call[1])
+        self.reads.reach_imports()
         now: list[Any] = []
         arguments.outline(call, now)
         if list(map(id, now)) != list(map(id, passed)):
@@ -129,9 +140,27 @@ class Rehearsal:
         self.program = self.outputs.program(result)
         self.outputs._names.clear()
 
+    def _rehearse_kernel(self, run: Callable[[], Any], op: Op) -> Any:
+        """A user's kernel runs again in the replay, so what it draws or counts now is put back."""
+        reads, dice = self._kernels_reads, python_random.getstate()
+
+        def learn(running: Any, scope: dict[str, Any]) -> None:
+            with suppress(LookupError):
+                reads.learn(running, scope)
+
+        with suppress(LookupError):
+            reads.watch_dice(np.random.mtrand._rand, self.start)
+            reads.reach(inspect.unwrap(op), self.start)
+        with code.following(learn, lambda _: None, lambda *_: None):
+            out = run()
+        python_random.setstate(dice)
+        return out
+
     def _argument(self, leaf: Any, expression: str) -> Any:
         if isinstance(leaf, Variable):
             self.inputs.variable(leaf, expression)
+            if getattr(leaf, "__dict__", None):  # so the program is for this very one
+                self.reads.reach(leaf, self.start)
         elif arguments.is_numbers(leaf):
             return self.inputs.stand_in(leaf, expression, is_shared=True)
         return leaf
@@ -145,6 +174,8 @@ class Rehearsal:
         if isinstance(thing, Variable):
             self._outside.add(id(thing))
             self.inputs.variable(thing, self.inputs.script.refer(thing))
+            self.reads.attributes(thing, line)
+            self.reads.slot(thing, "name", line)
         elif isinstance(thing, Module):
             inside = [path.partition(".")[0] for path, _ in thing._members(Module | Parameter)]  # type: ignore[arg-type,var-annotated]
             for prefix, module in thing._walk():
@@ -201,6 +232,10 @@ class Rehearsal:
         self.leave = leaving.function(f"leaves, {leaving.listed(self.program.outputs)}")
         self.steps = self.capture.nodes
         self.capture.forget()
+
+
+def _lose_track(*why: Any) -> None:
+    raise LookupError(why)
 
 
 def _overlaps(array: Any, others: list[Any]) -> bool:

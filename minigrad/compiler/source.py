@@ -8,7 +8,7 @@ import keyword
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import groupby
 from typing import Any
 
@@ -33,6 +33,7 @@ _LONGEST_INLINE = 56  # characters
 _NOUNS = {"add": "total", "sum": "total", "sub": "difference", "mul": "product", "pow": "power"}
 _NOUNS |= {"div": "ratio", "truediv": "ratio", "matmul": "product", "where": "chosen"}
 _NOUNS |= {"getitem": "part", "astype": "converted", "joint_norm": "norm", "relu": "rectified"}
+_NOUNS |= {"getattr": "transposed", "reshape": "reshaped", "unfold": "patches", "linear": "mapped"}
 _MOST_STATE = 4096  # elements of an optimizer's state that are written out
 
 
@@ -50,11 +51,13 @@ def to_source(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     rehearsal = _rehearsed(f, True, args, kwargs)
     if _may_need_masks(rehearsal, args, kwargs):
         rehearsal = _rehearsed(f, False, args, kwargs)
-    return module_for(rehearsal)
+    draft = _Writer(rehearsal, ())
+    draft.module()  # which finds the names that the imports and definitions need
+    return _Writer(rehearsal, draft.speller.reserved).module()
 
 
 def _rehearsed(f: Any, expects_no_nan: bool, args: Any, kwargs: Any) -> Rehearsal:
-    rehearsal = Rehearsal(f, expects_no_nan).run(args, kwargs)
+    rehearsal = Rehearsal(f, expects_no_nan, may_fuse=False).run(args, kwargs)
     if rehearsal.error is not None:
         raise rehearsal.error
     if why := rehearsal.refusal:
@@ -83,18 +86,13 @@ def _may_need_masks(rehearsal: Rehearsal, args: Any, kwargs: Any) -> bool:
     return False
 
 
-def module_for(rehearsal: Rehearsal) -> str:
-    """The source of a rehearsal's program."""
-    return _Writer(rehearsal).module()
-
-
 class _Writer:
-    def __init__(self, rehearsal: Rehearsal) -> None:
+    def __init__(self, rehearsal: Rehearsal, reserved: Collection[str]) -> None:
         self.rehearsal, self.program = rehearsal, rehearsal.program
         self.speller = Speller(self._text_of)
         self.texts: dict[Any, str] = {}
         self.inlined: set[Value] = set()
-        self.taken = {"np", "mg", "slice", "float", "complex", "bool", *keyword.kwlist}
+        self.taken = {"np", "mg", "slice", "float", "complex", "bool", *keyword.kwlist, *reserved}
         self.lines: list[str] = []
         outputs = rehearsal.outputs
         self.gradients = {v: g for v, g in outputs.gradients.items() if g is not None}
@@ -102,7 +100,9 @@ class _Writer:
         wanted = values_in([rehearsal.result, *self.gradients.values(), *self.assigned.values()])
         wanted += [value for node in self.program.updates for value in node.reads]
         # The steps that made `wanted`, and not the copies that a replay hands out.
-        self.nodes = needed(rehearsal.steps, wanted, lambda n: n.is_random or _has_state(n))
+        self.nodes = needed(
+            rehearsal.steps, wanted, lambda n: n.is_random or n.is_sized_by_values or _has_state(n)
+        )
         self.nodes = [node for node in self.nodes if node not in self.program.updates]
         self.uses = Counter(wanted + [value for node in self.nodes for value in node.reads])
         self.users: dict[Value, list[Node]] = defaultdict(list)
@@ -116,11 +116,6 @@ class _Writer:
             for value in node.reads:
                 self.users[value].append(node)
         self.arguments = set(values_in(rehearsal.call))
-        self.taken |= {
-            node.function.__name__
-            for node in self.nodes + self.program.updates
-            if node.is_users or getattr(node.function, "is_internal", False)
-        }
 
     def module(self) -> str:
         name, signature = _named(self.rehearsal.f)
@@ -202,7 +197,9 @@ class _Writer:
         out, phase = node.out, self.phases[node]
         self._section(phase)
         text = self._update(node) if _has_state(node) else _tidy(self.speller.call(node))
-        if type(out) is Value and not (node.is_random or _has_state(node)):
+        if type(out) is Value and not (
+            node.is_random or node.is_sized_by_values or _has_state(node)
+        ):
             is_brief = len(text) <= _LONGEST_INLINE and self.uses[out] == 1
             users = self.users[out] or self.nodes[-1:]
             stays = all(self.phases[user] == phase for user in users)
@@ -219,6 +216,10 @@ class _Writer:
             self.texts[value] = self._fresh(self._wish(value) or self._described(value))
         targets = _tidy(self.speller.text(tuple(out) if isinstance(out, tuple) else out))
         self.lines.append(f"{targets.strip('()')} = {text}")
+        if node.is_sized_by_values:
+            self.lines.append(
+                f"assert {self.texts[node.results[0]]}.shape == {node.results[0].shape}"
+            )
 
     def _described(self, value: Value, of_gradients: bool = True) -> str:
         """A name for what the user has not named."""

@@ -19,6 +19,7 @@ from minigrad.core.op import Op
 from minigrad.kernels.reduce import broadcast_axes
 from minigrad.ops import index
 
+_DATA = (int, float, complex, str, tuple, list, dict, np.ndarray, np.generic, np.dtype, type(None))
 _SIGNS = {
     "add": "+",
     "sub": "-",
@@ -42,6 +43,12 @@ class Speller:
         self._text_of = text_of
         self.imports: dict[str, str] = {}  # by the name that each binds
         self.definitions: dict[str, str] = {}
+        self._copied: dict[Any, str] = {}
+
+    @property
+    def reserved(self) -> set[str]:
+        """The names that a variable must not hide."""
+        return {*self.imports, *self._copied.values()}
 
     def call(self, node: Node) -> str:
         """An expression for what `node` makes. It may have more brackets than it needs."""
@@ -104,7 +111,7 @@ class Speller:
             return f"complex({self._listed([thing.real, thing.imag])})"
         if isinstance(thing, tuple | list):
             items = self._listed(thing)
-            if hasattr(kind, "_fields"):
+            if hasattr(kind, "_fields") and kind.__module__.startswith("minigrad."):
                 return f"{self.function(kind)}({items})"
             return f"[{items}]" if kind is list else f"({items}{',' * bool(thing)})"
         if isinstance(thing, np.ndarray):
@@ -169,28 +176,50 @@ class Speller:
                 positional.append(text)
         return ", ".join(positional + named)
 
-    def _users(self, op: Any) -> str:
-        """Its kernel's own source, if that stands alone."""
-        kernel = op.__wrapped__
+    def _users(self, function: Any) -> str:
+        """A name for a copy of its source, in which what it closes over is written out."""
+        if function in self._copied:
+            return self._copied[function]
+        plain = inspect.unwrap(function)
         try:
-            (tree,) = ast.parse(textwrap.dedent(inspect.getsource(kernel))).body
-            outside = inspect.getclosurevars(kernel)
+            (tree,) = ast.parse(textwrap.dedent(inspect.getsource(plain))).body
+            outside = inspect.getclosurevars(plain)
         except (OSError, TypeError, SyntaxError, ValueError):
-            return self.function(op)
-        used = {**outside.globals, **outside.nonlocals}
-        is_plain = all(isinstance(v, ModuleType | int | float | np.ndarray) for v in used.values())
-        if not (isinstance(tree, ast.FunctionDef) and is_plain):
-            return self.function(op)
-        for name, value in used.items():
-            if not isinstance(value, ModuleType):
-                self.definitions[name] = f"{name} = {self.text(value)}"
-            elif name not in ("np", "mg"):
+            return self.function(function)
+        if not isinstance(tree, ast.FunctionDef):
+            return self.function(function)
+        count = sum(name.rstrip("_") == tree.name for name in self._copied.values())
+        name = tree.name = self._copied[function] = tree.name + "_" * count
+        texts = {
+            key: self._outside(key, value)
+            for key, value in (outside.globals | outside.nonlocals).items()
+        }
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name) and node.id in texts:
+                node.id = texts[node.id] if texts[node.id].isidentifier() else f"({texts[node.id]})"
+            elif isinstance(node, ast.arg):
+                node.annotation = None
+        tree.args.defaults = [ast.Name(self.text(value)) for value in plain.__defaults__ or ()]
+        tree.decorator_list, tree.returns = [ast.Name("mg.Op")] * isinstance(function, Op), None  # type: ignore[assignment]
+        self.definitions[name] = f"\n{ast.unparse(ast.parse(ast.unparse(tree)))}\n"
+        return name
+
+    def _outside(self, name: str, value: Any) -> str:
+        if isinstance(value, ModuleType):
+            if name not in ("np", "mg"):
                 self.imports[name] = f"import {value.__name__} as {name}".removesuffix(
                     f" as {value.__name__}"
                 )
-        tree.decorator_list = [ast.parse("mg.Op", mode="eval").body]
-        self.definitions[tree.name] = f"\n{ast.unparse(tree)}\n"
-        return tree.name
+            return name
+        if inspect.isfunction(value) and not value.__module__.startswith(
+            ("minigrad", "numpy", "scipy")
+        ):
+            return self._users(value)
+        if not (callable(value) or isinstance(value, _DATA)):
+            raise ValueError(
+                f"to_source: an op uses {name}, a {type(value).__name__}, which has no source"
+            )
+        return self.text(value)
 
 
 def _plain(array: Any) -> Any:

@@ -97,7 +97,12 @@ class StandIn(Symbol):
     def astype(self, dtype: Any, order: str = "K", **options: Any) -> Any:
         """As NumPy's. A copy costs a program nothing, since its values never change."""
         sample = self._sample
-        if self._value.is_array and sample.dtype == dtype and sample.flags.c_contiguous:
+        if (
+            self._value.is_array
+            and sample.dtype == dtype
+            and sample.flags.c_contiguous
+            and order != "F"
+        ):
             return self if options.get("copy") is False else self.__copy__()
         options |= {} if order == "K" else {"order": order}
         return self._capture.record(Method("astype"), self, np.dtype(dtype), **options)
@@ -139,7 +144,7 @@ class StandIn(Symbol):
     ) -> Any:
         if any(issubclass(kind, Traced) for kind in types):
             return NotImplemented
-        if function in _BLIND or function in _FILLED:
+        if function in _BLIND or (function in _FILLED and StandIn not in map(type, args[1:])):
             first = args[0]._sample if type(args[0]) is StandIn else args[0]
             return function(first, *args[1:], **options)
         if function in (np.shares_memory, np.may_share_memory):

@@ -148,7 +148,7 @@ class _Recurrent(Module):
         order = -1 if suffix.endswith("_reverse") else 1
         if _recurrence.suits(from_inputs, w_hh, b_hh, *state):
             states = _recurrence(self._kind, from_inputs[::order], w_hh, b_hh, *state)
-            return states[0, ::order], tuple(states[part, -1] for part in range(len(state)))
+            return states[0, ::order].copy(), tuple(states[part, -1] for part in range(len(state)))
         steps = _steps(self._kind, from_inputs, w_hh, b_hh, state, order)
         return stack([hidden for hidden, *_ in steps][::order]), steps[-1]
 

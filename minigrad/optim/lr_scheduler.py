@@ -10,6 +10,7 @@ from itertools import pairwise
 from operator import mul
 from typing import Any, NamedTuple
 
+from minigrad.core.layers import capturing
 from minigrad.optim.optimizer import Optimizer
 
 
@@ -34,6 +35,8 @@ class LRScheduler:
 
     def step(self) -> None:
         """Move on by one step."""
+        if capturing():
+            capturing().refuse("steps a schedule", "Do that outside; the rate is an input")
         groups, found = self.optimizer.param_groups, self.get_last_lr()
         self.base_lrs += [g.setdefault("initial_lr", g["lr"]) for g in groups[len(self.base_lrs) :]]
         self._own += self.base_lrs[len(self._own) :]

@@ -90,6 +90,8 @@ class Optimizer:
                 # What a frozen weight has left from before must not move it.
                 if slot and slot.value is not None and (param._tag or slot.origin == "user"):
                     found = found or slot.origin != "zero_grad" or bool(np.any(slot.value))
+                    if slot.origin == "spent" and slot.used_by and not slot.used_by.given:
+                        slot.used_by.give()
                     self._step_parameter(param, slot, group)
                     slot.used_by = self._reminder
         if not found:

@@ -11,9 +11,10 @@ from minigrad.autodiff.entry import Entry, tape_behind
 from minigrad.autodiff.passes import CarefulPass, commit
 from minigrad.autodiff.roots import root_of, seed_for
 from minigrad.autodiff.variable import Variable
+from minigrad.check.report import GradcheckReport
 from minigrad.core.watchers import watching
 from minigrad.kernels.types import Array
-from minigrad.show import dot, files, graph, page
+from minigrad.show import by_hand, dot, files, graph, page
 from minigrad.show.files import FilePath
 from minigrad.show.listing import MOST_LINES, listing
 from minigrad.show.node import Node
@@ -148,6 +149,26 @@ class Tape:
             if self._recorder.made_by[last].value.dtype.kind != "c":
                 start = last, np.ones(last.shape, last.dtype)
         return log.rehearse(*start) if start else iter(())
+
+    def check(self, /, **gradients: Any) -> GradcheckReport:
+        """Compare gradients that you derived by hand with the tape's, by the values' names.
+
+        They are gradients of the latest backward pass's start, or else of the last op. The
+        GradcheckError is for the first wrong one in backward order. No `.grad` changes.
+
+        >>> x = mg.Variable(3.0)
+        >>> with mg.Tape() as tape:
+        ...     h = 2 * x
+        ...     y = h * h
+        >>> tape.check(h=12, x=24)
+        gradcheck passed: the tape agrees with your 2 gradients
+        """
+        __tracebackhide__ = True
+        if not gradients:
+            raise ValueError("check: name at least one gradient, as in tape.check(h=dh)")
+        self._recorder.refresh()
+        given = {self[name]: gradient for name, gradient in gradients.items()}
+        return by_hand.check(named_steps(self._rehearsal(), self._recorder.made_by), given)
 
     def profile(self) -> Profile:
         """Time and saved bytes for each op, forward and backward. It prints as a table.

@@ -17,9 +17,7 @@ DIFFERENTIABLE = [row for row in ROWS if row.differentiable]
 
 
 def checkable(row):
-    # The gradient that padding_idx withholds is, on purpose, not the derivative.
-    pads = [s for s in row.samples if row.name == "embedding" and (s.kwargs or len(s.args) > 2)]
-    return [sample for sample in row.samples if sample.inputs and sample not in pads]
+    return [sample for sample in row.samples if sample.inputs]
 
 
 @pytest.mark.parametrize("row", DIFFERENTIABLE, ids=repr)

@@ -449,3 +449,136 @@ def test_a_profiler_goes_on_profiling():
         f(X), f(X), math.gamma(2)
     assert any("gamma" in str(entry.code) for entry in profile.getstats())
     assert (f.replays, sys.getprofile()) == (1, before)
+
+
+def test_a_size_that_depends_on_values_counts_though_nothing_else_is_used():
+    f = mg.compile(mg.grad(lambda x: x[x > 2.5].mean()))
+    f(X), f(X)
+    assert "assert part.shape == (1,)" in f.source
+    with pytest.warns(UserWarning, match="depends on values"):
+        assert_close(f(X + 5), np.full(3, 1 / 3))
+
+
+def test_options_that_hold_for_one_step_only():
+    w = mg.Variable(X)
+    optimizer = mg.optim.SGD([w], 1.0)
+
+    @mg.compile
+    def step(rate):
+        optimizer.zero_grad()
+        w.sum().backward()
+        group = optimizer.param_groups[0]
+        usual, group["lr"] = group["lr"], rate
+        optimizer.step()
+        group["lr"] = usual
+
+    with pytest.warns(UserWarning, match="changes its options"):
+        step(0.5), step(0.25)
+    assert_close(w, X - 0.75)
+
+
+def test_attributes_of_parameters_and_modules_and_hidden_names(monkeypatch):
+    weight, module, held = nn.Parameter(X), types.ModuleType("own_settings"), Slotted()
+    weight.mask, module.gain = np.ones(3), 1.0
+    monkeypatch.setitem(sys.modules, "own_settings", module)
+
+    def f(x):
+        import own_settings
+
+        match held:
+            case Slotted(power=power):
+                x = x**power
+        return x * weight.mask * own_settings.gain * getattr(own_settings, "late", 1)
+
+    follows(
+        f,
+        lambda: weight.mask.fill(2),
+        lambda: setattr(module, "gain", 3.0),
+        lambda: setattr(module, "late", 5.0),
+        lambda: setattr(held, "power", 3),
+    )
+
+
+def test_asking_for_a_type_is_not_fooled():
+    with pytest.warns(UserWarning, match="isinstance"):
+        assert mg.compile(lambda k: 2 if type(k) is float else 3)(1.0) == 2
+
+
+def test_a_users_kernel_draws_once_a_call():
+    own = np.random.default_rng(0)
+    noisy = mg.Op(lambda x: x + own.normal(size=3))
+    f = mg.compile(lambda x: noisy(x) * 2)
+    expected = 2 * (X + np.random.default_rng(0).normal(size=(6, 3)))
+    assert_close(np.array([f(X) for _ in range(6)]), expected)
+
+
+def test_a_returned_view_of_a_variable_writes_through():
+    f = mg.compile(lambda x: x[1:][::-1])
+    for _ in range(2):
+        part = f(x := mg.Variable(X, False))
+        part *= 0
+        assert x.tolist() == [1, 0, 0]
+
+
+def test_errors_are_raised_even_where_the_result_is_unused():
+    f = mg.compile(lambda x, k: (mg.cholesky(x), 1 / k, mg.log(x + 1) * 2)[2])
+    f(np.eye(2), 1.0)
+    with pytest.raises(ValueError):
+        f(-np.eye(2), 1.0)
+    with pytest.raises(ZeroDivisionError):
+        f(np.eye(2), 0.0)
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+        f(np.eye(2) * 9 - 3, 1.0)
+
+
+def test_an_audit_is_not_misled_by_a_fused_op_that_gives_way():
+    f = mg.compile(lambda q, mask: mg.scaled_dot_product_attention(q, q, q, mask))
+    q = np.random.default_rng(0).normal(size=(8, 8, 32))
+    for number in range(6):
+        mask = np.ones((8, 8), bool)
+        mask[0] = number != 3
+        assert_close(f(q, mask), f.__wrapped__(q, mask))
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    x: np.ndarray
+    scale: float
+
+
+def test_a_trainers_counters_and_fresh_batches_cost_no_program():
+    w = mg.Variable(X)
+    trainer = types.SimpleNamespace(optimizer=mg.optim.SGD([w], 1.0), step=0, state=0, log=[])
+
+    @mg.compile
+    def train(batch):
+        trainer.optimizer.zero_grad()
+        (w * batch.x * batch.scale * getattr(trainer, "gain", 1)).sum().backward()
+        trainer.optimizer.step()
+
+    for trainer.step in range(4):
+        train(Batch(X + 0, float(trainer.step)))
+        trainer.state += 1
+        trainer.log.append(1)
+    assert_close(w, X - 6 * X)
+    assert train.replays == 3
+
+
+@pytest.mark.parametrize("transform", [mg.compile, lambda f: f])
+def test_a_gan_needs_no_reminder_but_a_forgotten_zero_grad_gets_one(transform):
+    critic, maker = mg.Variable(X), mg.Variable(X)
+    optimizers = [mg.optim.SGD([w], 0.01) for w in (critic, maker)]
+
+    def step(forget):
+        for optimizer, other in zip(optimizers, (maker.detach(), maker), strict=True):
+            if optimizer is not optimizers[0] or not forget:
+                optimizer.zero_grad()
+            (critic * other).sum().backward()
+            optimizer.step()
+
+    step = transform(step)
+    for _ in range(3):
+        step(False)
+    assert getattr(step, "replays", 2) == 2
+    with pytest.warns(mg.GradientWarning, match="zero_grad"):
+        step(True)

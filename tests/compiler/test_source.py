@@ -117,3 +117,21 @@ def test_a_users_op_comes_along():
 def test_what_cannot_be_a_program_is_an_error():
     with pytest.raises(RuntimeError, match=r"reads a value through .item(.|\n)*lambda x: x.item"):
         mg.to_source(lambda x: x.item(), np.ones(1))
+
+
+def test_ops_of_one_name_with_helpers_and_defaults():
+    def shifted(x):
+        return x + 1
+
+    def make(factor):
+        @mg.Op
+        def scale(x, power=factor):
+            return shifted(x) ** power * factor
+
+        return scale
+
+    def f(x):
+        scale = abs(make(2)(x) + make(3)(x))
+        return scale, mg.layer_norm(np.ones((64, 64)) * x[0], 64).sum()
+
+    assert [x.tolist() for x in function_in(mg.to_source(f, np.ones(1)))(np.ones(1))] == [[32], 0]

@@ -114,3 +114,9 @@ def test_what_changes_before_backward_does_not_reach_the_gradient(monkeypatch):
     query.data[...], key[...], mask[...], out.data[...] = 0, 0, True, 0
     out.sum().backward()
     assert_close(query.grad, expected)
+
+
+def test_a_recurrent_layers_output_is_no_view():
+    out = nn.LSTM(8, 32)(np.ones((8, 4, 8)))[0]
+    out[0] = 0
+    assert not out.data[0].any()

@@ -26,6 +26,8 @@ def lowered(node: Node, argument: Callable[..., Any]) -> Any:
     function, name = node.function, _NUMPY_NAMES.get(node.name, node.name)
     is_op = isinstance(function, Op)
     is_plain = isinstance(function, np.ufunc) or function is getattr(operator, node.name, None)
+    if "raise" in node.errors.values():
+        raise Unsupported
     if node.is_users or all(value.constant is not None for value in node.reads):
         raise Unsupported
     if name in _ELEMENTWISE and (is_op or is_plain) and not node.kwargs:
@@ -129,7 +131,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / sqrt(x),
-    "sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
+    "sign": lambda x: where(x > 0, 1, where(x < 0, -1, abs(x))),
     "invert": _of_bools(operator.invert),
     "isnan": lambda x: x != x,
     "isinf": lambda x: abs(x) == math.inf,

@@ -36,7 +36,13 @@ def lower(node: Node, argument: Callable[..., Any], supply: Callable[..., list[T
         return _sgd(weights, grad, options, supply)
     names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if options["amsgrad"] else 2]
     decay = "weights" if node.name == "adamw_update" else "gradient"
-    fixed = decay, weights.dtype, tuple(options["betas"]), options["eps"], options["weight_decay"]
+    fixed = (
+        decay,
+        weights.dtype,
+        tuple(map(float, options["betas"])),
+        float(options["eps"]),
+        float(options["weight_decay"]),
+    )
     prepare = partial(_for_adam, names, fixed)
     numbers, mean, square, *peak = supply(prepare, (6,), *[weights.shape] * len(names))
     gain1, beta2, gain2, rate, eps, shrink = (numbers[n] for n in range(6))
@@ -65,7 +71,7 @@ def _for_sgd(names: Any, weights: Array, state: State, options: Options) -> tupl
 
 def _for_adam(names: Any, fixed: Any, weights: Array, state: State, options: Options) -> Any:
     buffers = _advanced(names, weights, state)
-    return _adam_constants(state["step"], options["lr"], fixed), *buffers
+    return _adam_constants(state["step"], float(options["lr"]), fixed), *buffers
 
 
 @lru_cache(8)  # the weights of a group have the same
