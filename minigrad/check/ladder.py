@@ -58,7 +58,7 @@ def read(
     error = (_over_windows(changes, 0, _WINDOW - 1, np.maximum)[:-1] + noise) / h
 
     shows_kink = abs(kinks) > 30 * error + slack
-    sharp = (error <= _SHARP * abs(slopes)) & (slopes != 0) & ~shows_kink
+    sharp = (error < _SHARP * abs(slopes)) & ~shows_kink
     is_flat = ((left == 0) & (right == 0))[1:-2]
     error = np.where(is_flat & np.logical_or.accumulate(sharp), np.inf, error)
     is_bottom = error <= _over_windows(error, 3, 3, np.minimum)
@@ -73,8 +73,10 @@ def read(
 
     # The function may vary as fast as the rule says, within the gap between two floats.
     moves = np.nan_to_num(np.maximum(abs(left), abs(right)) * steps[:, None], posinf=0)
-    largest = moves.max(0)
-    too_steep = (abs(expected) * steps[-1] * 1e5 > largest) & (largest > 1e3 * steps[-1])
+    largest, coarse = moves.max(0), np.median(moves[:4], 0)
+    is_all_noise = error[rung, rows] * h[rung, 0] > 1e-3 * coarse
+    reach = abs(expected) * steps[-1] * np.where(is_all_noise, 1e9, 1e5)
+    too_steep = (reach > coarse) & (coarse > 1e3 * steps[-1])
     slope[too_steep & ~sharp.any(0) & ~hits.any(0)] = np.nan
     jumps = (moves[-1] > 0.1 * largest) & (moves[-1] > 1e3 * noise) & (moves[-1] > 1e3 * steps[-1])
 

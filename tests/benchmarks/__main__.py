@@ -46,7 +46,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=jobs, default=jobs)
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1.0, help="of timing, per process")
     parser.add_argument("--shape", default="2048x1024", help="of the kernels' input")
     parser.add_argument("--chart", help="where to save a chart of the training steps")

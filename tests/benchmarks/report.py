@@ -20,14 +20,22 @@ def times(results, libraries):
 
 
 def training_tables(training, libraries):
-    speed, memory = [], []
+    speed, memory, against = [], [], []
+    compiled = [library for library in libraries if "minigrad compiled" in library]
     for name, results in training.items():
         workload = WORKLOADS[name]
         speed.append([workload.title, *times(results, libraries)])
+        peer = min((lib for lib in results if "minigrad" not in lib), key=results.get)
+        ours = (f"{results[lib][0] / results[peer][0]:.2f}" for lib in compiled)
+        against.append([workload.title, peer, *ours])
         peaks = (f"{results[lib][1]:.0f}" if lib in results else "" for lib in libraries)
         memory.append([workload.title, *peaks])
-    header = ["Training step", *libraries]
-    return f"{table(header, speed)}\n{table(['Peak memory, MB', *libraries], memory)}"
+    tables = [
+        table(["Over the fastest peer", "Which is", *compiled], against),
+        table(["Training step", *libraries], speed),
+        table(["Peak memory, MB", *libraries], memory),
+    ]
+    return "\n".join(tables)
 
 
 def kernel_table(kernels, libraries):
@@ -40,15 +48,17 @@ def kernel_table(kernels, libraries):
 def chart(training, libraries):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    figure = Figure(figsize=(8, 6), layout="constrained")
     axes = figure.subplots()
-    colors = {"minigrad": "#0b5cad", "minigrad fast": "#e8710a"}
-    for number, (library, marker) in enumerate(zip(libraries[1:], "oDs^v", strict=False)):
+    colors = {
+        name: "#e8710a" if "fast" in name else "#0b5cad" for name in libraries if "minigrad" in name
+    }
+    for number, (library, marker) in enumerate(zip(libraries[1:], "DDooPs^v", strict=False)):
         found = [
             (ratio(r, library), row) for row, r in enumerate(training.values()) if library in r
         ]
         ratios, rows = zip(*found, strict=True)
-        rows = [row + 0.13 * (number - (len(libraries) - 2) / 2) for row in rows]
+        rows = [row + 0.1 * (number - (len(libraries) - 2) / 2) for row in rows]
         axes.scatter(ratios, rows, marker=marker, color=colors.get(library, "#888"), label=library)
     axes.axvline(1, color="black", linewidth=1, label="PyTorch")
     axes.set_xscale("log")
@@ -60,7 +70,7 @@ def chart(training, libraries):
     axes.invert_yaxis()
     figure.legend(
         loc="outside upper center",
-        ncols=len(libraries),
+        ncols=5,
         frameon=False,
         handletextpad=0.3,
         columnspacing=1,

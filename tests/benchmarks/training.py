@@ -1,5 +1,6 @@
 """The training workloads, each written once against the small interface of `libraries.py`."""
 
+from functools import partial
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -95,17 +96,17 @@ def lstm(random):
     return weights, batches, loss
 
 
-def cnn(random):
+def cnn(random, batch=64, channels=1, size=28):
     def loss(lib, w, h, labels):
         for name in ("conv1", "conv2"):
             h = lib.max_pool(lib.relu(apply(lib.conv, w, name, h)))
-        return lib.cross_entropy(apply(lib.linear, w, "out", h.reshape(64, -1)), labels)
+        return lib.cross_entropy(apply(lib.linear, w, "out", h.reshape(batch, -1)), labels)
 
-    weights = dense(random, "out", 32 * 7 * 7, 10)
-    for name, inputs, outputs in (("conv1", 1, 16), ("conv2", 16, 32)):
+    weights = dense(random, "out", 32 * (size // 4) ** 2, 10)
+    for name, inputs, outputs in (("conv1", channels, 16), ("conv2", 16, 32)):
         weights |= dense(random, name, inputs * 9, outputs)
         weights[f"{name}.weight"] = weights[f"{name}.weight"].reshape(outputs, inputs, 3, 3)
-    return weights, labelled(random, 64, 1, 28, 28), loss
+    return weights, labelled(random, batch, channels, size, size), loss
 
 
 def transformer(random):
@@ -154,5 +155,8 @@ WORKLOADS = {
     "sparse": Workload("skip-gram, PyTorch sparse", skip_gram, "SGD", 10, True),
     "lstm": Workload("LSTM", lstm, "Adam", 1e-3),
     "cnn": Workload("CNN", cnn, "Adam", 1e-3),
+    "color-cnn": Workload(
+        "CNN, 32×32×3", partial(cnn, batch=50, channels=3, size=32), "Adam", 1e-3
+    ),
     "transformer": Workload("transformer", transformer, "AdamW", 1e-3),
 }
