@@ -28,9 +28,9 @@ def gradcheck(
 ) -> GradcheckReport:
     """Check the derivatives of `f(*inputs)` against finite differences, up to `order` 1 or 2.
 
-    They are minigrad's; or PyTorch's or JAX's, if the inputs are their arrays; or `gradient(*inputs)`;
-    or with `gradient=True` the second thing that `f` returns; or `backward(dout, cache)`, where `f`
-    returns `(out, cache)`.
+    They are minigrad's; or PyTorch's or JAX's, if the inputs are their arrays; or
+    `gradient(*inputs)`; or with `gradient=True` the second thing that `f` returns; or
+    `backward(dout, cache)`, where `f` returns `(out, cache)`.
 
     Every float input is checked, and all of `params`, which may be a model. The check works in
     float64 or `dtype`, holds random draws still, and leaves everything as it found it.

@@ -118,7 +118,7 @@ class _ByHand:
             given[place] = array.copy() if was_array else array[()]
         return rebuild(self.inputs, given)
 
-    def value(self, point: Sequence[Array], _: Any = None) -> Any:
+    def value(self, point: Sequence[Any], _: Any = None) -> Any:
         result = self.f(*self.arguments(point))
         if self.backward is not None:
             return _pair(result, "backward=, the function must return (out, cache)")[0]

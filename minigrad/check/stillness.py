@@ -38,7 +38,7 @@ class Sandbox(Observer):
             args = args[0], np.promote_types(dtypes.working_dtype(np.dtype(args[1])), self._dtype)
         if op is embedding and args[2] is not None:  # its gradient is not meant to be the slope
             args, self.has_padding = (*args[:2], None), True
-        return (super() if self._on_op else self.outer).process(op, args)
+        return super().process(op, args) if self._on_op else self.outer.process(op, args)
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":

@@ -67,7 +67,7 @@ def _on_tape(subject: Subject, whole: Comparison, calls: list[Call], order: int)
         trials = [Trial(call, 1, dtype) for call in blame.suspects(whole.run.calls)]
         trials += [Trial(call, 2, dtype) for call in blame.suspects(calls) if order == 2]
         for group in blame.likeliest_first(trials):
-            found = []
+            found: list[tuple[Trial, Mismatch]] = []
             for trial in group:
                 if all(other.call.op is not trial.call.op for other, _ in found):
                     alone = Comparison(trial.subject, blame.SCREENING)

@@ -44,7 +44,7 @@ _WORTH_REPEATING = 1 << 16  # elements: keeping a larger result for reuse would 
 _NUMBERS = (np.ndarray, np.generic, float, int, complex)
 _ORDERED = ("ravel", "flatten", "reshape")
 _PLAIN = {*IMMUTABLE, np.float32, np.float64, np.int64}
-_SETTINGS = (*IMMUTABLE, np.generic, np.dtype, type, range, Value, Later)
+_SETTINGS: tuple[Any, ...] = (*IMMUTABLE, np.generic, np.dtype, type, range, Value, Later)
 
 
 class Capture(Watcher):
@@ -321,7 +321,7 @@ class Capture(Watcher):
         if self._phase == "forward":
             self.note_names(frame := user_frame()[0])
             self._line = _line(frame)
-        usual = self._errors if self._phase == "forward" else {}
+        usual: Any = self._errors if self._phase == "forward" else {}
         errors = dict(sorted(np.geterr().items() - usual.items()))
         node = Node(function, args, kwargs, self._line, self._phase, errors)
         if node.is_users and not all(

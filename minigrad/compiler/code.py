@@ -124,7 +124,7 @@ def following(
     on_return: Callable[[FrameType], None],
     refuse: Callable[..., Any],
 ) -> Iterator[None]:
-    """Report code that is about to run, and refuse the user's calls that reach the world outside."""
+    """Report code that is about to run, and refuse the user's calls to the world outside."""
 
     importing: FrameType | None = None
 

@@ -106,9 +106,8 @@ class Inputs:
         if tag is not None:
             same = tag is entry
             require(f"{name}._tag is {'' if same else 'not '}{name}._grad_entry")
-            require(
-                f"({name}._tag.op is None, {name}._tag.slot is None) == {(not tag.op, not tag.slot)}"
-            )
+            absent = not tag.op, not tag.slot
+            require(f"({name}._tag.op is None, {name}._tag.slot is None) == {absent}")
 
         self._swaps.callback(variable._set_fields, variable._fields())
         variable._value, variable._lent = self.stand_in(array, f"{name}._value"), False

@@ -1,8 +1,8 @@
 """What a function reads from outside: finding it, guarding it, and noticing if it is changed.
 
-Just before a piece of code runs in a rehearsal, the names in it are learned. Whatever can be reached
-from the function by learned names may have been read, so each replay first checks that it is as it
-was. What no code names, such as a list of losses beside the model, is free to change.
+Just before a piece of code runs in a rehearsal, the names in it are learned. Whatever can be
+reached from the function by learned names may have been read, so each replay first checks that it
+is as it was. What no code names, such as a list of losses beside the model, is free to change.
 """
 
 from __future__ import annotations
@@ -42,9 +42,9 @@ from minigrad.kernels.types import Symbol
 
 MOST_OBJECTS = 20_000
 _FEW = 16  # items, which are checked one by one
-_DICTS = dict | MappingProxyType
+_DICTS = (dict, MappingProxyType)
 _ABSENT = object()
-_INERT = (
+_INERT: tuple[Any, ...] = (
     *(*IMMUTABLE, bytes, range, slice, numbers.Number, os.PathLike, re.Pattern),
     *(np.generic, np.dtype, np.ufunc, np.errstate, CodeType, Symbol, type(NotImplemented)),
 )
@@ -137,7 +137,7 @@ class Reads:
             return None
         if isinstance(thing, np.ndarray | bytearray | array.array):
             return self._buffer(thing, line)
-        if isinstance(thing, _DICTS | list | tuple | set | frozenset | deque):
+        if isinstance(thing, (*_DICTS, list, tuple, set, frozenset, deque)):
             self._container(thing, line)
         elif isinstance(thing, Op):
             return self.reach(() if thing.builtin else _rules_of(thing), line)
@@ -151,9 +151,12 @@ class Reads:
             return self.reach([getattr(thing, part) for part in _PARTS[kind]], line)
         elif isinstance(thing, Iterator):
             self._refuse("may take items from an iterator", "Pass them in as arguments", line)
-        elif not (callable(thing) or hasattr(thing, "__dict__") or hasattr(thing, "__slots__")):
-            if kind is not object and not hasattr(thing, "__get__"):
-                self._refuse(f"uses a {kind.__name__}", "Pass in what it needs from that", line)
+        elif not (
+            kind is object
+            or callable(thing)
+            or any(hasattr(thing, name) for name in ("__dict__", "__slots__", "__get__"))
+        ):
+            self._refuse(f"uses a {kind.__name__}", "Pass in what it needs from that", line)
         return self.attributes(thing, line)
 
     def attributes(self, thing: Any, line: SourceLine, surely: Any = ()) -> None:
@@ -355,8 +358,8 @@ class Reads:
             return self.reach(values.tolist(), line)
         before = np.array(values)
         self.arrays.append(values)
-        test = f"{self.script.refer(_same_bits)}({self.script.refer(values)}, {self.script.refer(before)})"
-        self.script.add(f"if not {test}: return")
+        same, now, then = map(self.script.refer, (_same_bits, values, before))
+        self.script.add(f"if not {same}({now}, {then}): return")
 
         def witness() -> Iterator[tuple[str, str, SourceLine]]:
             if not _same_bits(values, before):

@@ -177,7 +177,7 @@ class Rehearsal:
             self.reads.attributes(thing, line)
             self.reads.slot(thing, "name", line)
         elif isinstance(thing, Module):
-            inside = [path.partition(".")[0] for path, _ in thing._members(Module | Parameter)]  # type: ignore[arg-type,var-annotated]
+            inside = [path.partition(".")[0] for path, _ in thing._members(Module | Parameter)]  # type: ignore[arg-type]
             for prefix, module in thing._walk():
                 for name, variable in module._members(Variable):
                     self.reads.names.setdefault(id(variable), prefix + name)

@@ -69,9 +69,10 @@ def _may_need_masks(rehearsal: Rehearsal, args: Any, kwargs: Any) -> bool:
     """Whether the user discards with `where`, or these very inputs make a NaN."""
     body, leaves = rehearsal.program.body, list[Any]()
     for node in rehearsal.steps:
-        if node.name == "where" and node.phase == "forward" and type(mask := node.args[0]) is Value:
-            if mask.constant is None and not (mask.node and mask.node.is_random):
-                return True
+        mask = node.args[0] if node.name == "where" and node.phase == "forward" else None
+        is_computed = type(mask) is Value and mask.constant is None
+        if mask is not None and is_computed and not (mask.node and mask.node.is_random):
+            return True
     arguments.outline((args, kwargs), leaves)
     inputs, rewind = rehearsal.enter(leaves), random.rewinder()
     if inputs is None or any(type(arg) is Later for node in body for arg in node.args):
@@ -207,11 +208,16 @@ class _Writer:
                 self.texts[out] = text
                 return
         first = next(iter(node.reads), None)
-        if node.name in ("asarray", "astype") and first and self.uses[first] == 1:
-            if first in self.arguments and self.texts[first] == (out.name or first.name):
-                self.texts[out], out.name = self.texts[first], first.name
-                self.lines.append(f"{self.texts[out]} = {text}")
-                return
+        if (
+            node.name in ("asarray", "astype")
+            and first
+            and self.uses[first] == 1
+            and first in self.arguments
+            and self.texts[first] == (out.name or first.name)
+        ):
+            self.texts[out], out.name = self.texts[first], first.name
+            self.lines.append(f"{self.texts[out]} = {text}")
+            return
         for value in node.results:
             self.texts[value] = self._fresh(self._wish(value) or self._described(value))
         targets = _tidy(self.speller.text(tuple(out) if isinstance(out, tuple) else out))
@@ -368,10 +374,10 @@ def _identifier(text: str) -> str:
 def _named(f: Any) -> tuple[str, inspect.Signature | None]:
     """A name for `f`, such as "grad_loss", and the signature of the user's function in it."""
     f = inspect.unwrap(getattr(f, "forward", f))
-    if inspect.isfunction(f) and code.origin(f.__code__) == "ours":
-        if inner := inspect.getclosurevars(f).nonlocals.get("f"):
-            name, signature = _named(inner)
-            return f"{f.__qualname__.partition('.')[0]}_{name}", signature
+    is_ours = inspect.isfunction(f) and code.origin(f.__code__) == "ours"
+    if is_ours and (inner := inspect.getclosurevars(f).nonlocals.get("f")):
+        name, signature = _named(inner)
+        return f"{f.__qualname__.partition('.')[0]}_{name}", signature
     name = getattr(f, "__name__", "")
     try:
         return name if name.isidentifier() else "f", inspect.signature(f)

@@ -60,9 +60,9 @@ class Speller:
             parts = [f"({self._operand(arg, node)})" for arg in args]
             return _SIGNS[name].join(parts if len(parts) > 1 else ["", *parts])
         is_numpys = type(function) is Method or getattr(np, name, None) is function
-        if name in _SPECIAL and not node.kwargs and (not is_numpys or name in _SHARED):
-            if (text := _SPECIAL[name](self, node, *args)) is not None:
-                return text
+        is_special = name in _SPECIAL and not node.kwargs and (not is_numpys or name in _SHARED)
+        if is_special and (text := _SPECIAL[name](self, node, *args)) is not None:
+            return text
         if type(function) is Method or (
             is_op and name in ("astype", "copy", "reshape", "swapaxes")
         ):
@@ -160,7 +160,8 @@ class Speller:
         return self.text(arg)
 
     def _op_arguments(self, op: Op, args: Any, node: Node | None = None) -> str:
-        positional, named = [], []
+        positional: list[str] = []
+        named = []
         for position, arg in enumerate(args):
             declared = op.parameters.declared(position)
             text = self._operand(
@@ -192,7 +193,7 @@ class Speller:
         name = tree.name = self._copied[function] = tree.name + "_" * count
         texts = {
             key: self._outside(key, value)
-            for key, value in (outside.globals | outside.nonlocals).items()
+            for key, value in {**outside.globals, **outside.nonlocals}.items()
         }
         for node in ast.walk(tree):
             if isinstance(node, ast.Name) and node.id in texts:
@@ -200,7 +201,7 @@ class Speller:
             elif isinstance(node, ast.arg):
                 node.annotation = None
         tree.args.defaults = [ast.Name(self.text(value)) for value in plain.__defaults__ or ()]
-        tree.decorator_list, tree.returns = [ast.Name("mg.Op")] * isinstance(function, Op), None  # type: ignore[assignment]
+        tree.decorator_list, tree.returns = [ast.Name("mg.Op")] * isinstance(function, Op), None
         self.definitions[name] = f"\n{ast.unparse(ast.parse(ast.unparse(tree)))}\n"
         return name
 

@@ -46,7 +46,7 @@ class Fusion:
     def suits(self, *inputs: Any) -> bool:
         """Whether nobody needs to see the ops, and the inputs are large and of one usual dtype."""
         hook = first_hook()
-        if isinstance(hook, Watcher) and not (hook is capturing() and hook.fuses):  # type: ignore[attr-defined]
+        if isinstance(hook, Watcher) and not (hook is capturing() and hook.fuses):
             return False
         given = [x for x in inputs if x is not None]
         alike = all(getattr(x, "dtype", None) == given[0].dtype and x.size for x in given)

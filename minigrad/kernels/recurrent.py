@@ -136,6 +136,6 @@ def _gru_backward(
 
 _FORWARD = {"lstm": _lstm, "gru": _gru, "tanh": _plain(np.tanh)}
 _FORWARD["relu"] = _plain(lambda x, out: np.maximum(x, 0, out=out))
-_BACKWARD = {"lstm": _lstm_backward, "gru": _gru_backward}
+_BACKWARD: dict[str, Any] = {"lstm": _lstm_backward, "gru": _gru_backward}
 _BACKWARD["tanh"] = _plain_backward(lambda h: 1 - h * h)
 _BACKWARD["relu"] = _plain_backward(lambda h: (h != 0).astype(h.dtype))

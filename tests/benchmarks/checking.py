@@ -33,7 +33,7 @@ def with_jax(case, x):
 
 
 def with_scipy(case, x):
-    """It wants one output, and gives only a distance. That passes at 1e-4 of the gradient's norm."""
+    """It wants one output, and gives a distance. That passes at 1e-4 of the gradient's norm."""
     g = np.random.default_rng(0).normal(size=np.shape(case.forward(np, x))).astype(x.dtype)
 
     def gradient(flat):

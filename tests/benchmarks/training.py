@@ -1,7 +1,7 @@
 """The training workloads, each written once against the small interface of `libraries.py`."""
 
-from functools import partial
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np

@@ -142,7 +142,7 @@ def test_it_is_pytorchs_backward_that_is_checked(torch):
     assert faults(failure(zero, given).report) == {"x": "the rule returns zero"}
     assert given.grad is None
     for f in (zero, torch.sin, lambda x: torch.from_numpy(x), lambda x: torch.tensor(x.data)):
-        with pytest.raises(TypeError, match="uses PyTorch.*own arrays"):
+        with pytest.raises(TypeError, match=r"uses PyTorch.*own arrays"):
             mg.gradcheck(f, X)
     once = corpus.as_torch_function(corpus.RIGHT["tanh"])
     assert mg.gradcheck(torch.tanh, given, order=2)
@@ -176,7 +176,8 @@ def test_it_is_jaxs_backward_that_is_checked():
 
 
 def test_no_other_library_is_imported():
-    program = "import sys, minigrad as m; m.gradcheck(m.sin, 1.); print({'torch', 'jax'} & {*sys.modules})"
+    program = "import sys, minigrad as m; m.gradcheck(m.sin, 1.); "
+    program += "print({'torch', 'jax'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
 
 
@@ -213,7 +214,7 @@ def test_a_kernel_that_takes_only_float32():
     op = make_op(kernel, x=lambda g, x: g * np.cos(x))
     assert mg.gradcheck(lambda x: op(x * 2).sum(), X, dtype=np.float32)
     assert "checked in float32" in str(mg.gradcheck(op, X.astype(np.float32)))
-    with pytest.raises(TypeError, match="dtype=np.float32"):
+    with pytest.raises(TypeError, match=r"dtype=np\.float32"):
         mg.gradcheck(op, X)
     op.backward(x=lambda g, x: 1.01 * g * np.cos(x))
     assert "1.01 times" in failure(op, X, dtype=np.float32).report.cause

@@ -428,9 +428,12 @@ def test_it_runs_plainly_when_it_is_watched():
         f(x)
     assert "log" in str(tape)
     assert mg.gradcheck(f, X)
-    with warnings.catch_warnings(action="ignore"), pytest.raises(Exception, match="log"):
-        with mg.detect_anomaly():
-            f(x * 0).backward()
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pytest.raises(Exception, match="log"),
+        mg.detect_anomaly(),
+    ):
+        f(x * 0).backward()
     assert f.replays == 1
 
 

@@ -188,7 +188,8 @@ class Function:
 
     def branch(self, condition: Register, yes: Callable[[], Any], no: Any = None) -> list[Register]:
         """Run `yes` or `no`. If there are both, they may return lists of registers."""
-        blocks, done, ends = (self.fresh(), self.fresh()), self.fresh(), []
+        blocks, done = (self.fresh(), self.fresh()), self.fresh()
+        ends: list[Any] = []
         self.lines.append(f"br {condition}, label %{blocks[0]}, label %{blocks[1]}")
         for block, side in zip(blocks, (yes, no or list), strict=True):
             self._start(block)

@@ -122,7 +122,8 @@ class Nest:
     def _step(self, at: Any, lanes: int, *totals: Register) -> list[Register]:
         """All the jobs, on one vector."""
         registers: dict[Any, Register] = {}
-        new_totals, troubles = [], []
+        new_totals: list[Register] = []
+        troubles = []
 
         def get(arg: Any) -> Register:
             if not isinstance(arg, Tensor):
@@ -202,7 +203,8 @@ def _identity(job: Job) -> float:
 
 def _merged(kernel: Kernel, tensors: list[Tensor]) -> list[_Loop]:
     """The loops, with neighbours made one wherever every tensor runs straight through both."""
-    shape, loops = kernel.jobs[0].shape, []
+    shape = kernel.jobs[0].shape
+    loops: list[_Loop] = []
     for axis in kernel.order:
         loop = _Loop(shape[axis], axis, axis in (kernel.reduced or ()))
         if (

@@ -76,7 +76,9 @@ class Product:
         else:
             body(left or step)
 
-    def _panel(self, span: Any, lanes: int, x: Pointer, y: Pointer, *results: Pointer) -> None:
+    def _panel(
+        self, span: tuple[Any, Any], lanes: int, x: Pointer, y: Pointer, *results: Pointer
+    ) -> None:
         code, (rows, terms) = self.code, self.x.shape[-2:]
         rounds = -(-terms // self.depth)
         depth = -(-terms // rounds // 4) * 4 if rounds > 1 else terms

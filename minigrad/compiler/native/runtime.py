@@ -185,7 +185,7 @@ def _driver() -> tuple[Any, Any, Any]:
 
 
 class _Crew:
-    """Helpers that wait for work in native code, since waking a thread takes as long as a kernel."""
+    """Helpers that wait for work in native code, since waking one takes as long as a kernel."""
 
     def __init__(self) -> None:
         self.board = np.zeros(32, np.int64)

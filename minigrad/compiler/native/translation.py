@@ -86,7 +86,7 @@ class _Translation:
 
     def _supplier(self, node: Node, lines: list[str]) -> Callable[..., list[Tensor]]:
         def supply(function: Any, *shapes: tuple[int, ...]) -> list[Tensor]:
-            """Tensors for the arrays that `function(weights, state, options)` gives in each call."""
+            """Tensors for the arrays that `function(weights, state, options)` gives each call."""
             weights, buffers = node.args[0], [self._slot() for _ in shapes]
             targets = "".join(f"table[{buffer.slot}], " for buffer in buffers)
             given = self.script.listed([weights, *node.args[2:4]])

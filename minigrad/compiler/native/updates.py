@@ -82,7 +82,7 @@ def _adam_constants(step: int, rate: float, fixed: Any) -> Array:
 
 
 def _advanced(names: Any, weights: Array, state: State) -> list[Array]:
-    """Count a step, and return the state's arrays, in the layout that native code takes on trust."""
+    """Count a step, and return the state's arrays, in the layout that native code assumes."""
     state["step"] += 1
     buffers, shape, dtype = [], weights.shape, weights.dtype
     for name in names:
