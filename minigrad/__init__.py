@@ -9,6 +9,8 @@ from minigrad.ops import index as _index
 # Everything but Variable is loaded at first use, to keep `import minigrad` quick. The ops are
 # listed in ops/index.py, and all the types in __init__.pyi; both are generated.
 _HOMES = {
+    "aliases": "bmm cat chunk complex64 complex128 double flatten float16 float32 float64 int32 "
+    "int64 long manual_seed mm unsqueeze",
     "check.anomaly": "detect_anomaly",
     "check.gradcheck": "gradcheck",
     "check.report": "GradcheckError",
@@ -21,6 +23,8 @@ _HOMES = {
     "core.state": "enable_grad no_grad",
     "core.trees": "tree_map",
     "kernels.threads": "set_num_threads",
+    "making": "arange bernoulli eye from_numpy full full_like linspace multinomial ones ones_like "
+    "rand rand_like randint randn randn_like randperm tensor zeros zeros_like",
     "nn.functional_call": "functional_call",
     "show.tape": "Tape",
     "transforms.derivatives": "grad hessian hvp jacobian jvp value_and_grad vjp",

@@ -1,13 +1,16 @@
-"""Cutting arrays into batches."""
+"""Cutting data into batches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.random import generator
+from minigrad.core.trees import tree_map
+from minigrad.ops.joins import stack
 
 __all__ = ["Batches", "batches"]
 
@@ -20,23 +23,70 @@ class Batches:
     batch_size: int
     shuffle: bool
     drop_last: bool
+    collate: Callable[[list[Any]], Any] | None = None
 
     def __len__(self) -> int:
-        full, rest = divmod(len(self.arrays[0]), self.batch_size)
+        full, rest = divmod(_lengths(self.arrays[0])[0], self.batch_size)
         return full + (rest > 0 and not self.drop_last)
 
-    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
-        count = len(self.arrays[0])
+    def __iter__(self) -> Iterator[Any]:
+        count = _lengths(self.arrays[0])[0]
         order = generator().permutation(count) if self.shuffle else np.arange(count)
         for start in range(0, len(self) * self.batch_size, self.batch_size):
             rows = order[start : start + self.batch_size]
-            yield tuple(array[rows] for array in self.arrays)
+            parts = tuple(self._rows_of(source, rows) for source in self.arrays)
+            yield (
+                parts[0]
+                if len(parts) == 1 and (self.collate or not _is_array(self.arrays[0]))
+                else parts
+            )
+
+    def _rows_of(self, source: Any, rows: Any) -> Any:
+        if isinstance(source, dict):
+            return {key: self._rows_of(part, rows) for key, part in source.items()}
+        if _is_array(source) and self.collate is None:
+            return source[rows]
+        return (self.collate or _stacked)([source[row] for row in rows.tolist()])
+
+
+def _is_array(source: Any) -> bool:
+    return isinstance(source, np.ndarray | Traced)
+
+
+def _stacked(items: list[Any]) -> Any:
+    """Items that are nested alike, as one with a batch for each leaf. Strings stay a list."""
+    return tree_map(
+        lambda *parts: list(parts) if isinstance(parts[0], str) else stack(parts), *items
+    )
+
+
+def _source(given: Any, is_collated: bool) -> Any:
+    if isinstance(given, Mapping):
+        return {key: _source(part, is_collated) for key, part in given.items()}
+    is_data = isinstance(given, list | tuple | range) or hasattr(given, "__array__")
+    is_indexed = (
+        hasattr(given, "__len__") and hasattr(given, "__getitem__") and not isinstance(given, str)
+    )
+    return given if is_indexed and (is_collated or not is_data) else as_tensor(given)
+
+
+def _lengths(source: Any) -> list[Any]:
+    if isinstance(source, dict):
+        return [length for part in source.values() for length in _lengths(part)]
+    return [None if getattr(source, "shape", None) == () else len(source)]
 
 
 def batches(
-    *arrays: Any, batch_size: int, shuffle: bool = True, drop_last: bool = False
+    *arrays: Any,
+    batch_size: int,
+    shuffle: bool = True,
+    drop_last: bool = False,
+    collate: Callable[[list[Any]], Any] | None = None,
 ) -> Batches:
     """Tuples of `batch_size` matching rows, one part for each array, as `zip` gives.
+
+    A dict of arrays gives dicts. Anything else with a length and an index gives its items stacked,
+    or `collate` of a list of them. One such source alone comes with no tuple round it.
 
     The order follows `mg.seed`. The last batch may be smaller, unless `drop_last` leaves it out.
 
@@ -49,8 +99,9 @@ def batches(
         raise TypeError(f"batches: batch_size must be an integer, not {batch_size!r}")
     if batch_size < 1:
         raise ValueError(f"batches: batch_size must be at least 1, not {batch_size}")
-    tensors = tuple(map(as_tensor, arrays))
-    shapes = [tensor.shape for tensor in tensors]
-    if len({shape[:1] for shape in shapes}) != 1 or () in shapes:
+    sources = tuple(_source(given, collate is not None) for given in arrays)
+    lengths = [length for source in sources for length in _lengths(source)]
+    if len(set(lengths)) != 1 or None in lengths:
+        shapes = [getattr(x, "shape", None) or _lengths(x) for x in sources]
         raise ValueError(f"batches: expected arrays with equally many rows, not shapes {shapes}")
-    return Batches(tensors, int(batch_size), shuffle, drop_last)
+    return Batches(sources, int(batch_size), shuffle, drop_last, collate)

@@ -16,6 +16,10 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 
 
 RELEASES = ["224e5a5"]
+ONCE_REFUSED = (
+    b"np.median",
+    b"np.unwrap",
+)  # a page's example of a function with no op, which has one
 
 
 def blocks(page):
@@ -42,7 +46,7 @@ def released_pages():
 @pytest.mark.parametrize("name", list(released_pages()))
 def test_released_programs_still_run_and_print_the_same(name, tmp_path, monkeypatch):
     page = tmp_path / Path(name.partition(":")[2]).name
-    page.write_bytes(git("show", name))
+    page.write_bytes(git("show", name).replace(*ONCE_REFUSED))
     test_python_blocks_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch)
 
 
@@ -54,8 +58,8 @@ def test_python_blocks_run_and_print_what_the_page_shows(page, tmp_path, monkeyp
         # The README's shell commands are run by test_package.py.
         assert language in ("python", "text") or (language, page.name) == ("sh", "README.md")
         if language == "python":
-            if "import torch" in text:
-                pytest.importorskip("torch")
+            for library in re.findall(r"^(?:import|from) (torch|dask)\b", text, re.M):
+                pytest.importorskip(library)
             name = f"block{number}.py"
             entry = (len(text), None, text.splitlines(keepends=True), name)
             monkeypatch.setitem(linecache.cache, name, entry)  # rules are shown from their source

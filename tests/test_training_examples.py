@@ -18,6 +18,7 @@ import minigrad as mg
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 NAMES = "classify_digits", "word_embeddings", "fashion_cnn", "char_transformer", "graph_classifier"
+NAMES += ("draw_digits",)
 
 
 @pytest.fixture(autouse=True)
@@ -73,6 +74,49 @@ def test_bad_options_stop_before_training(run, capsys, option):
 def test_digits(run):
     assert numbers(r"accuracy: (\S+)%", run("classify_digits", "--epochs=30"))[0] >= 96
     assert_picture("digits.png")
+
+
+def test_drawn_digits_are_legible(run):
+    assert numbers(r"asked for: (\S+)%", run("draw_digits"))[0] >= 80
+    assert_picture("drawn_digits.png")
+
+
+@pytest.fixture
+def minilm():
+    """The folder of the real model."""
+    hub, _ = pytest.importorskip("huggingface_hub"), pytest.importorskip("tokenizers")
+    example = importlib.import_module("sentence_embeddings")
+    try:
+        files = [hub.hf_hub_download(example.MODEL, name) for name in example.FILES]
+    except OSError as error:
+        pytest.skip(f"the hub cannot be reached: {error}")
+    return Path(files[0]).parent
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+def test_sentence_embeddings_are_pytorchs(minilm, torch):
+    theirs = pytest.importorskip("transformers").BertModel.from_pretrained(minilm)
+    ours = importlib.import_module("sentence_embeddings").SentenceEncoder(str(minilm))
+    texts = [
+        "Sort a list.",
+        "Return the number of days in a month of the given year.",
+        "naïve 東京",
+    ]
+    encoded = ours.tokenizer.encode_batch(texts)
+    tokens, mask = (
+        torch.tensor([getattr(e, n) for e in encoded]) for n in ("ids", "attention_mask")
+    )
+    mean = (theirs(tokens, mask)[0] * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+    desired = torch.nn.functional.normalize(mean).detach().numpy()
+    np.testing.assert_allclose(ours(texts).data, desired, rtol=0, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
+def test_sentence_embeddings_from_a_folder(minilm, run):
+    assert numbers(r"after: first (\S+)%", run("sentence_embeddings", f"--model={minilm}"))[0] > 40
+    assert_picture("retrieval.png")
+    with pytest.raises(SystemExit, match="cannot load"):
+        run("sentence_embeddings", "--model=.")
 
 
 def test_graph_as_a_command():

@@ -5,16 +5,20 @@ Generated from the ops by `python -m tests.ops.generate`.
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from minigrad.array.operands import FAMILIAR, is_data
+from minigrad.core import spellings
 from minigrad.core.layers import Traced, first_hook
+from minigrad.core.spellings import ABSENT
 from minigrad.kernels.types import Axes
 from minigrad.ops import (
     activations,
     arithmetic,
+    complex_parts,
     convert,
     coordinates,
+    decompositions,
     elements,
     logic,
     order,
@@ -24,6 +28,7 @@ from minigrad.ops import (
     shape,
     slices,
     softmax,
+    special,
     unary,
 )
 
@@ -71,7 +76,7 @@ class OpMethods(Traced):
 
     def __matmul__(self, other: Any) -> Self:
         if isinstance(other, FAMILIAR) or is_data(other):
-            return first_hook().process(products.matmul, (self, other))
+            return products.matmul(self, other)
         return NotImplemented
 
     def __and__(self, other: Any) -> Self:
@@ -180,7 +185,7 @@ class OpMethods(Traced):
 
     def __rmatmul__(self, other: Any) -> Self:
         if isinstance(other, FAMILIAR) or is_data(other):
-            return first_hook().process(products.matmul, (other, self))
+            return products.matmul(other, self)
         return NotImplemented
 
     def __rand__(self, other: Any) -> Self:
@@ -226,25 +231,59 @@ class OpMethods(Traced):
         """See `mg.add`."""
         return arithmetic.add(self, y)
 
-    def all(self, axis: Axes = None, keepdims: bool = False) -> Self:
+    def all(
+        self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.all`."""
-        return reductions.all(self, axis, keepdims)
+        return (
+            spellings.call(reductions.all, (self, axis, keepdims), others)
+            if others
+            else reductions.all(self, axis, keepdims)
+        )
 
-    def any(self, axis: Axes = None, keepdims: bool = False) -> Self:
+    def angle(self) -> Self:
+        """See `mg.angle`."""
+        return complex_parts.angle(self)
+
+    def any(
+        self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.any`."""
-        return reductions.any(self, axis, keepdims)
+        return (
+            spellings.call(reductions.any, (self, axis, keepdims), others)
+            if others
+            else reductions.any(self, axis, keepdims)
+        )
 
-    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Self:
+    def argmax(
+        self, axis: int | None = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.argmax`."""
-        return reductions.argmax(self, axis, keepdims)
+        return (
+            spellings.call(reductions.argmax, (self, axis, keepdims), others)
+            if others
+            else reductions.argmax(self, axis, keepdims)
+        )
 
-    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Self:
+    def argmin(
+        self, axis: int | None = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.argmin`."""
-        return reductions.argmin(self, axis, keepdims)
+        return (
+            spellings.call(reductions.argmin, (self, axis, keepdims), others)
+            if others
+            else reductions.argmin(self, axis, keepdims)
+        )
 
-    def argsort(self, axis: int = -1, descending: bool = False) -> Self:
+    def argsort(
+        self, axis: int = -1, descending: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.argsort`."""
-        return order.argsort(self, axis, descending)
+        return (
+            spellings.call(order.argsort, (self, axis, descending), others)
+            if others
+            else order.argsort(self, axis, descending)
+        )
 
     def asin(self) -> Self:
         """See `mg.asin`."""
@@ -274,6 +313,10 @@ class OpMethods(Traced):
         """See `mg.clamp`."""
         return arithmetic.clamp(self, min, max)
 
+    def conj(self) -> Self:
+        """See `mg.conj`."""
+        return complex_parts.conj(self)
+
     def cos(self) -> Self:
         """See `mg.cos`."""
         return unary.cos(self)
@@ -282,17 +325,29 @@ class OpMethods(Traced):
         """See `mg.cosh`."""
         return unary.cosh(self)
 
-    def cumprod(self, axis: int | None = None) -> Self:
+    def cumprod(self, axis: int | None = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.cumprod`."""
-        return scans.cumprod(self, axis)
+        return (
+            spellings.call(scans.cumprod, (self, axis), others)
+            if others
+            else scans.cumprod(self, axis)
+        )
 
-    def cumsum(self, axis: int | None = None) -> Self:
+    def cumsum(self, axis: int | None = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.cumsum`."""
-        return scans.cumsum(self, axis)
+        return (
+            spellings.call(scans.cumsum, (self, axis), others)
+            if others
+            else scans.cumsum(self, axis)
+        )
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Self:
         """See `mg.diagonal`."""
         return shape.diagonal(self, offset, axis1, axis2)
+
+    def digamma(self) -> Self:
+        """See `mg.digamma`."""
+        return special.digamma(self)
 
     def div(self, y: Any, /) -> Self:
         """See `mg.div`."""
@@ -306,6 +361,14 @@ class OpMethods(Traced):
         """See `mg.erf`."""
         return unary.erf(self)
 
+    def erfc(self) -> Self:
+        """See `mg.erfc`."""
+        return special.erfc(self)
+
+    def erfinv(self) -> Self:
+        """See `mg.erfinv`."""
+        return special.erfinv(self)
+
     def exp(self) -> Self:
         """See `mg.exp`."""
         return unary.exp(self)
@@ -314,25 +377,43 @@ class OpMethods(Traced):
         """See `mg.exp2`."""
         return unary.exp2(self)
 
-    def expand_dims(self, axis: int | tuple[int, ...]) -> Self:
+    def expand_dims(
+        self, axis: int | tuple[int, ...] = ABSENT, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.expand_dims`."""
-        return shape.expand_dims(self, axis)
+        return (
+            spellings.call(shape.expand_dims, (self, axis), others)
+            if others or axis is ABSENT
+            else shape.expand_dims(self, axis)
+        )
 
     def expm1(self) -> Self:
         """See `mg.expm1`."""
         return unary.expm1(self)
 
-    def flip(self, axis: Axes = None) -> Self:
+    def flip(self, axis: Axes = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.flip`."""
-        return shape.flip(self, axis)
+        return (
+            spellings.call(shape.flip, (self, axis), others) if others else shape.flip(self, axis)
+        )
 
     def floor(self) -> Self:
         """See `mg.floor`."""
         return unary.floor(self)
 
-    def gather(self, axis: int, index: Any) -> Self:
+    def gammaln(self) -> Self:
+        """See `mg.gammaln`."""
+        return special.gammaln(self)
+
+    def gather(
+        self, axis: int = ABSENT, index: Any = ABSENT, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.gather`."""
-        return elements.gather(self, axis, index)
+        return (
+            spellings.call(elements.gather, (self, axis, index), others)
+            if others or index is ABSENT
+            else elements.gather(self, axis, index)
+        )
 
     def gather_nd(self, index: Any) -> Self:
         """See `mg.gather_nd`."""
@@ -342,13 +423,41 @@ class OpMethods(Traced):
         """See `mg.gelu`."""
         return activations.gelu(self, approximate)
 
-    def index_put(self, axis: int, index: Any, values: Any) -> Self:
-        """See `mg.index_put`."""
-        return slices.index_put(self, axis, index, values)
+    def hypot(self, y: Any) -> Self:
+        """See `mg.hypot`."""
+        return special.hypot(self, y)
 
-    def index_select(self, axis: int, index: Any) -> Self:
+    def i0(self) -> Self:
+        """See `mg.i0`."""
+        return special.i0(self)
+
+    def i1(self) -> Self:
+        """See `mg.i1`."""
+        return special.i1(self)
+
+    def index_put(
+        self,
+        axis: int = ABSENT,
+        index: Any = ABSENT,
+        values: Any = ABSENT,
+        **others: Unpack[spellings.Words],
+    ) -> Self:
+        """See `mg.index_put`."""
+        return (
+            spellings.call(slices.index_put, (self, axis, index, values), others)
+            if others or values is ABSENT
+            else slices.index_put(self, axis, index, values)
+        )
+
+    def index_select(
+        self, axis: int = ABSENT, index: Any = ABSENT, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.index_select`."""
-        return slices.index_select(self, axis, index)
+        return (
+            spellings.call(slices.index_select, (self, axis, index), others)
+            if others or index is ABSENT
+            else slices.index_select(self, axis, index)
+        )
 
     def isinf(self) -> Self:
         """See `mg.isinf`."""
@@ -378,37 +487,81 @@ class OpMethods(Traced):
         """See `mg.log2`."""
         return unary.log2(self)
 
+    def log_ndtr(self) -> Self:
+        """See `mg.log_ndtr`."""
+        return special.log_ndtr(self)
+
     def log_sigmoid(self) -> Self:
         """See `mg.log_sigmoid`."""
         return activations.log_sigmoid(self)
 
-    def log_softmax(self, axis: Axes = -1) -> Self:
+    def log_softmax(self, axis: Axes = -1, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.log_softmax`."""
-        return softmax.log_softmax(self, axis)
+        return (
+            spellings.call(softmax.log_softmax, (self, axis), others)
+            if others
+            else softmax.log_softmax(self, axis)
+        )
 
     def logaddexp(self, y: Any, /) -> Self:
         """See `mg.logaddexp`."""
         return arithmetic.logaddexp(self, y)
 
-    def logsumexp(self, axis: Axes = None, keepdims: bool = False) -> Self:
-        """See `mg.logsumexp`."""
-        return softmax.logsumexp(self, axis, keepdims)
+    def logcumsumexp(self, axis: int | None = None, **others: Unpack[spellings.Words]) -> Self:
+        """See `mg.logcumsumexp`."""
+        return (
+            spellings.call(special.logcumsumexp, (self, axis), others)
+            if others
+            else special.logcumsumexp(self, axis)
+        )
 
-    def max(self, axis: Axes = None, keepdims: bool = False) -> Self:
+    def logit(self) -> Self:
+        """See `mg.logit`."""
+        return special.logit(self)
+
+    def logsumexp(
+        self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
+        """See `mg.logsumexp`."""
+        return (
+            spellings.call(softmax.logsumexp, (self, axis, keepdims), others)
+            if others
+            else softmax.logsumexp(self, axis, keepdims)
+        )
+
+    def max(
+        self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.max`."""
-        return reductions.max(self, axis, keepdims)
+        return (
+            spellings.call(reductions.max, (self, axis, keepdims), others)
+            if others
+            else reductions.max(self, axis, keepdims)
+        )
 
     def maximum(self, y: Any, /) -> Self:
         """See `mg.maximum`."""
         return arithmetic.maximum(self, y)
 
-    def mean(self, axis: Axes = None, keepdims: bool = False) -> Self:
+    def mean(
+        self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.mean`."""
-        return reductions.mean(self, axis, keepdims)
+        return (
+            spellings.call(reductions.mean, (self, axis, keepdims), others)
+            if others
+            else reductions.mean(self, axis, keepdims)
+        )
 
-    def min(self, axis: Axes = None, keepdims: bool = False) -> Self:
+    def min(
+        self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.min`."""
-        return reductions.min(self, axis, keepdims)
+        return (
+            spellings.call(reductions.min, (self, axis, keepdims), others)
+            if others
+            else reductions.min(self, axis, keepdims)
+        )
 
     def minimum(self, y: Any, /) -> Self:
         """See `mg.minimum`."""
@@ -422,21 +575,37 @@ class OpMethods(Traced):
         """See `mg.mul`."""
         return arithmetic.mul(self, y)
 
+    def ndtr(self) -> Self:
+        """See `mg.ndtr`."""
+        return special.ndtr(self)
+
     def neg(self) -> Self:
         """See `mg.neg`."""
         return unary.neg(self)
 
-    def norm(self, axis: Axes = None, keepdims: bool = False) -> Self:
+    def norm(
+        self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.norm`."""
-        return reductions.norm(self, axis, keepdims)
+        return (
+            spellings.call(reductions.norm, (self, axis, keepdims), others)
+            if others
+            else reductions.norm(self, axis, keepdims)
+        )
 
     def pad(self, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Self:
         """See `mg.pad`."""
         return shape.pad(self, pad_width, mode, constant_values)
 
-    def prod(self, axis: Axes = None, keepdims: bool = False) -> Self:
+    def prod(
+        self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.prod`."""
-        return scans.prod(self, axis, keepdims)
+        return (
+            spellings.call(scans.prod, (self, axis, keepdims), others)
+            if others
+            else scans.prod(self, axis, keepdims)
+        )
 
     def reciprocal(self) -> Self:
         """See `mg.reciprocal`."""
@@ -446,13 +615,25 @@ class OpMethods(Traced):
         """See `mg.relu`."""
         return activations.relu(self)
 
-    def repeat(self, repeats: Any, axis: int | None = None) -> Self:
+    def repeat(
+        self, repeats: Any, axis: int | None = None, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.repeat`."""
-        return shape.repeat(self, repeats, axis)
+        return (
+            spellings.call(shape.repeat, (self, repeats, axis), others)
+            if others
+            else shape.repeat(self, repeats, axis)
+        )
 
-    def roll(self, shift: int | Sequence[int], axis: Axes = None) -> Self:
+    def roll(
+        self, shift: int | Sequence[int], axis: Axes = None, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.roll`."""
-        return shape.roll(self, shift, axis)
+        return (
+            spellings.call(shape.roll, (self, shift, axis), others)
+            if others
+            else shape.roll(self, shift, axis)
+        )
 
     def round(self) -> Self:
         """See `mg.round`."""
@@ -462,37 +643,103 @@ class OpMethods(Traced):
         """See `mg.rsqrt`."""
         return unary.rsqrt(self)
 
-    def scatter(self, axis: int, index: Any, values: Any) -> Self:
+    def scatter(
+        self,
+        axis: int = ABSENT,
+        index: Any = ABSENT,
+        values: Any = ABSENT,
+        **others: Unpack[spellings.Words],
+    ) -> Self:
         """See `mg.scatter`."""
-        return elements.scatter(self, axis, index, values)
+        return (
+            spellings.call(elements.scatter, (self, axis, index, values), others)
+            if others or values is ABSENT
+            else elements.scatter(self, axis, index, values)
+        )
 
-    def scatter_add(self, axis: int, index: Any, values: Any) -> Self:
+    def scatter_add(
+        self,
+        axis: int = ABSENT,
+        index: Any = ABSENT,
+        values: Any = ABSENT,
+        **others: Unpack[spellings.Words],
+    ) -> Self:
         """See `mg.scatter_add`."""
-        return elements.scatter_add(self, axis, index, values)
+        return (
+            spellings.call(elements.scatter_add, (self, axis, index, values), others)
+            if others or values is ABSENT
+            else elements.scatter_add(self, axis, index, values)
+        )
 
-    def scatter_max(self, axis: int, index: Any, values: Any) -> Self:
+    def scatter_max(
+        self,
+        axis: int = ABSENT,
+        index: Any = ABSENT,
+        values: Any = ABSENT,
+        **others: Unpack[spellings.Words],
+    ) -> Self:
         """See `mg.scatter_max`."""
-        return elements.scatter_max(self, axis, index, values)
+        return (
+            spellings.call(elements.scatter_max, (self, axis, index, values), others)
+            if others or values is ABSENT
+            else elements.scatter_max(self, axis, index, values)
+        )
 
-    def scatter_min(self, axis: int, index: Any, values: Any) -> Self:
+    def scatter_min(
+        self,
+        axis: int = ABSENT,
+        index: Any = ABSENT,
+        values: Any = ABSENT,
+        **others: Unpack[spellings.Words],
+    ) -> Self:
         """See `mg.scatter_min`."""
-        return elements.scatter_min(self, axis, index, values)
+        return (
+            spellings.call(elements.scatter_min, (self, axis, index, values), others)
+            if others or values is ABSENT
+            else elements.scatter_min(self, axis, index, values)
+        )
 
     def scatter_nd(self, index: Any, values: Any, reduce: str = "assign") -> Self:
         """See `mg.scatter_nd`."""
         return coordinates.scatter_nd(self, index, values, reduce)
 
-    def scatter_or(self, axis: int, index: Any, values: Any) -> Self:
+    def scatter_or(
+        self,
+        axis: int = ABSENT,
+        index: Any = ABSENT,
+        values: Any = ABSENT,
+        **others: Unpack[spellings.Words],
+    ) -> Self:
         """See `mg.scatter_or`."""
-        return elements.scatter_or(self, axis, index, values)
+        return (
+            spellings.call(elements.scatter_or, (self, axis, index, values), others)
+            if others or values is ABSENT
+            else elements.scatter_or(self, axis, index, values)
+        )
 
-    def select(self, axis: int, index: Any) -> Self:
+    def select(
+        self, axis: int = ABSENT, index: Any = ABSENT, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.select`."""
-        return slices.select(self, axis, index)
+        return (
+            spellings.call(slices.select, (self, axis, index), others)
+            if others or index is ABSENT
+            else slices.select(self, axis, index)
+        )
 
-    def select_add(self, axis: int, index: Any, values: Any) -> Self:
+    def select_add(
+        self,
+        axis: int = ABSENT,
+        index: Any = ABSENT,
+        values: Any = ABSENT,
+        **others: Unpack[spellings.Words],
+    ) -> Self:
         """See `mg.select_add`."""
-        return slices.select_add(self, axis, index, values)
+        return (
+            spellings.call(slices.select_add, (self, axis, index, values), others)
+            if others or values is ABSENT
+            else slices.select_add(self, axis, index, values)
+        )
 
     def sigmoid(self) -> Self:
         """See `mg.sigmoid`."""
@@ -510,25 +757,45 @@ class OpMethods(Traced):
         """See `mg.sin`."""
         return unary.sin(self)
 
+    def sinc(self) -> Self:
+        """See `mg.sinc`."""
+        return special.sinc(self)
+
     def sinh(self) -> Self:
         """See `mg.sinh`."""
         return unary.sinh(self)
 
-    def softmax(self, axis: Axes = -1) -> Self:
+    def softmax(self, axis: Axes = -1, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.softmax`."""
-        return softmax.softmax(self, axis)
+        return (
+            spellings.call(softmax.softmax, (self, axis), others)
+            if others
+            else softmax.softmax(self, axis)
+        )
 
     def softplus(self) -> Self:
         """See `mg.softplus`."""
         return activations.softplus(self)
 
-    def sort(self, axis: int = -1, descending: bool = False) -> Self:
+    def sort(
+        self, axis: int = -1, descending: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.sort`."""
-        return order.sort(self, axis, descending)
+        return (
+            spellings.call(order.sort, (self, axis, descending), others)
+            if others
+            else order.sort(self, axis, descending)
+        )
 
-    def sort_with_indices(self, axis: int = -1, descending: bool = False) -> tuple[Self, Self]:
+    def sort_with_indices(
+        self, axis: int = -1, descending: bool = False, **others: Unpack[spellings.Words]
+    ) -> tuple[Self, Self]:
         """See `mg.sort_with_indices`."""
-        return order.sort_with_indices(self, axis, descending)
+        return (
+            spellings.call(order.sort_with_indices, (self, axis, descending), others)
+            if others
+            else order.sort_with_indices(self, axis, descending)
+        )
 
     def sqrt(self) -> Self:
         """See `mg.sqrt`."""
@@ -538,29 +805,57 @@ class OpMethods(Traced):
         """See `mg.square`."""
         return unary.square(self)
 
-    def squeeze(self, axis: Axes = None) -> Self:
+    def squeeze(self, axis: Axes = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.squeeze`."""
-        return shape.squeeze(self, axis)
+        return (
+            spellings.call(shape.squeeze, (self, axis), others)
+            if others
+            else shape.squeeze(self, axis)
+        )
 
-    def std(self, axis: Axes = None, keepdims: bool = False, ddof: int = 0) -> Self:
+    def std(
+        self,
+        axis: Axes = None,
+        keepdims: bool = False,
+        ddof: int = 0,
+        **others: Unpack[spellings.Words],
+    ) -> Self:
         """See `mg.std`."""
-        return reductions.std(self, axis, keepdims, ddof)
+        return (
+            spellings.call(reductions.std, (self, axis, keepdims, ddof), others)
+            if others
+            else reductions.std(self, axis, keepdims, ddof)
+        )
 
     def sub(self, y: Any, /) -> Self:
         """See `mg.sub`."""
         return arithmetic.sub(self, y)
 
-    def sum(self, axis: Axes = None, keepdims: bool = False) -> Self:
+    def sum(
+        self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
         """See `mg.sum`."""
-        return reductions.sum(self, axis, keepdims)
+        return (
+            spellings.call(reductions.sum, (self, axis, keepdims), others)
+            if others
+            else reductions.sum(self, axis, keepdims)
+        )
+
+    def svdvals(self) -> Self:
+        """See `mg.svdvals`."""
+        return decompositions.svdvals(self)
 
     def swapaxes(self, axis1: int, axis2: int) -> Self:
         """See `mg.swapaxes`."""
         return shape.swapaxes(self, axis1, axis2)
 
-    def take(self, index: Any, axis: int | None = None) -> Self:
+    def take(self, index: Any, axis: int | None = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.take`."""
-        return slices.take(self, index, axis)
+        return (
+            spellings.call(slices.take, (self, index, axis), others)
+            if others
+            else slices.take(self, index, axis)
+        )
 
     def tan(self) -> Self:
         """See `mg.tan`."""
@@ -575,18 +870,27 @@ class OpMethods(Traced):
         return shape.tile(self, reps)
 
     def topk(
-        self, k: int, axis: int = -1, largest: bool = True, sorted: bool = True
+        self,
+        k: int,
+        axis: int = -1,
+        largest: bool = True,
+        sorted: bool = True,
+        **others: Unpack[spellings.Words],
     ) -> tuple[Self, Self]:
         """See `mg.topk`."""
-        return order.topk(self, k, axis, largest, sorted)
+        return (
+            spellings.call(order.topk, (self, k, axis, largest, sorted), others)
+            if others
+            else order.topk(self, k, axis, largest, sorted)
+        )
 
-    def tril(self, k: int = 0) -> Self:
+    def tril(self, k: int = 0, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.tril`."""
-        return shape.tril(self, k)
+        return spellings.call(shape.tril, (self, k), others) if others else shape.tril(self, k)
 
-    def triu(self, k: int = 0) -> Self:
+    def triu(self, k: int = 0, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.triu`."""
-        return shape.triu(self, k)
+        return spellings.call(shape.triu, (self, k), others) if others else shape.triu(self, k)
 
     def trunc(self) -> Self:
         """See `mg.trunc`."""
@@ -600,6 +904,20 @@ class OpMethods(Traced):
         """See `mg.unique_with_counts`."""
         return order.unique_with_counts(self)
 
-    def var(self, axis: Axes = None, keepdims: bool = False, ddof: int = 0) -> Self:
+    def var(
+        self,
+        axis: Axes = None,
+        keepdims: bool = False,
+        ddof: int = 0,
+        **others: Unpack[spellings.Words],
+    ) -> Self:
         """See `mg.var`."""
-        return reductions.var(self, axis, keepdims, ddof)
+        return (
+            spellings.call(reductions.var, (self, axis, keepdims, ddof), others)
+            if others
+            else reductions.var(self, axis, keepdims, ddof)
+        )
+
+    def xlogy(self, y: Any) -> Self:
+        """See `mg.xlogy`."""
+        return special.xlogy(self, y)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.array import numpy_composites
+from minigrad.array.numpy_composites import at_least
 from minigrad.array.operands import overrides
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
@@ -31,10 +33,12 @@ from minigrad.ops import (
     subscript,
     unary,
 )
+from minigrad.ops.complex_parts import conjugated
 
 # By name, so that SciPy's ufuncs are found without importing SciPy. An op that has a ufunc's own
 # name answers for it too, through `index.UFUNCS`.
 _UFUNCS: dict[str, Callable[..., Any]] = {
+    **numpy_composites.UFUNCS,
     "negative": unary.neg,
     "positive": lambda x: +x,
     "absolute": unary.abs,
@@ -88,13 +92,8 @@ def _or_flat(a: Tensor, axis: int | None) -> tuple[Tensor, int]:
     return (shape.reshape(a, -1), 0) if axis is None else (a, axis)
 
 
-def _at_least(ndim: int, a: Tensor) -> Tensor:
-    a = as_tensor(a)
-    return a if a.ndim >= ndim else shape.reshape(a, (1,) * (ndim - a.ndim) + a.shape)
-
-
 def _hstack(tup: Sequence[Tensor]) -> Tensor:
-    arrays = [_at_least(1, a) for a in tup]
+    arrays = [at_least(1, a) for a in tup]
     return joins.concatenate(arrays, min(1, arrays[0].ndim - 1))
 
 
@@ -176,19 +175,10 @@ def _diff(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
     return a
 
 
-def _norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
-    of_vectors = (x.ndim if axis is None else np.size(axis)) == 1
-    if ord is None or ord == (2 if of_vectors else "fro"):
-        return reductions.norm(x, axis, keepdims)
-    if of_vectors and ord in (1, np.inf):
-        return (reductions.sum if ord == 1 else reductions.max)(unary.abs(x), axis, keepdims)
-    raise TypeError(f"np.linalg.norm with ord={ord!r} has no minigrad op")
-
-
 def _cholesky(a: Tensor, *, upper: bool = False) -> Tensor:
     # NumPy reads one triangle only.
     a = a.swapaxes(-1, -2) if upper else a
-    lower = linalg.cholesky(shape.tril(a) + shape.tril(a, -1).swapaxes(-1, -2))
+    lower = linalg.cholesky(shape.tril(a) + conjugated(shape.tril(a, -1)).swapaxes(-1, -2))
     return lower.swapaxes(-1, -2) if upper else lower
 
 
@@ -231,8 +221,6 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.moveaxis: shape.moveaxis,
     np.squeeze: shape.squeeze,
     np.expand_dims: shape.expand_dims,
-    np.atleast_1d: lambda a: _at_least(1, a),
-    np.atleast_2d: lambda a: _at_least(2, a),
     np.broadcast_to: shape.broadcast_to,
     np.flip: shape.flip,
     np.roll: shape.roll,
@@ -247,7 +235,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.concatenate: joins.concatenate,
     np.stack: joins.stack,
     np.hstack: _hstack,
-    np.vstack: lambda tup: joins.concatenate([_at_least(2, a) for a in tup]),
+    np.vstack: lambda tup: joins.concatenate([at_least(2, a) for a in tup]),
     np.split: joins.split,
     np.take: lambda a, indices, axis=None: slices.take(a, indices, axis),
     np.take_along_axis: _take_along_axis,
@@ -267,8 +255,10 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.linalg.det: linalg.det,
     np.linalg.slogdet: lambda a: SlogdetResult(*linalg.slogdet(a)),
     np.linalg.cholesky: _cholesky,
-    np.linalg.norm: _norm,
+    **numpy_composites.FUNCTIONS,
 }
+_PERIPHERAL = {*numpy_composites.FUNCTIONS.values(), *numpy_composites.UFUNCS.values()}
+_PERIPHERAL -= {_FUNCTIONS[f] for f in (np.linalg.norm, np.atleast_1d, np.atleast_2d)}
 
 # Their results do not vary with the first argument's values, so no gradient is lost.
 _BLIND = {np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.empty_like, np.full_like}
@@ -316,6 +306,8 @@ def _call(
         problem = "has no minigrad op"
     elif "out" in options:
         problem = "cannot write into an array (for `array += v`, write `array = array + v`)"
+    elif _is_peripheral(recorded) and not _needs_ops(variables):
+        problem = ""
     else:
         try:
             return recorded(*args, **options)
@@ -336,6 +328,15 @@ def _call(
             "write it as an mg.Op, or pass .data if no gradient is needed"
         )
     return _on_arrays(original, args, kwargs)
+
+
+def _is_peripheral(recorded: Callable[..., Any]) -> bool:
+    """Where no gradient is at stake, NumPy runs these itself, with all their options."""
+    return recorded in _PERIPHERAL or recorded.__module__ == "minigrad.ops.special"
+
+
+def _needs_ops(variables: list[Traced]) -> bool:
+    return _would_lose_gradient(variables) or any(v._layer.level for v in variables)
 
 
 def _would_lose_gradient(variables: list[Traced]) -> bool:

@@ -1,24 +1,21 @@
 """What Python and NumPy ask of an array, and the methods that are more than one op."""
 
+import builtins
 import math
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from minigrad.array import numpy_protocols
-from minigrad.core.layers import Traced, read
+from minigrad.array import habits, numpy_protocols
+from minigrad.core.layers import read
 from minigrad.core.state import is_recording
 from minigrad.kernels.types import Array
 from minigrad.ops import arithmetic, convert, logic, products, reductions, shape, subscript
 
 
-def _sizes(given: tuple[Any, ...]) -> Any:
-    """Both f(2, 3) and f((2, 3)) mean (2, 3)."""
-    return given[0] if len(given) == 1 else given
-
-
-class ArrayLike(Traced):
+class ArrayLike(habits.Habits):
     """Sizes, indexing and conversions. Every way out goes through the layers' `read`."""
 
     __slots__ = ()
@@ -29,9 +26,11 @@ class ArrayLike(Traced):
         return self._value.ndim - self._layer.hidden_axes
 
     @property
-    def size(self) -> int:
-        """The number of elements."""
-        return math.prod(self.shape)
+    def size(self) -> habits.Size:
+        """The number of elements. `size(0)` is `shape[0]`."""
+        size = habits.Size(math.prod(shape := self.shape))
+        size.shape = shape
+        return size
 
     def __len__(self) -> int:
         if not self.shape:
@@ -44,7 +43,7 @@ class ArrayLike(Traced):
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: Any) -> builtins.bool:
         return bool(reductions.any(logic.equal(self, value)))
 
     # Rearranging
@@ -61,15 +60,17 @@ class ArrayLike(Traced):
 
     def reshape(self, *sizes: int | Sequence[int]) -> Self:
         """See `mg.reshape`."""
-        return shape.reshape(self, _sizes(sizes))
+        return shape.reshape(self, habits.sizes(sizes))
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Self:
-        """See `mg.transpose`. As in NumPy, `axes` is a whole order; `swapaxes` exchanges two."""
-        return shape.transpose(self, _sizes(axes) if axes else None)
+        """See `mg.transpose`. On three or more axes, two numbers exchange those, as in PyTorch."""
+        if len(axes) == 2:
+            return habits.two_axes(self, *axes)  # type: ignore[arg-type]
+        return shape.transpose(self, habits.sizes(axes) if axes else None)
 
-    def flatten(self) -> Self:
-        """The elements along one axis, as a copy."""
-        return self.reshape(-1).copy()
+    def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Self:
+        """A copy with the axes from `start_dim` to `end_dim`, by default all, made one."""
+        return habits.merged(self, start_dim, end_dim).copy()
 
     def astype(self, dtype: Any) -> Self:
         """The values converted to `dtype`. An integer or bool result is untracked."""
@@ -115,7 +116,7 @@ class ArrayLike(Traced):
             raise TypeError(f"a Variable of {self.dtype} {self.shape} is not one integer")
         return int(read(self, "using it as a Python index"))
 
-    def __bool__(self) -> bool:
+    def __bool__(self) -> builtins.bool:
         if self.size != 1:
             raise ValueError(
                 f"a Variable of shape {self.shape} has no one truth; use any() or all()"
@@ -125,7 +126,12 @@ class ArrayLike(Traced):
     def __format__(self, spec: str) -> str:
         return format(self._only_element("formatting"), spec) if spec else str(self)
 
-    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Array:
+    def __array__(self: Any, dtype: Any = None, copy: builtins.bool | None = None) -> Array:
+        # For `sparse @ self`, SciPy defers to `__rmatmul__` only if it finds no array here.
+        caller = sys._getframe(1)
+        above = caller.f_code.co_name.endswith("mul_dispatch") and caller.f_back
+        if above and above.f_code.co_name == "__matmul__":
+            return np.array(None)
         if self.requires_grad and is_recording(self._layer.level):
             self._numbers()  # a mapped value has a better message
             raise TypeError(

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from minigrad.autodiff import user_rules
+from minigrad.autodiff import gradient_hooks, user_rules
 from minigrad.autodiff.entry import Edge, Entry, Schedule
-from minigrad.core.errors import ComplexGradientError, RuleError
+from minigrad.core.errors import RuleError
 from minigrad.core.layers import Traced, as_one_step
 from minigrad.core.op import Tensor
 from minigrad.kernels import reduce
+from minigrad.ops.complex_parts import conjugated, real
 from minigrad.ops.sparse import Patches, dense
 
 
@@ -18,14 +19,19 @@ class BackwardPass:
     def __init__(self, schedule: Schedule, seeds: dict[Entry, Tensor]) -> None:
         self.schedule, self.seeds = schedule, seeds
         self.pending: dict[Entry, Tensor] = {}  # what each entry has received so far
+        hooks = gradient_hooks.HOOKS
+        self.hooked = {entry for entry, _ in schedule if hooks.get(entry)} if hooks else ()
         self.joint_results: dict[Entry, Any] = {}
 
     def turns(self) -> Iterator[tuple[Entry, Tensor]]:
         """The one backward loop. It yields each entry with its gradient, once that is handed on."""
-        pending = self.pending = dict(self.seeds)
+        pending = self.pending = {entry: conjugated(seed) for entry, seed in self.seeds.items()}
+        hooked = self.hooked
         for entry, edges in self.schedule:
             # The gradient is complete, since all who used this value are newer and have had a turn.
             g = pending.pop(entry)
+            if hooked and entry in hooked:
+                g = self.after_hooks(entry, g)
             if edges and type(g) is Patches:
                 g = g.dense()
             for edge in edges:
@@ -37,7 +43,7 @@ class BackwardPass:
 
     def share(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
         """What one input of the op at `entry` receives: its rule, run on `g`."""
-        parent, rule, saved = edge
+        _, rule, saved = edge
         try:
             if not rule.trusted:
                 return user_rules.run(rule, g, saved, self.joint_results, entry)
@@ -46,14 +52,21 @@ class BackwardPass:
         except (RuleError, MemoryError, Warning):
             raise
         except Exception as error:
-            if parent.dtype.kind == "c":
-                raise ComplexGradientError(rule.op_name) from None
             message = f"{rule} raised {type(error).__name__}: {error}"
             raise RuleError(message, rule.op_name) from error
 
     def gradients(self, targets: Collection[Entry]) -> dict[Entry, Tensor]:
         """Go all the way, and return the gradient of each target that is reached."""
-        return {entry: g for entry, g in self.turns() if entry in targets}
+        return {entry: for_users(g) for entry, g in self.turns() if entry in targets}
+
+    def after_hooks(self, entry: Entry, g: Tensor) -> Tensor:
+        """What the user's hooks make of the gradient of `entry`."""
+        return gradient_hooks.hooked(entry, g)
+
+
+def for_users(g: Tensor) -> Tensor:
+    """A complex gradient travels as its conjugate, so that no rule has to take one."""
+    return conjugated(dense(g)) if g.dtype.kind == "c" else g
 
 
 def fit(share: Tensor, parent: Entry) -> Tensor:
@@ -64,6 +77,8 @@ def fit(share: Tensor, parent: Entry) -> Tensor:
             share = _summed_to(parent.shape, share)
         else:
             share = as_one_step(reduce.sum_to_shape, share, parent.shape)
+    if share.dtype.kind == "c" and parent.dtype.kind != "c":
+        share = real(dense(share))
     return share if share.dtype == parent.dtype else dense(share).astype(parent.dtype)
 
 

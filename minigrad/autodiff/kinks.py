@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.entry import Entry
-from minigrad.core.errors import warn
 from minigrad.core.layers import raw, surely_all
 from minigrad.core.op import Op, Tensor
 from minigrad.core.rule import Rule
 from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array
+from minigrad.ops.notices import alarm
 from minigrad.ops.shape import broadcast_to, restore_axes
 
 
@@ -53,18 +53,13 @@ def kink(x: Array, doubtful: Array, name: str, always: bool = False) -> Array:
     return np.zeros_like(x)
 
 
-@Op.declare(elementwise=True)
-def _alarm(lost: Array, name: str) -> Array:
-    if lost.any():
-        warn(
-            f"a second derivative was taken at a kink of {name}, where it may miss the curvature "
-            "of a smooth function. Write that part without the kink, as (x * x).sum() for "
-            "norm(x)**2, or move the point off it"
-        )
-    return lost & False
-
-
-_alarm.not_differentiable()
+_LOST = (
+    "a second derivative was taken at a kink of {}, where it may miss the curvature of a smooth "
+    "function. Write that part without the kink, as (x * x).sum() for norm(x)**2, or move the "
+    "point off it"
+)
 kink.backward(
-    x=lambda g, doubtful, name, always: _alarm(doubtful & ((g != 0) | always), name).astype(g.dtype)
+    x=lambda g, doubtful, name, always: alarm(
+        doubtful & ((g != 0) | always), _LOST.format(name)
+    ).astype(g.dtype)
 )

@@ -16,6 +16,7 @@ from minigrad.core.layers import surely_all
 from minigrad.core.op import Tensor
 from minigrad.core.state import unrecorded
 from minigrad.ops.logic import where
+from minigrad.ops.notices import alarm, doubted
 from minigrad.ops.shape import broadcast_to
 from minigrad.ops.sparse import dense
 
@@ -52,7 +53,11 @@ class MaskedPass(BackwardPass):
     def share(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
         parent, rule, saved = edge
         assert entry.op is not None
-        share = self.unmasked(entry, (parent, rule, saved := list(saved)), g)
+        if entry.op is doubted:
+            live, (doubtful, message) = live_elements(self._marks[entry]), saved
+            share = g + alarm(doubtful if live is None else live & doubtful, message)
+        else:
+            share = self.unmasked(entry, (parent, rule, saved := list(saved)), g)
         if entry.op.exact and parent.op is None:
             return share  # moving values makes no NaN, and a leaf has nothing behind
         marks = unrecorded(self._marks_for, entry, (parent, rule, saved), share)
@@ -65,6 +70,12 @@ class MaskedPass(BackwardPass):
             marks = fit(marks, parent)
             self._marks[parent] = self._marks[parent] + marks if parent in self._marks else marks
         return share
+
+    def after_hooks(self, entry: Entry, g: Tensor) -> Tensor:
+        g, marks = super().after_hooks(entry, g), self._marks.get(entry)
+        if marks is not None:  # a hook may give gradient to what was discarded
+            self._marks[entry] = abs(dense(marks)) + (g != 0)
+        return g
 
     def unmasked(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
         """The share before anything is cleared."""

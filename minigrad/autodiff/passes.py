@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff import kinks, leaks, results
-from minigrad.autodiff.backward import BackwardPass, fit
+from minigrad.autodiff.backward import BackwardPass, fit, for_users
 from minigrad.autodiff.entry import Edge, Entry, Schedule
 from minigrad.autodiff.fused import unfused
 from minigrad.autodiff.grad_slot import add_to_slots
@@ -46,11 +46,12 @@ def gradients_of(
         if not (tape or followed or observers) and (not capture or capture.expects_no_nan):
             is_mapped = any(isinstance(seed, Traced) for seed in seeds.values())
             quick = BackwardPass(unfused(schedule) if is_mapped else schedule, seeds)
-            if capture:
+            if capture and not quick.hooked:
                 return capture.gradients(quick, targets, check=True)
-            found = quick.gradients(targets)
-            if not any(map(_has_nan, found.values())):
-                return found
+            if not quick.hooked:  # which must be called once only
+                found = quick.gradients(targets)
+                if not any(map(_has_nan, found.values())):
+                    return found
         careful = CarefulPass(schedule, seeds, marks, tape, constants)
         if capture:
             return capture.gradients(careful, targets, check=False)
@@ -131,7 +132,7 @@ class CarefulPass(MaskedPass):
                     return
                 step = _step(entry, g, self._shares, perf_counter() - started)
             if entry in targets:
-                self.found[entry] = g
+                self.found[entry] = for_users(g)
             if step is not None:
                 for observer in observers:
                     observer.on_step(step)
@@ -159,7 +160,8 @@ def _step(entry: Entry, g: Tensor, shares: Sequence[Any], seconds: float) -> Ste
 def _plain(gradient: Tensor) -> Array:
     if type(gradient) is Patches:
         gradient = unwatched(unrecorded, dense, gradient)
-    return np.asarray(raw(gradient._frozen() if isinstance(gradient, Traced) else gradient))
+    array = np.asarray(raw(gradient._frozen() if isinstance(gradient, Traced) else gradient))
+    return np.asarray(array.conj()) if array.dtype.kind == "c" else array
 
 
 def _has_nan(gradient: Tensor | Patches) -> bool:

@@ -1,16 +1,15 @@
 """Recording the less usual results of an op: untracked, not float32 or float64, or several."""
 
 import math
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from minigrad.autodiff.entry import Edge, Entry, new_entry
 from minigrad.autodiff.owner import Owner, constant
 from minigrad.core import dtypes
-from minigrad.core.errors import ComplexGradientError
 from minigrad.core.op import Op, Tensor, as_tuple
-from minigrad.core.rule import Outline, Rule, Rules
+from minigrad.core.rule import Outline
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.subscript import add_into_zeros_at
 from minigrad.ops.traits import move
@@ -21,8 +20,6 @@ def of_any_kind(tape: Owner, op: Op, edges: list[Edge], out: Any) -> Any:
     if not edges or not has_gradient(op, out):
         return constant(out)
     parts = as_tuple(out)
-    if any(part.dtype.kind == "c" for part in parts):
-        edges = [(parent, _refusal(op, rule.position), ()) for parent, rule, _ in edges]
     if not isinstance(out, tuple):
         return tape.wrap(out, new_entry(op, edges, out.shape, out.dtype))
     floats = [part for part in parts if is_inexact(part)]
@@ -32,7 +29,7 @@ def of_any_kind(tape: Owner, op: Op, edges: list[Edge], out: Any) -> Any:
 
 def is_inexact(value: Tensor | Outline) -> bool:
     """Whether `value` holds floats or complex numbers."""
-    return dtypes.kind_of(value.dtype) in ("f", "c")
+    return dtypes.is_inexact(value.dtype)
 
 
 def has_gradient(op: Op, out: Any) -> bool:
@@ -46,13 +43,6 @@ def has_gradient(op: Op, out: Any) -> bool:
             "cannot be tracked; return floats"
         )
     return False
-
-
-def _refusal(op: Op, position: int) -> Rule:
-    def refuse(g: Tensor) -> NoReturn:
-        raise ComplexGradientError(op.name)
-
-    return Rule(Rules(op.parameters, builtin=True), position, refuse)
 
 
 # Several results share one entry, as if they were joined in one flat array and then cut apart. So
@@ -97,6 +87,10 @@ def parts_of(tape: Owner, whole: Entry, parts: tuple[Tensor, ...]) -> tuple[Any,
 def cut_apart(g: Tensor, outlines: list[Outline]) -> tuple[Tensor, ...]:
     """The gradient of the flat array, as one for each result. It is zero for an integer result."""
     return tuple(
-        np.zeros(shape, g.dtype) if start is None else result(g, start, shape).astype(dtype)
+        np.zeros(shape, g.dtype) if start is None else _as(result(g, start, shape), dtype)
         for (shape, dtype), start in zip(outlines, starts(outlines), strict=True)
     )
+
+
+def _as(g: Tensor, dtype: Any) -> Tensor:
+    return (g.real if g.dtype.kind == "c" and np.dtype(dtype).kind != "c" else g).astype(dtype)

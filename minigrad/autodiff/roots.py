@@ -20,8 +20,6 @@ class NeedsTheTape(BaseException):
 def root_of(variable: Tensor, caller: str, on: Owner | None = None) -> Entry:
     """The entry of `variable`, which must be on the tape `on`: by default, the ordinary one."""
     variable = variable if variable._layer.is_open else outlived(variable)
-    if variable.dtype.kind == "c":
-        raise ComplexGradientError(caller)
     if not variable.requires_grad:
         raise RuntimeError(f"{caller}: this Variable is not tracked. {_why_untracked()}")
     if variable._layer is not (on or Owner.base):
@@ -56,6 +54,8 @@ def seed_for(variable: Tensor, caller: str, grad: Any) -> Array:
     shape, dtype = variable.shape, dtypes.working_dtype(variable.dtype)
     if grad is not None:
         return Owner.base.wrap(np.empty(shape, dtype))._conformed(f"{caller}: grad", grad)
+    if dtype.kind == "c":
+        raise ComplexGradientError(caller)
     if shape and variable.size != 1:
         raise ValueError(
             f"{caller}: the value has shape {shape}, not one element. "

@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.autodiff import results
 from minigrad.core import dtypes
-from minigrad.core.errors import ComplexGradientError, RuleError, RuleShapeError, Unreplayable
+from minigrad.core.errors import RuleError, RuleShapeError, Unreplayable
 from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import read_only
@@ -108,9 +108,10 @@ def _checked(rule: Rule, share: Any, outlines: list[Any]) -> Tensor:
                 f"it must return one gradient of shape {wanted}",
                 rule.op_name,
             )
-    if share.dtype.kind == "c":
-        raise ComplexGradientError(rule.op_name)
-    shapes = [shape for shape, _ in [*inputs, *(out if isinstance(out, list) else [out])]]
+    given = [*inputs, *(out if isinstance(out, list) else [out])]
+    if share.dtype.kind == "c" and not any("complex" in str(dtype) for _, dtype in given):
+        raise RuleError(f"{rule} returned complex numbers for real ones", rule.op_name)
+    shapes = [shape for shape, _ in given]
     if not _could_be_broadcast(wanted, share.shape, shapes):
         raise RuleShapeError(
             f"{rule} returned shape {share.shape}, but {rule.input} has shape {wanted}",
@@ -122,7 +123,9 @@ def _checked(rule: Rule, share: Any, outlines: list[Any]) -> Tensor:
 def _own_part(rule: Rule, answer: Any, inputs: list[Outline]) -> Any:
     """Of what a joint rule returned, the gradient for the input of `rule`."""
     shares = answer if isinstance(answer, tuple | list) else (answer,)
-    kinds = [dtypes.kind_of(d) if isinstance(d, np.dtype) else d for _, d in inputs]
+    kinds = [
+        dtypes.kind_of(d).replace("c", "f") if isinstance(d, np.dtype) else d for _, d in inputs
+    ]
     required = [p for p in range(len(inputs)) if rule.parameters.is_required(p)]
     readings: list[Sequence[int]] = [
         [p for p, kind in enumerate(kinds) if kind == "f"],

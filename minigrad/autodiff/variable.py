@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+from collections.abc import Callable
 from typing import Any, Self
 
 from minigrad.array.methods import OpMethods
@@ -10,6 +12,7 @@ from minigrad.autodiff import passes
 from minigrad.autodiff.changes import Changeable
 from minigrad.autodiff.entry import Entry, new_leaf, tape_behind
 from minigrad.autodiff.grad_slot import GradSlot
+from minigrad.autodiff.gradient_hooks import HOOKS, Handle
 from minigrad.autodiff.in_place import ARRAY
 from minigrad.autodiff.owner import Owner, constant
 from minigrad.autodiff.roots import root_of, seed_for
@@ -36,7 +39,7 @@ class Variable(Changeable, ArrayLike, OpMethods):
     def __init__(
         self,
         data: Any,
-        requires_grad: bool | None = None,
+        requires_grad: builtins.bool | None = None,
         dtype: Any = None,
         name: str | None = None,
     ) -> None:
@@ -47,7 +50,7 @@ class Variable(Changeable, ArrayLike, OpMethods):
         self.name = name
         self.requires_grad = dtypes.is_float(self.dtype) if requires_grad is None else requires_grad
 
-    def backward(self, grad: Any = None, retain_graph: bool = False) -> None:
+    def backward(self, grad: Any = None, retain_graph: builtins.bool = False) -> None:
         """Add the gradient of this value to `.grad` of every leaf behind it, and free the tape.
 
         `grad` is the gradient of this value itself; it is needed unless there is only one element.
@@ -71,7 +74,7 @@ class Variable(Changeable, ArrayLike, OpMethods):
             if slot:
                 slot.set(None)
         elif slot is None or values is not slot.value:
-            if not dtypes.is_float(self.dtype):
+            if not dtypes.is_inexact(self.dtype):
                 raise TypeError(f"only floats have gradients, not {self.dtype}")
             gradient = self._conformed("grad", values)
             self._keep_grad_of(self._grad_entry or self._entry or new_leaf(self)).set(
@@ -79,19 +82,19 @@ class Variable(Changeable, ArrayLike, OpMethods):
             )
 
     @property
-    def requires_grad(self) -> bool:
+    def requires_grad(self) -> builtins.bool:
         """Whether this Variable is tracked. It can be set on a leaf."""
         return self._tag is not None or getattr(self._value, "requires_grad", False)
 
     @requires_grad.setter
-    def requires_grad(self, tracked: bool) -> None:
+    def requires_grad(self, tracked: builtins.bool) -> None:
         if bool(tracked) == self.requires_grad:
             if tracked and self._layer is Owner.base and not self.is_leaf:
                 self.retain_grad()  # whoever asks this will read `.grad`
             return
         if not self.is_leaf:
             raise RuntimeError("requires_grad can be set only on a leaf; use detach()")
-        if tracked and not dtypes.is_float(self.dtype):
+        if tracked and not dtypes.is_inexact(self.dtype):
             raise TypeError(f"only floats can be tracked, not {self.dtype}; convert with astype")
         if self._layer.hidden_axes:
             raise RuntimeError("inside vmap, take a mapped value's derivative with mg.grad")
@@ -105,6 +108,10 @@ class Variable(Changeable, ArrayLike, OpMethods):
         """Have `backward` fill in `.grad` for this Variable too, although it is not a leaf."""
         self._keep_grad_of(root_of(self, "retain_grad"))
         return self
+
+    def register_hook(self, hook: Callable[[Variable], Any]) -> Handle:
+        """Call `hook` with this Variable's gradient in each pass. A result replaces that."""
+        return Handle.adding(hook, HOOKS.setdefault(root_of(self, "register_hook"), {}))
 
     def _keep_grad_of(self, entry: Entry) -> GradSlot:
         entry.slot = entry.slot or GradSlot(self.dtype)

@@ -8,8 +8,8 @@ import numpy as np
 
 from minigrad.autodiff.variable import Variable, lift
 from minigrad.check.stillness import dice_of
-from minigrad.check.subject import Subject
-from minigrad.core.dtypes import FLOAT64, cast, is_float
+from minigrad.check.subject import Subject, as_reals
+from minigrad.core.dtypes import FLOAT64, cast, is_float, is_inexact
 from minigrad.core.ownership import snapshot
 from minigrad.core.trees import leaves, rebuild, unspent
 from minigrad.kernels.types import DType, as_array
@@ -89,10 +89,10 @@ def make_subject(
     for place, (name, value) in enumerate(
         [*zip(names, given, strict=True), *_named_params(params)]
     ):
-        is_number = isinstance(value, float | np.ndarray | np.generic)
+        is_number = isinstance(value, float | complex | np.ndarray | np.generic)
         if place in settings:
             continue
-        if is_number and is_float(np.asarray(value).dtype):
+        if is_number and is_inexact(np.asarray(value).dtype):
             given[place] = lift(np.array(as_array(value)), None)
             checked[given[place]] = name
         elif isinstance(value, Variable) and value.requires_grad:
@@ -109,7 +109,10 @@ def make_subject(
             variable._set_fields(stand_in._fields())
         return f(*rebuild(inputs, [snapshot(x) if isinstance(x, np.ndarray) else x for x in given]))
 
-    point = [np.array(cast(cast(variable._array, dtype), FLOAT64)) for variable in checked]
+    point = [cast(cast(as_reals(variable._array), dtype), FLOAT64) for variable in checked]
+    is_complex = [n for n, variable in enumerate(checked) if variable.dtype.kind == "c"]
     kept = [names[place] for place in sorted(settings)]
     notes = [f"the function needs {', '.join(kept)} as plain values, which were not checked"]
-    return Subject(body, point, list(checked.values()), dice_of(f), dtype, notes * bool(kept))
+    return Subject(
+        body, point, list(checked.values()), dice_of(f), dtype, notes * bool(kept), is_complex
+    )

@@ -13,7 +13,6 @@ from minigrad.autodiff.owner import outlived
 from minigrad.autodiff.variable import Variable, lift
 from minigrad.check.stillness import Dice, Sandbox, dice_of, held_still
 from minigrad.core.dtypes import FLOAT64, cast, is_float
-from minigrad.core.errors import ComplexGradientError
 from minigrad.core.layers import apply, raw
 from minigrad.core.op import Tensor
 from minigrad.core.state import recorded
@@ -75,7 +74,8 @@ class Run:
         rounding = _Rounding(dict(self.inputs) | {c.entry: c.out for c in self.calls if c.entry})
         seeds = unwatched(recorded, 0, _seeds, self.outputs, weights[used], used)
         with watching(rounding, alone=True):
-            found = pull_back(seeds, [(entry, FLOAT64) for entry, _ in self.inputs])
+            found = pull_back(seeds, [(entry, entry.dtype) for entry, _ in self.inputs])
+        found = list(map(as_reals, found))
         own = float(np.abs(weights[used] * self.values[used]).sum() * np.finfo(FLOAT64).eps)
         return found, rounding.total + own
 
@@ -95,13 +95,19 @@ class _Rounding(Observer):
         self.values, self.total = values, 0.0
 
     def on_step(self, step: Step) -> None:
-        if (value := self.values.get(step.entry)) is not None and value.dtype.kind != "c":
+        if (value := self.values.get(step.entry)) is not None:
             with np.errstate(all="ignore"):
-                effects = np.abs(value.astype(FLOAT64) * step.gradient)
-            eps = np.finfo(value.dtype).eps if value.dtype.kind == "f" else 2.0**-7
+                effects = np.abs(value).astype(FLOAT64) * np.abs(step.gradient)
+            eps = np.finfo(value.dtype).eps if value.dtype.kind in "fc" else 2.0**-7
             if step.entry.op and not step.entry.op.builtin:
-                eps = max(eps, precision_of(value))
+                eps = max(eps, precision_of(as_reals(value)))
             self.total += float(eps) * float(np.sum(effects, where=np.isfinite(effects)))
+
+
+def as_reals(array: Array) -> Array:
+    """In float64, with the parts of complex numbers along a last axis."""
+    parts = np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+    return np.array(cast(parts, FLOAT64))
 
 
 def precision_of(values: Array) -> float:
@@ -129,12 +135,15 @@ class Subject:
     dice: list[Dice]
     dtype: DType = FLOAT64  # in which it is run; the point is kept in float64
     notes: list[str] = field(default_factory=list)
+    complex_inputs: Sequence[int] = ()  # in the point, their parts lie along a last axis
     arguments: Sequence[Any] = ()  # as the user gave them
     defects: dict[int, str] = field(default_factory=dict)  # gradients that cannot be compared
 
     def run(self, point: Sequence[Array], on_op: Callable[[], Any] | None = tuple) -> Run:
         """Evaluate at `point`, leaving everything as it was. With no `on_op`, for values only."""
         arrays = [cast(array, self.dtype) for array in point]
+        for n in self.complex_inputs:
+            arrays[n] = np.asarray(arrays[n][..., 0] + 1j * arrays[n][..., 1])
         inputs = [(new_leaf(array), array) for array in arrays]
         with held_still(sandbox := Sandbox(self.dtype, on_op), self.dice):
             result = self.body([lift(array, entry) for entry, array in inputs], sandbox.keep)
@@ -150,14 +159,12 @@ class Subject:
 
         def gradient(variables: list[Variable], on_change: Callable[[Any], None]) -> Any:
             *inputs, weights = variables
-            targets = [(x._entry, self.dtype) for x in inputs if x._entry]
+            targets = [(x._entry, x.dtype) for x in inputs if x._entry]
             outputs = _float_results(self.body(inputs, on_change))
             return pull_back(_seeds(outputs, weights, used), targets, record=True)
 
         weights = np.random.default_rng(1).uniform(0.5, 1.5, np.count_nonzero(used))
-        return Subject(gradient, [], [*self.names, "g"], self.dice, self.dtype).at(
-            [*self.point, weights]
-        )
+        return replace(self, body=gradient, names=[*self.names, "g"]).at([*self.point, weights])
 
 
 def _float_results(result: Any) -> list[Variable]:
@@ -165,8 +172,7 @@ def _float_results(result: Any) -> list[Variable]:
         outlived(x)._frozen() if isinstance(x, Variable) else lift(np.asarray(x).copy(), None)
         for x in leaves(result)
     ]
-    if any(part.dtype.kind == "c" for part in parts):
-        raise ComplexGradientError("gradcheck")
+    parts = [p for x in parts for p in ([x.real, x.imag] if x.dtype.kind == "c" else [x])]
     if floats := [part for part in parts if is_float(part.dtype)]:
         return floats
     raise TypeError("gradcheck: the function must return at least one float result")
@@ -182,7 +188,8 @@ def op_alone(call: Call, values: Sequence[Any], dtype: DType = FLOAT64) -> Subje
             args[position] = variable
         return apply(call.op, args)
 
-    point = [values[position].astype(FLOAT64) for position in positions]
+    point = [as_reals(values[position]) for position in positions]
     names = [call.op.label(position) for position in positions]
     dice = [] if call.op.builtin else dice_of(inspect.unwrap(call.op))
-    return Subject(body, point, names, dice, dtype)
+    is_complex = [n for n, p in enumerate(positions) if values[p].dtype.kind == "c"]
+    return Subject(body, point, names, dice, dtype, complex_inputs=is_complex)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from minigrad.autodiff.backward import BackwardPass
+from minigrad.autodiff.backward import BackwardPass, for_users
 from minigrad.autodiff.entry import Entry, next_number
 from minigrad.compiler import native
 from minigrad.compiler.code import unfollowed
@@ -211,11 +211,11 @@ class Capture(Watcher):
                     value = self.operand(as_array(raw(g)))
                     value.gradient_of = value.gradient_of or self.made_by[entry]
                 if entry in targets:
-                    found[entry] = g
+                    found[entry] = for_users(g)
 
         try:
             is_ours = all(edge[1].builtin for _, edges in passing.schedule for edge in edges)
-            unfollowed(run)() if is_ours else run()
+            unfollowed(run)() if is_ours and not passing.hooked else run()
             for g in found.values() if check else ():
                 for _, part in g.parts() if type(g) is Patches else [(None, g)]:
                     if type(raw(part)) is StandIn or np.isnan(raw(part)).any():

@@ -14,6 +14,7 @@ import numpy as np
 from minigrad.autodiff import views
 from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.grad_slot import GradSlot
+from minigrad.autodiff.gradient_hooks import HOOKS
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.variable import Variable
 from minigrad.compiler.capture import Capture
@@ -103,7 +104,10 @@ class Inputs:
         )
         require(f"{name}._tag is {'None' if tag is None else 'not None'}")
         require(f"{name}._grad_entry is {'None' if entry is None else 'not None'}")
+        if tag is not None and HOOKS.get(tag):
+            self.capture.refuse("uses a Variable that has a hook", "Register the hook inside it")
         if tag is not None:
+            require(f"not ({refer(HOOKS.data)} and {refer(HOOKS)}.get({name}._tag))")  # type: ignore[attr-defined]
             same = tag is entry
             require(f"{name}._tag is {'' if same else 'not '}{name}._grad_entry")
             absent = not tag.op, not tag.slot

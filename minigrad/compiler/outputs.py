@@ -9,6 +9,7 @@ import numpy as np
 
 from minigrad.autodiff import views
 from minigrad.autodiff.entry import Entry, new_entry
+from minigrad.autodiff.gradient_hooks import HOOKS
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.variable import Variable
 from minigrad.compiler.inputs import Held, Inputs
@@ -199,6 +200,8 @@ class Outputs:
                 if entry not in self.inputs.by_entry:
                     self.capture.refuse("returns a value that depends on an unseen Variable")
                 self._names[entry] = f"{self.inputs.by_entry[entry].expression}._tag"
+            elif entry.edges is not None and HOOKS.get(entry):
+                self.capture.refuse("leaves a hook on the tape")
             elif entry not in self._names:
                 parents = {edge[0] for edge in entry.edges or ()} - found
                 found |= parents

@@ -114,6 +114,9 @@ class Speller:
             if hasattr(kind, "_fields") and kind.__module__.startswith("minigrad."):
                 return f"{self.function(kind)}({items})"
             return f"[{items}]" if kind is list else f"({items}{',' * bool(thing)})"
+        if hasattr(thing, "tocsr"):
+            self.imports["csr_array"], rows = "from scipy.sparse import csr_array", thing.tocsr()
+            return f"csr_array({self.text((rows.data, rows.indices, rows.indptr))}, {rows.shape})"
         if isinstance(thing, np.ndarray):
             return self.array(thing)
         return self.function(thing) if callable(thing) else "..." if thing is ... else repr(thing)

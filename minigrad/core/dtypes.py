@@ -35,6 +35,11 @@ def is_float(dtype: DType) -> bool:
     return kind_of(dtype) == "f"
 
 
+def is_inexact(dtype: DType) -> bool:
+    """Whether `dtype` is of floats or complex numbers, which are what can have a gradient."""
+    return kind_of(dtype) in ("f", "c")
+
+
 def working_dtype(dtype: DType) -> DType:
     """The dtype to compute and accumulate in: float32 for narrower floats, else `dtype`."""
     return FLOAT32 if dtype.itemsize < 4 and is_float(dtype) else dtype

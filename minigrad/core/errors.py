@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core import spellings
 from minigrad.core.frames import SourceLine, user_frame, user_line
 
 
@@ -38,12 +39,12 @@ class RuleShapeError(RuleError, ValueError):
 
 
 class ComplexGradientError(RuleError, TypeError):
-    """A gradient would have to pass through a complex value."""
+    """A complex value stands where only a real one has a gradient."""
 
     def __init__(self, op: str) -> None:
         super().__init__(
-            f"{op}: there are no gradients through complex values. Work on the real and imaginary "
-            "parts as two float Variables, or detach() the input",
+            f"{op}: a complex value has no one gradient here. Take its real or imag part, or its "
+            "abs; or give the gradient that it starts with, through backward or vjp",
             op,
         )
 
@@ -78,7 +79,9 @@ def blame(name: str, error: Exception, arguments: Mapping[str, Any]) -> Exceptio
         for label, value in arguments.items()
         if hasattr(value, "shape") and isinstance(getattr(value, "dtype", None), np.dtype)
     )
-    message = f"{name}: {reason}" + (f" [{given}]" if given else "")
+    message = f"{name}: {reason}{spellings.hint(name, arguments)}" + (
+        f" [{given}]" if given else ""
+    )
     if type(error).__str__ is not BaseException.__str__ or not isinstance(error, category):
         error = category().with_traceback(error.__traceback__)
     error.args = (message,)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from inspect import Parameter
 from typing import Any
 
+from minigrad.core import spellings
+
 
 class Parameters:
     """Turns any call of a kernel into a flat list of arguments, and calls the kernel with one."""
@@ -23,6 +25,7 @@ class Parameters:
         self._positional_only = sum(p.kind is Parameter.POSITIONAL_ONLY for p in named)
         self._defaults = [p.default for p in named]
         self._kernel = kernel
+        self.is_ours = (getattr(kernel, "__module__", None) or "").startswith("minigrad.")
         # A call with this many positional arguments is flat already.
         self.arity = -1 if self._keywords or self.variadic else len(named)
         self.call = self._call_with_keywords if self._keywords else kernel
@@ -41,6 +44,11 @@ class Parameters:
                 flat.append(self._defaults[position])
                 complete &= flat[-1] is not Parameter.empty
         if unused or not complete or (rest and not self.variadic):
+            new = (
+                spellings.reworded(self.op_name, self.names, args, kwargs) if self.is_ours else None
+            )
+            if new and (len(new[0]), new[1].keys()) != (len(args), kwargs.keys()):
+                return self.flatten(*new)
             try:
                 self._signature.bind(*args, **kwargs)  # slow, but it words the error well
             except TypeError as error:

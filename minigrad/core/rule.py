@@ -204,4 +204,4 @@ class Rules:
 def _holds_floats(value: Any) -> bool:
     if type(value) is list and value:
         return all(type(item) is float or _holds_floats(item) for item in value)
-    return isinstance(value, np.ndarray | Traced) and dtypes.is_float(value.dtype)
+    return isinstance(value, np.ndarray | Traced) and dtypes.is_inexact(value.dtype)

@@ -1,4 +1,4 @@
-"""The activation functions, as modules."""
+"""The activation functions, as modules. `inplace` is accepted, and the input is left alone."""
 
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.nn.arguments import check_choice
@@ -13,7 +13,7 @@ class ReLU(Module):
     """max(x, 0)."""
 
     def __init__(self, inplace: bool = False) -> None:
-        check_choice(self, "inplace", inplace, False)
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
         return activations.relu(input)
@@ -23,7 +23,7 @@ class LeakyReLU(Module):
     """x above 0, else negative_slope·x."""
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
-        check_choice(self, "inplace", inplace, False)
+        self.inplace = inplace
         self.negative_slope = negative_slope
 
     def forward(self, input: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ class ELU(Module):
     """x above 0, else alpha·(eˣ - 1)."""
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
-        check_choice(self, "inplace", inplace, False)
+        self.inplace = inplace
         self.alpha = alpha
 
     def forward(self, input: Tensor) -> Tensor:
@@ -55,7 +55,7 @@ class SiLU(Module):
     """x·sigmoid(x)."""
 
     def __init__(self, inplace: bool = False) -> None:
-        check_choice(self, "inplace", inplace, False)
+        self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
         return activations.silu(input)

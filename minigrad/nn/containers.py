@@ -1,10 +1,11 @@
-"""Modules that only hold other modules."""
+"""Modules that only hold other modules, or parameters."""
 
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Self
 
 from minigrad.core.op import Tensor
 from minigrad.nn.module import Module
+from minigrad.nn.parameter import Parameter
 
 
 class _Container(Module):
@@ -132,3 +133,37 @@ class ModuleDict(_Container, MutableMapping[str, Module]):
         layers = self._layers()
         del layers[name]
         self._hold(layers)
+
+
+class ParameterList(Module):
+    """A list of parameters. A plain list does as well; this is for code that comes from PyTorch."""
+
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
+        self.extend(() if values is None else values)
+
+    def __iter__(self) -> Iterator[Parameter]:
+        return iter([value for name, value in vars(self).items() if name.isdigit()])
+
+    def __len__(self) -> int:
+        return sum(map(str.isdigit, vars(self)))
+
+    def __getitem__(self, index: int | slice) -> Any:
+        found = list(self)[index]
+        return ParameterList(found) if isinstance(index, slice) else found
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        self._hold(range(len(self))[index], value)
+
+    def _hold(self, number: int, value: Any) -> None:
+        setattr(self, str(number), value if isinstance(value, Parameter) else Parameter(value))
+
+    def append(self, value: Any) -> Self:
+        """Add a parameter at the end. An array or a Variable is made one."""
+        self._hold(len(self), value)
+        return self
+
+    def extend(self, values: Iterable[Any]) -> Self:
+        """Add parameters at the end."""
+        for value in values:
+            self.append(value)
+        return self

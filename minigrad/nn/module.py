@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
+from minigrad.array.habits import check_device, is_device
+from minigrad.autodiff.gradient_hooks import Handle
 from minigrad.autodiff.leaks import copied_out
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
@@ -38,9 +40,28 @@ class Module:
     # A module's attributes are its only registry, so there is nothing for __init__ to set up.
     training = True
     _buffers: Mapping[str, bool] = {}  # whether each is persistent; replaced, never changed
+    _hooks: tuple[dict[object, Any], dict[object, Any]] | None = None  # before and after forward
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        if self._hooks is None:
+            return self.forward(*args, **kwargs)
+        for hook in list(self._hooks[0].values()):
+            new = hook(self, args)
+            args = args if new is None else new if isinstance(new, tuple) else (new,)
+        output = self.forward(*args, **kwargs)
+        for hook in list(self._hooks[1].values()):
+            output = output if (new := hook(self, args, output)) is None else new
+        return output
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call `hook(module, args)` before each `forward`. A result replaces the arguments."""
+        self._hooks = self._hooks or ({}, {})
+        return Handle.adding(hook, self._hooks[0])
+
+    def register_forward_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call `hook(module, args, output)` after each `forward`. A result replaces the output."""
+        self._hooks = self._hooks or ({}, {})
+        return Handle.adding(hook, self._hooks[1])
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What calling the module computes."""
@@ -184,8 +205,12 @@ class Module:
         visit(self)
         return self
 
-    def to(self, dtype: Any) -> Self:
-        """Convert the float parameters and buffers to `dtype`. They stay the same objects."""
+    def to(self, dtype: Any = None, device: Any = None) -> Self:
+        """Convert the float parameters and buffers, in place. The only device is "cpu"."""
+        dtype, device = (device, dtype) if is_device(dtype) else (dtype, device)
+        check_device(device)
+        if device is not None and dtype is None:
+            return self
         dtype = float_dtype(dtype)
         for variable in [*self.parameters(), *self.buffers()]:
             if dtypes.is_float(variable.dtype) and variable.dtype != dtype:

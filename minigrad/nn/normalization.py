@@ -18,7 +18,8 @@ from minigrad.nn.arguments import (
     new_parameter,
 )
 from minigrad.nn.module import Module
-from minigrad.ops.normalization import batch_norm, layer_norm, rms_norm
+from minigrad.ops.normalization import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
+from minigrad.ops.windows import batched
 
 
 class _Norm(Module):
@@ -152,3 +153,54 @@ class BatchNorm2d(_BatchNorm):
     """`BatchNorm1d` for an input of shape (batch, channels, height, width)."""
 
     _ranks = (4,)
+
+
+class InstanceNorm2d(_BatchNorm):
+    """Normalise each channel of each image by its own statistics."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        *,
+        bias: bool = True,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__(
+            num_features, eps, momentum, affine, track_running_stats, bias=bias, dtype=dtype
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        x, has_batch = batched(layer_input(input, self.weight), 4)
+        given = self.running_mean, self.running_var, self.weight, self.bias
+        uses_own = self.training or not self.track_running_stats
+        out = instance_norm(x, *given, uses_own, self.momentum or 0.0, self.eps)
+        return out if has_batch else out[0]
+
+
+class GroupNorm(_Norm):
+    """Normalise each of `num_groups` groups of channels in each example; then scale and shift."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        *,
+        bias: bool = True,
+        dtype: Any = None,
+    ) -> None:
+        self.num_groups = check_size(self, "num_groups", num_groups, 1)
+        self.num_channels = check_size(self, "num_channels", num_channels, 1)
+        if num_channels % num_groups:
+            raise ValueError(f"GroupNorm: {num_groups} groups must divide {num_channels} channels")
+        self.eps, self.affine = eps, affine
+        super().__init__((num_channels,), affine, bias, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        x = layer_input(input, self.weight)
+        return group_norm(x, self.num_groups, self.weight, self.bias, self.eps)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from minigrad.core.fusion import Fusion
-from minigrad.core.op import Tensor
+from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels import recurrent
 from minigrad.kernels.types import Shape
 from minigrad.nn import init
@@ -21,7 +21,10 @@ from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
 from minigrad.ops.activations import relu, sigmoid
 from minigrad.ops.joins import concatenate, split, stack
+from minigrad.ops.logic import where
 from minigrad.ops.network import dropout, linear
+from minigrad.ops.notices import provided
+from minigrad.ops.slices import take
 from minigrad.ops.unary import tanh
 
 State = tuple[Tensor, ...]  # the hidden state, and for an LSTM the cell state
@@ -122,8 +125,12 @@ class _Recurrent(Module):
         """Draw new starting values."""
         init.fan_in_uniform_(self.hidden_size, *self.parameters(recurse=False))
 
-    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, input: Tensor, hx: Any = None, lengths: Any = None) -> tuple[Tensor, Any]:
+        """With `lengths`, each sequence ends there, as if packed, and its later outputs are 0."""
         x = self._time_first(layer_input(input, self.weight_ih_l0))
+        if lengths is not None:
+            lengths = self._checked_lengths(lengths, x)
+            x = where((np.arange(len(x))[:, None] < lengths)[..., None], x, 0)
         starts = self._initial_state(hx, x)
         finals: list[State] = []
         for layer in range(self.num_layers):
@@ -132,7 +139,7 @@ class _Recurrent(Module):
             outputs = []
             for direction in self._directions:
                 start = tuple(part[len(finals)] for part in starts)
-                output, final = self._scan(x, start, f"_l{layer}{direction}")
+                output, final = self._scan(x, start, f"_l{layer}{direction}", lengths)
                 outputs.append(output)
                 finals.append(final)
             x = concatenate(outputs, -1) if self.bidirectional else outputs[0]
@@ -140,17 +147,38 @@ class _Recurrent(Module):
         output = x.swapaxes(0, 1) if self.batch_first and x.ndim == 3 else x
         return output, state if self._states > 1 else state[0]
 
-    def _scan(self, x: Tensor, state: State, suffix: str) -> tuple[Tensor, State]:
+    def _scan(self, x: Tensor, state: State, suffix: str, lengths: Any) -> tuple[Tensor, State]:
         """One layer in one direction: its hidden state at each time, and its last state."""
         w_ih, w_hh = getattr(self, f"weight_ih{suffix}"), getattr(self, f"weight_hh{suffix}")
         b_ih, b_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
         from_inputs = linear(x, w_ih, b_ih)  # all times in one product
         order = -1 if suffix.endswith("_reverse") else 1
+        if lengths is not None:
+            times, size = np.arange(len(x))[:, None], from_inputs.shape[1]
+            is_inside = times < lengths
+            # Each sequence is turned round within its own length, so the padding still comes last.
+            places = where(is_inside & (order < 0), lengths - 1 - times, times) * size + np.arange(
+                size
+            )
+
+            def pick(values: Tensor, at: Tensor) -> Tensor:
+                return take(values.reshape((len(x) * size, -1)), at, 0)
+
+            states = _recurrence(self._kind, pick(from_inputs, places), w_hh, b_hh, *state)
+            last = tuple(pick(part, (lengths - 1) * size + np.arange(size)) for part in states)
+            return where(is_inside[..., None], pick(states[0], places), 0), last
         if _recurrence.suits(from_inputs, w_hh, b_hh, *state):
             states = _recurrence(self._kind, from_inputs[::order], w_hh, b_hh, *state)
             return states[0, ::order].copy(), tuple(states[part, -1] for part in range(len(state)))
         steps = _steps(self._kind, from_inputs, w_hh, b_hh, state, order)
         return stack([hidden for hidden, *_ in steps][::order]), steps[-1]
+
+    def _checked_lengths(self, lengths: Any, x: Tensor) -> Tensor:
+        lengths, kind = as_tensor(lengths), type(self).__name__
+        if x.ndim != 3 or lengths.shape != x.shape[1:2] or lengths.dtype.kind not in "iu":
+            raise ValueError(f"{kind}: lengths must hold an integer for each sequence of a batch")
+        message = f"{kind}: each length must be from 1 to {len(x)}"
+        return provided(lengths.astype(np.int64), (lengths >= 1) & (lengths <= len(x)), message)
 
     def _time_first(self, input: Tensor) -> Tensor:
         x = input.swapaxes(0, 1) if self.batch_first and input.ndim == 3 else input
@@ -223,3 +251,49 @@ class LSTM(_Recurrent):
     """
 
     _gates, _states, _kind = 4, 2, "lstm"
+
+
+class _Cell(Module):
+    _gates: ClassVar[int]
+    _kind: ClassVar[str]
+
+    def __init__(
+        self, input_size: int, hidden_size: int, bias: bool = True, *, dtype: Any = None
+    ) -> None:
+        self.input_size = check_size(self, "input_size", input_size, 1)
+        self.hidden_size, self.bias = check_size(self, "hidden_size", hidden_size, 1), bias
+        rows = self._gates * hidden_size
+        self.weight_ih = new_parameter((rows, input_size), dtype)
+        self.weight_hh = new_parameter((rows, hidden_size), dtype)
+        self.bias_ih, self.bias_hh = (new_parameter((rows,), dtype) if bias else None for _ in "ih")
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw new starting values."""
+        init.fan_in_uniform_(self.hidden_size, *self.parameters(recurse=False))
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        x, count = layer_input(input, self.weight_ih), 1 + (self._kind == "lstm")
+        zeros = np.zeros((*x.shape[:-1], self.hidden_size), self.weight_ih.dtype)
+        given = [zeros] * count if hx is None else hx if isinstance(hx, tuple | list) else [hx]
+        state = tuple(layer_input(part, self.weight_ih) for part in given)
+        if [part.shape for part in state] != [zeros.shape] * count:
+            raise ValueError(f"{type(self).__name__}: hx must be {count} of shape {zeros.shape}")
+        maps = (
+            linear(x, self.weight_ih, self.bias_ih),
+            linear(state[0], self.weight_hh, self.bias_hh),
+        )
+        state = STEPS[self._kind](*maps, state)
+        return state if count > 1 else state[0]
+
+
+class GRUCell(_Cell):
+    """One step of a `GRU`: from an input and h to the next h."""
+
+    _gates, _kind = 3, "gru"
+
+
+class LSTMCell(_Cell):
+    """One step of an `LSTM`: from an input and (h, c) to the next (h, c)."""
+
+    _gates, _kind = 4, "lstm"

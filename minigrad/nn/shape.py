@@ -1,11 +1,13 @@
 """Modules that leave the values as they are."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.addressing import check_axis
 from minigrad.nn.module import Module
+from minigrad.ops.shape import reshape
 
 
 class Identity(Module):
@@ -39,3 +41,15 @@ class Flatten(Module):
                 f"Flatten: shape {x.shape} has no axes from {self.start_dim} to {self.end_dim}"
             )
         return x.reshape((*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:]))
+
+
+class Unflatten(Module):
+    """Cut the axis `dim` into several, of `unflattened_size`."""
+
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        self.dim, self.unflattened_size = dim, tuple(unflattened_size)
+
+    def forward(self, input: Tensor) -> Tensor:
+        x = as_tensor(input)
+        axis = check_axis(self.dim, x.ndim)
+        return reshape(x, (*x.shape[:axis], *self.unflattened_size, *x.shape[axis + 1 :]))

@@ -7,8 +7,10 @@ from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import windows
 from minigrad.kernels.types import Array, Shape
 from minigrad.kernels.windows import Window
+from minigrad.ops.convert import rounds_once
+from minigrad.ops.products import matmul
 from minigrad.ops.traits import accumulate, composite, internal, move
-from minigrad.ops.windows import Sizes, batched, make_window, per_axis
+from minigrad.ops.windows import Sizes, as_row, batched, make_window, per_axis
 
 
 @internal
@@ -108,11 +110,76 @@ def conv1d(
     """Slide `weight` (out, in / groups, size) over `input` (batch, in, length)."""
     x, has_batch = batched(input, 3)
     if not isinstance(padding, str):
-        padding = (0, *per_axis("padding", padding, 1, 0))
-    stride = (1, *per_axis("stride", stride, 1, 1))
-    dilation = (1, *per_axis("dilation", dilation, 1, 1))
+        padding = as_row("padding", padding, 0)
+    stride, dilation = as_row("stride", stride, 1), as_row("dilation", dilation, 1)
     if as_tensor(weight).ndim != 3:
         raise ValueError("weight must have the shape (out, in / groups, size)")
     filters = as_tensor(weight)[:, :, None]
     out = conv2d(x[:, :, None], filters, bias, stride, padding, dilation, groups)
+    return out[:, :, 0] if has_batch else out[0, :, 0]
+
+
+@composite
+@rounds_once
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """The transpose of `conv2d`: each pixel adds a copy of `weight` (in, out / groups, h, w)."""
+    (x, has_batch), weight = batched(input, 4), as_tensor(weight)
+    if weight.ndim != 4 or groups < 1 or len(weight) % groups or x.shape[1] != len(weight):
+        raise ValueError(f"weight must have the shape ({x.shape[1]}, out / groups, height, width)")
+    channels, size = weight.shape[1] * int(groups), weight.shape[2:]
+    if bias is not None and as_tensor(bias).shape != (channels,):
+        raise ValueError(f"bias must have the shape ({channels},)")
+    steps, gaps = per_axis("stride", stride, 2, 1), per_axis("dilation", dilation, 2, 1)
+    margins, extra = (
+        per_axis("padding", padding, 2, 0),
+        per_axis("output_padding", output_padding, 2, 0),
+    )
+    image = [
+        (x.shape[2 + a] - 1) * steps[a] - 2 * margins[a] + gaps[a] * (size[a] - 1) + extra[a] + 1
+        for a in (0, 1)
+    ]
+    if min(image) < 1 or any(extra[a] >= max(steps[a], gaps[a]) for a in (0, 1)):
+        raise ValueError(
+            "padding must leave a result, and output_padding be below stride or dilation"
+        )
+    window = make_window(image, size, steps, margins, gaps)._replace(out=x.shape[2:])
+    patches = matmul(_filters(weight, int(groups)).mT, _as_matrices(x, int(groups)))
+    out = fold(_from_matrices(patches, (len(x), channels, math.prod(size), *x.shape[2:])), window)
+    out = out if bias is None else out + as_tensor(bias)[:, None, None]
+    return out if has_batch else out[0].copy()
+
+
+@composite
+def conv_transpose1d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """The transpose of `conv1d`, with `weight` of shape (in, out / groups, size)."""
+    x, has_batch = batched(input, 3)
+    if as_tensor(weight).ndim != 3:
+        raise ValueError("weight must have the shape (in, out / groups, size)")
+    window = (
+        as_row("stride", stride, 1),
+        as_row("padding", padding, 0),
+        as_row("output_padding", output_padding, 0),
+    )
+    filters = as_tensor(weight)[:, :, None]
+    out = conv_transpose2d(
+        x[:, :, None], filters, bias, *window, groups, as_row("dilation", dilation, 1)
+    )
     return out[:, :, 0] if has_batch else out[0, :, 0]

@@ -11,7 +11,7 @@ from minigrad.kernels import gather
 from minigrad.kernels.addressing import coordinate_rows
 from minigrad.kernels.types import Array
 from minigrad.ops.joins import concatenate
-from minigrad.ops.scans import cumprod_gradient, last_only, other_products
+from minigrad.ops.scans import cumprod_gradient, last_only, nonzero_factors, other_products
 from minigrad.ops.shape import broadcast_to
 from minigrad.ops.traits import accumulate, composite, contest, internal, move
 from minigrad.ops.writes import check_values, contest_shares, winners_share, written
@@ -98,7 +98,12 @@ def _other_factors(x: Tensor, index: Any, values: Tensor) -> tuple[Tensor, Tenso
     rows = gather_nd(np.arange(count).reshape(x.shape[:depth]), index).reshape(-1)
     sent = broadcast_to(values, (*sent_shape, *slab))
     factors = concatenate([x.reshape((count, *slab)), sent.reshape((len(rows), *slab))])
-    others = fellow_products(factors, concatenate([np.arange(count), rows]))
+    places = concatenate([np.arange(count), rows])
+    if factors.dtype.kind == "c":
+        totals = scatter_nd_mul(np.ones((count, *slab), factors.dtype), places[:, None], factors)
+        others = gather_nd(totals, places[:, None]) / nonzero_factors(factors)
+    else:
+        others = fellow_products(factors, places)
     return others[:count].reshape(x.shape), others[count:].reshape(sent.shape)
 
 

@@ -5,9 +5,12 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor
 from minigrad.kernels.types import Array
+from minigrad.ops.complex_parts import conjugated
+from minigrad.ops.convert import stop_gradient
 from minigrad.ops.scans import other_products
 from minigrad.ops.shape import tril
 from minigrad.ops.traits import composite, internal
+from minigrad.ops.unary import exp
 
 _fractional = Op.declare(accepts=dtypes.AS_FLOAT)
 _real = Op.declare(accepts=dtypes.AS_REAL_FLOAT)
@@ -57,7 +60,13 @@ def det(a: Array) -> Array:
     return np.linalg.det(a)
 
 
-det.backward(a=lambda g, a: _per_matrix(g) * cofactors(a))
+def _det_rule(g: Tensor, a: Tensor) -> Tensor:
+    if a.dtype.kind == "c":  # it must be regular
+        return _per_matrix(g * det(a)) * _transposed(inv(a))
+    return _per_matrix(g) * cofactors(a)
+
+
+det.backward(a=_det_rule)
 
 
 def _scales(a: Array, axis: int, order: int) -> Array:
@@ -163,8 +172,12 @@ log_abs_det.backward(a=lambda g, a: _per_matrix(g) * _transposed(inv(a)))
 
 @composite
 def slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
-    """The sign of the determinant, untracked, and the logarithm of its absolute value."""
-    return det_sign(a), log_abs_det(a)
+    """The sign of the determinant, untracked if real, and the logarithm of its absolute value."""
+    sign, size = det_sign(a), log_abs_det(a)
+    if sign.dtype.kind == "c" and getattr(a, "requires_grad", False):  # then the sign turns
+        scaled = det(a / exp(_per_matrix(stop_gradient(size)) / max(a.shape[-1], 1)))
+        sign = scaled / abs(scaled)
+    return sign, size
 
 
 @_fractional
@@ -176,9 +189,12 @@ def cholesky(a: Array) -> Array:
 
 
 def _cholesky_rule(g: Tensor, out: Tensor) -> Tensor:
-    inner = _transposed(out) @ tril(g)
-    inner = (tril(inner) + _transposed(tril(inner, -1))) / 2
-    return solve(_transposed(out), _transposed(solve(_transposed(out), inner)))
+    left = _transposed(out) @ tril(g)
+    half = tril(left) + tril(left, -1)
+    inner = (half + conjugated(_transposed(half))) / 4
+    return _transposed(
+        solve(conjugated(_transposed(out)), _transposed(solve(_transposed(out), inner)))
+    )
 
 
 cholesky.backward(a=_cholesky_rule)

@@ -6,12 +6,13 @@ from minigrad.core import dtypes
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.types import Shape
 from minigrad.ops.activations import softplus
-from minigrad.ops.arithmetic import clamp, mul, sub
+from minigrad.ops.arithmetic import clamp, div, mul, sub
 from minigrad.ops.convert import astype, rounds_once
 from minigrad.ops.logic import equal, isinf, where
+from minigrad.ops.notices import provided
 from minigrad.ops.reductions import mean, sum
 from minigrad.ops.traits import composite
-from minigrad.ops.unary import abs, square
+from minigrad.ops.unary import abs, exp, log, log1p, square
 
 
 def check_reduction(reduction: str) -> None:
@@ -99,3 +100,51 @@ def binary_cross_entropy_with_logits(
     if weight is not None:
         losses = _weighted(_spread_over("weight", weight, logits.shape), losses)
     return reduced(losses, reduction)
+
+
+@composite
+@rounds_once
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    """The cross-entropy between probabilities. A logarithm counts as at least -100."""
+    x, y = _paired(input, target)
+    x = provided(
+        x, (x >= 0) & (x <= 1), "the input must be from 0 to 1; for logits use _with_logits"
+    )
+
+    def floored_log(p: Tensor) -> Tensor:
+        return clamp(where(p == 0, -100, log(where(p == 0, 1, p))), -100)
+
+    other = where(x == 1, -100, log1p(-where(x == 1, 0, x)))
+    losses = -(y * floored_log(x) + (1 - y) * other)
+    if weight is not None:
+        losses = _weighted(_spread_over("weight", weight, x.shape), losses)
+    return reduced(losses, reduction)
+
+
+@composite
+@rounds_once
+def kl_div(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """target·(log target - input), for log-probabilities `input`. "batchmean" is the true mean."""
+    x, y = _paired(input, target)
+    absent = y == (-np.inf if log_target else 0)
+    p, log_p = (exp(y), y) if log_target else (y, log(where(absent, 1, y)))
+    losses = where(absent, 0, p * (where(absent, 0, log_p) - where(absent, 0, x)))
+    return (
+        div(sum(losses), max([*x.shape[:1], 1]))
+        if reduction == "batchmean"
+        else reduced(losses, reduction)
+    )
+
+
+@composite
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """`huber_loss` over `beta`, so that its straight part has slope 1."""
+    if beta == 0:
+        return l1_loss(input, target, reduction=reduction)
+    return div(huber_loss(input, target, reduction, beta), beta)

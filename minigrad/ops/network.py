@@ -60,6 +60,18 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     return where(dropout_mask(per_example(x), p), mul(x, 1 / (1 - p) if p < 1 else 0.0), 0)
 
 
+@composite
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    """`dropout` of whole channels, in an input of shape (batch, channels, ...)."""
+    x = dropout(input, p, training=False)  # for its checks
+    if x.ndim < 2:
+        raise ValueError("the input must have a batch axis and a channel axis")
+    if not training or p == 0:
+        return x
+    channels = np.broadcast_to(False, (*x.shape[:2], *[1] * (x.ndim - 2)))
+    return where(dropout_mask(per_example(channels), p), mul(x, 1 / (1 - p) if p < 1 else 0.0), 0)
+
+
 def _in_use(rows: Tensor, allowed: Tensor) -> Tensor:
     """`rows`, with those discarded that are in no allowed pair."""
     used = allowed.any(-1)[..., None]

@@ -1,7 +1,8 @@
-"""Layer, RMS and batch normalisation: one computation, over different axes."""
+"""Layer, RMS, batch and group normalisation: one computation, over different axes."""
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from minigrad.core.state import unrecorded
 from minigrad.kernels import normalization as kernels
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.arithmetic import mul
-from minigrad.ops.convert import constant, rounds_once, widened
+from minigrad.ops.convert import constant, rounds_once, stop_gradient, widened
 from minigrad.ops.reductions import center, count, mean, norm, var
 from minigrad.ops.traits import composite, internal
 from minigrad.ops.unary import rsqrt
@@ -171,3 +172,52 @@ def _update(
         write(blend_update, running_mean, mean(widened(x), axes), momentum)
     if running_var is not None:
         write(blend_update, running_var, var(widened(x), axes, ddof=1), momentum)
+
+
+@composite
+@rounds_once
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each of `num_groups` groups of channels in each example; then scale and shift."""
+    x = as_tensor(input)
+    if x.ndim < 2 or num_groups < 1 or x.shape[1] % int(num_groups):
+        raise ValueError(f"num_groups={num_groups} must divide axis 1 of shape {x.shape}")
+    size = math.prod(x.shape[1:]) // int(num_groups)
+    rows = _normalize(
+        ((size,), constant(eps), True), x.reshape((len(x), int(num_groups), size)), None, None
+    )
+    given = _shaped("weight", weight, x.shape[1:2]), _shaped("bias", bias, x.shape[1:2])
+    shape = (-1, *[1] * (x.ndim - 2))
+    return _affine(rows.reshape(x.shape), *[v if v is None else v.reshape(shape) for v in given])
+
+
+@composite
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel of each example by its own statistics, or by the running ones."""
+    x = as_tensor(input)
+    if not use_input_stats:
+        return batch_norm(x, running_mean, running_var, weight, bias, eps=eps)
+    if math.prod(x.shape[2:]) < 2:
+        raise ValueError(f"each channel needs more than one value, not shape {x.shape}")
+    out, axes = group_norm(x, x.shape[1], weight, bias, eps), tuple(range(2, x.ndim))
+    for running, statistic in ((running_mean, mean), (running_var, partial(var, ddof=1))):
+        _check_updatable("a running statistic", running)
+        if _shaped("a running statistic", running, x.shape[1:2]) is not None:
+            write(
+                blend_update, running, mean(statistic(stop_gradient(widened(x)), axes), 0), momentum
+            )
+    return out

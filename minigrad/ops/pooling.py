@@ -1,5 +1,7 @@
 """Max and average pooling."""
 
+from typing import Any
+
 import numpy as np
 
 from minigrad.core import dtypes
@@ -8,7 +10,7 @@ from minigrad.kernels import pooling
 from minigrad.kernels.types import Array
 from minigrad.kernels.windows import Window
 from minigrad.ops.traits import accumulate, composite, contest, internal, move
-from minigrad.ops.windows import Sizes, batched, make_window, per_axis
+from minigrad.ops.windows import Sizes, as_row, batched, make_window, per_axis
 
 _averaging = Op.declare(routes=True, linear=True, accepts=dtypes.AS_FLOAT)
 
@@ -129,3 +131,39 @@ def avg_pool2d(
     counts = np.outer(*[_cells_counted(window, axis, count_include_pad) for axis in (0, 1)])
     out = _avg_pool2d(x, window, counts if divisor_override is None else np.array(divisor_override))
     return out if has_batch else out[0]
+
+
+def _on_rows(
+    pool: Any, input: Tensor, size: Sizes, stride: Sizes | None, padding: Sizes, *rest: Any
+) -> Tensor:
+    x, has_batch = batched(input, 3)
+    window = as_row("kernel_size", size, 1), as_row("stride", size if stride is None else stride, 1)
+    out = pool(x[:, :, None], *window, as_row("padding", padding, 0), *rest)
+    return out[:, :, 0] if has_batch else out[0, :, 0]
+
+
+@composite
+def max_pool1d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`max_pool2d` along an input of shape (batch, channels, length)."""
+    gaps = as_row("dilation", dilation, 1)
+    return _on_rows(max_pool2d, input, kernel_size, stride, padding, gaps, ceil_mode)
+
+
+@composite
+def avg_pool1d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """`avg_pool2d` along an input of shape (batch, channels, length)."""
+    return _on_rows(avg_pool2d, input, kernel_size, stride, padding, ceil_mode, count_include_pad)

@@ -1,5 +1,6 @@
 """Matrix and tensor products."""
 
+import math
 import string
 from collections import Counter
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import products
 from minigrad.kernels.addressing import check_axes
@@ -17,9 +19,34 @@ from minigrad.ops.subscript import add_at
 from minigrad.ops.traits import composite, internal, view
 
 
-@Op.declare(linear=("x", "y"))
+@internal
+@Op.declare(linear=True, accepts=dtypes.NUMBERS)
+def sparse_matmul(matrix: Any, x: Array) -> Array:
+    """matrix @ x, for a SciPy sparse matrix, which is a constant."""
+    if matrix.ndim != 2 or not x.ndim or matrix.shape[1] != x.shape[-min(2, x.ndim)]:
+        raise ValueError(f"shapes {matrix.shape} and {x.shape} do not fit")
+    rows = np.moveaxis(x, -min(2, x.ndim), 0)
+    out = np.asarray(matrix @ rows.reshape(len(rows), math.prod(rows.shape[1:])))
+    out = out.astype(x.dtype) if x.dtype.kind == out.dtype.kind else out
+    return np.moveaxis(out.reshape(len(out), *rows.shape[1:]), 0, -min(2, x.ndim))
+
+
+sparse_matmul.backward(x=lambda g, matrix: sparse_matmul(matrix.T, g))
+
+
+class _Product(Op):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:
+        if len(args) == 2 and hasattr(type(args[0]), "tocsr"):
+            return sparse_matmul(*args)
+        if len(args) == 2 and hasattr(type(args[1]), "tocsr"):
+            x, matrix = as_tensor(args[0]), args[1].T
+            return sparse_matmul(matrix, x) if x.ndim < 2 else sparse_matmul(matrix, x.mT).mT
+        return super().__call__(*args, **kwargs)
+
+
+@_Product.declare(linear=("x", "y"))
 def matmul(x: Array, y: Array, /) -> Array:
-    """x @ y, with NumPy's treatment of vectors and of stacks of matrices."""
+    """x @ y, with NumPy's treatment of vectors and of stacks. One may be SciPy's sparse matrix."""
     if not x.ndim or not y.ndim or x.shape[-1] != y.shape[-min(2, y.ndim)]:
         raise ValueError(
             f"shapes {x.shape} and {y.shape} do not fit: the last axis of x must match "

@@ -9,6 +9,7 @@ from minigrad.core.op import Op, Tensor
 from minigrad.kernels import reduce
 from minigrad.kernels.addressing import check_axes
 from minigrad.kernels.types import Array, Axes, Shape
+from minigrad.ops.complex_parts import conjugated
 from minigrad.ops.logic import attains, where
 from minigrad.ops.shape import broadcast_to, restore_axes
 from minigrad.ops.traits import accumulate, contest, internal
@@ -103,7 +104,9 @@ def var(x: Array, axis: Axes = None, keepdims: bool = False, ddof: int = 0) -> A
 
 var.backward(
     x=lambda g, x, axis, ddof: (
-        restore_axes(g, x.shape, axis) * center(x, axis) * (2 / _freedom(x.shape, axis, ddof))
+        restore_axes(g, x.shape, axis)
+        * conjugated(center(x, axis))
+        * (2 / _freedom(x.shape, axis, ddof))
     )
 )
 
@@ -116,7 +119,7 @@ def std(x: Array, axis: Axes = None, keepdims: bool = False, ddof: int = 0) -> A
 
 def _direction(x: Tensor, length: Tensor, axis: Axes) -> Tensor:
     """x / length, or 0 where the length is 0."""
-    return x / restore_axes(where(length == 0, np.inf, length), x.shape, axis)
+    return conjugated(x) / restore_axes(where(length == 0, np.inf, length), x.shape, axis)
 
 
 std.backward(

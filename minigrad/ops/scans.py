@@ -1,4 +1,4 @@
-"""Running sums and products. No rule here divides, so zeros and underflow do no harm."""
+"""Running sums and products. For real numbers no rule divides, so zeros do no harm."""
 
 import math
 
@@ -10,6 +10,7 @@ from minigrad.kernels import scan
 from minigrad.kernels.addressing import check_axes, check_axis
 from minigrad.kernels.types import Array, Axes, Shape
 from minigrad.kernels.wide import with_room
+from minigrad.ops.notices import provided
 from minigrad.ops.shape import flip, moveaxis, restore_axes
 from minigrad.ops.traits import accumulate, internal
 
@@ -38,8 +39,16 @@ def cumprod(x: Array, axis: int | None = None) -> Array:
     return np.cumprod(*_scanned(x, axis))
 
 
+def nonzero_factors(x: Tensor) -> Tensor:
+    """`x`, for the rule of a complex product, which divides by each factor."""
+    return provided(x, x != 0, "a complex product has no gradient here at a factor of 0; use `*`")
+
+
 def _cumprod_rule(g: Tensor, x: Tensor, axis: int | None) -> Tensor:
     factors, axis = _scanned(x, axis)
+    if x.dtype.kind == "c":
+        later = flip(cumsum(flip(g * cumprod(factors, axis), axis), axis), axis)
+        return (later / nonzero_factors(factors)).reshape(x.shape)
     gradient = cumprod_gradient(moveaxis(factors, axis, -1), moveaxis(g, axis, -1))
     return moveaxis(gradient, -1, axis).reshape(x.shape)
 
@@ -54,6 +63,8 @@ def prod(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
 
 
 def _prod_rule(g: Tensor, x: Tensor, axis: Axes) -> Tensor:
+    if x.dtype.kind == "c":
+        return restore_axes(g, x.shape, axis) * prod(x, axis, True) / nonzero_factors(x)
     axes = check_axes(axis, x.ndim)
     last = tuple(range(x.ndim - len(axes), x.ndim))
     moved = moveaxis(x, axes, last)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from functools import wraps
-from inspect import unwrap
+from inspect import signature, unwrap
 from typing import Any, ParamSpec, TypeVar
 
-from minigrad.core import dtypes
+from minigrad.core import dtypes, spellings
 from minigrad.core.errors import blame
 from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor
@@ -68,6 +68,9 @@ def composite(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def named(*args: P.args, **kwargs: P.kwargs) -> R:
+        if not spellings.WORDS.isdisjoint(kwargs):
+            names = signature(function).parameters
+            args, kwargs = spellings.reworded(function.__name__, names, args, kwargs)  # type: ignore[assignment]
         try:
             return function(*args, **kwargs)
         except (IndexError, ValueError, TypeError) as error:

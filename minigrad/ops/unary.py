@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.op import Op
+from minigrad.core.op import Op, Tensor
 from minigrad.kernels import activations
 from minigrad.kernels.types import Array
+from minigrad.ops.complex_parts import conjugated
+from minigrad.ops.logic import where
 from minigrad.ops.traits import elementwise, float_function, gate, real_function
 
 
@@ -26,7 +28,11 @@ def abs(x: Array) -> Array:
     return np.abs(x)
 
 
-abs.backward(x=lambda g, x: g * sign(x))
+def _direction(x: Tensor) -> Tensor:
+    return conjugated(x) / where(x == 0, 1, abs(x)) if x.dtype.kind == "c" else sign(x)
+
+
+abs.backward(x=lambda g, x: g * _direction(x))
 abs.rules.kinks["x"], abs.rules.is_flat_on_kinks = lambda x: x == 0, True
 
 

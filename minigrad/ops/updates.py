@@ -33,6 +33,8 @@ def _step(
     options: Options,
 ) -> None:
     """Run `formula` in at least float32; if `by_rows`, on a sparse gradient's rows alone."""
+    if weights.dtype.kind == "c":  # each part is a weight of its own, along a last axis
+        weights, grad = (x[..., None].view(weights.real.dtype) for x in (weights, np.array(grad)))
     dtype = weights.dtype if weights.itemsize >= 4 else working_dtype(weights.dtype)
     for name in buffers:
         if name not in state:  # np.zeros costs nothing for the rows that are never touched
@@ -173,7 +175,7 @@ def rmsprop_update(weights: Array, grad: Any, state: State, options: Options) ->
 
 
 def _norm(values: Array, order: float) -> float:
-    flat = cast(values, FLOAT64).reshape(-1)
+    flat = cast(np.abs(values) if values.dtype.kind == "c" else values, FLOAT64).reshape(-1)
     if order == 2:
         return float(reduce.norm(flat, (0,), False))
     return float(np.linalg.norm(flat, order)) if flat.size else 0.0

@@ -22,6 +22,11 @@ def per_axis(name: str, value: Sizes, axes: int, least: int) -> tuple[int, ...]:
     return sizes
 
 
+def as_row(name: str, value: Sizes, least: int) -> tuple[int, ...]:
+    """The `value` for a signal, as that for an image of one row."""
+    return least, *per_axis(name, value, 1, least)
+
+
 def batched(x: Tensor, ndim: int) -> tuple[Tensor, bool]:
     """`x` with a batch axis, and whether it came with one."""
     x = as_tensor(x)

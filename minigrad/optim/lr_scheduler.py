@@ -5,13 +5,17 @@ Each has a share in the rate, the factor that it would give alone, and the share
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from operator import mul
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from minigrad.core.layers import capturing
 from minigrad.optim.optimizer import Optimizer
+
+_WATCH = ("best", "num_bad_epochs", "cooldown_counter")  # what ReduceLROnPlateau remembers
 
 
 class _Share(NamedTuple):
@@ -149,6 +153,25 @@ class StepLR(LRScheduler):
         return rate * self.gamma if due else rate
 
 
+class MultiStepLR(LRScheduler):
+    """Multiply the rate by `gamma` at each of the steps in `milestones`."""
+
+    def __init__(self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1) -> None:
+        self._require(gamma >= 0, "gamma must be >= 0")
+        self.milestones, self.gamma = list(milestones), gamma
+        super().__init__(optimizer)
+
+    def _next(self, group: int, rate: float) -> float:
+        return rate * self.gamma ** self.milestones.count(self.last_epoch)
+
+
+class ExponentialLR(StepLR):
+    """Multiply the rate by `gamma` at every step."""
+
+    def __init__(self, optimizer: Optimizer, gamma: float) -> None:
+        super().__init__(optimizer, 1, gamma)
+
+
 class CosineAnnealingLR(LRScheduler):
     """Lower the rate to `eta_min` along half a cosine, over `T_max` steps."""
 
@@ -241,3 +264,142 @@ class SequentialLR(LRScheduler):
         active.last_epoch = self.last_epoch - [0, *self.milestones][turn]
         active.base_lrs = self.base_lrs
         return active._alone(self.get_last_lr() if active.last_epoch else self.base_lrs)
+
+
+class OneCycleLR(LRScheduler):
+    """Raise the rate to `max_lr` and lower it far below, while the momentum goes the other way."""
+
+    _sets_outright = True
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        max_lr: float | Sequence[float],
+        total_steps: int | None = None,
+        epochs: int | None = None,
+        steps_per_epoch: int | None = None,
+        pct_start: float = 0.3,
+        anneal_strategy: str = "cos",
+        cycle_momentum: bool = True,
+        base_momentum: float | Sequence[float] = 0.85,
+        max_momentum: float | Sequence[float] = 0.95,
+        div_factor: float = 25.0,
+        final_div_factor: float = 1e4,
+        three_phase: bool = False,
+    ) -> None:
+        self.total_steps = total_steps or (epochs or 0) * (steps_per_epoch or 0)
+        self._require(self.total_steps > 0, "it needs total_steps, or epochs and steps_per_epoch")
+        self._require(0 <= pct_start <= 1, "pct_start must be from 0 to 1")
+        self._require(anneal_strategy in ("cos", "linear"), "anneal_strategy is 'cos' or 'linear'")
+        has_momentum = not {"momentum", "betas"}.isdisjoint(optimizer.defaults)
+        self._require(has_momentum or not cycle_momentum, "the optimizer has no momentum to cycle")
+        peak, count = pct_start * self.total_steps - 1, len(optimizer.param_groups)
+        self._turns = [0, peak, *[2 * peak] * three_phase, self.total_steps - 1]
+        self._rates, self._momenta = [], []
+        given = [np.broadcast_to(x, count).tolist() for x in (max_lr, base_momentum, max_momentum)]
+        for group, top, low, high in zip(optimizer.param_groups, *given, strict=True):
+            start = group["initial_lr"] = top / div_factor
+            self._rates.append([start, top, *[start] * three_phase, start / final_div_factor])
+            self._momenta.append([high, low, *[high] * three_phase, high])
+        self.anneal_strategy, self.cycle_momentum = anneal_strategy, cycle_momentum
+        super().__init__(optimizer)
+
+    def _between(self, levels: Sequence[float]) -> float:
+        turns = self._turns
+        phase = next(
+            (n for n in range(1, len(turns)) if self.last_epoch <= turns[n]), len(turns) - 1
+        )
+        span = turns[phase] - turns[phase - 1]
+        done = (self.last_epoch - turns[phase - 1]) / span if span else 1
+        done = (1 - math.cos(math.pi * done)) / 2 if self.anneal_strategy == "cos" else done
+        return levels[phase - 1] + (levels[phase] - levels[phase - 1]) * done
+
+    def step(self) -> None:
+        self._require(self.last_epoch < self.total_steps, f"it has only {self.total_steps} steps")
+        super().step()
+
+    def _next(self, group: int, rate: float) -> float:
+        return self._between(self._rates[group])
+
+    def _set(self, rates: Sequence[float]) -> None:
+        super()._set(rates)
+        for group, levels in zip(
+            self.optimizer.param_groups, self._momenta * self.cycle_momentum, strict=False
+        ):
+            momentum = self._between(levels)
+            group |= (
+                {"betas": (momentum, group["betas"][1])}
+                if "betas" in group
+                else {"momentum": momentum}
+            )
+
+
+class ReduceLROnPlateau(LRScheduler):
+    """Multiply the rate by `factor` once a metric has not improved for over `patience` steps."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: float | Sequence[float] = 0,
+        eps: float = 1e-8,
+    ) -> None:
+        self._require(0 <= factor < 1, "factor must be from 0 to below 1")
+        self._require(mode in ("min", "max"), "mode is 'min' or 'max'")
+        self._require(threshold_mode in ("rel", "abs"), "threshold_mode is 'rel' or 'abs'")
+        self.mode, self.factor, self.patience, self.cooldown = mode, factor, patience, cooldown
+        self.threshold, self.threshold_mode, self.min_lr, self.eps = (
+            threshold,
+            threshold_mode,
+            min_lr,
+            eps,
+        )
+        self.best, self.num_bad_epochs, self.cooldown_counter = (
+            math.inf if mode == "min" else -math.inf,
+            0,
+            0,
+        )
+        self._is_due = False
+        super().__init__(optimizer)
+
+    def step(self, metrics: Any = None) -> None:
+        """Move on by one step, at which the metric is `metrics`."""
+        if self.last_epoch >= 0:
+            self._require(metrics is not None, "step takes the metric, as in step(loss)")
+            value, sign = (
+                getattr(metrics, "item", lambda: metrics)(),
+                1 if self.mode == "min" else -1,
+            )
+            is_relative = self.threshold_mode == "rel"
+            bar = (
+                self.best * (1 - sign * self.threshold)
+                if is_relative
+                else self.best - sign * self.threshold
+            )
+            is_better = sign * value < sign * bar
+            self.best = float(value) if is_better else self.best
+            self.num_bad_epochs = (
+                0 if is_better or self.cooldown_counter else self.num_bad_epochs + 1
+            )
+            self.cooldown_counter = max(self.cooldown_counter - 1, 0)
+            self._is_due = self.num_bad_epochs > self.patience
+            if self._is_due:
+                self.num_bad_epochs, self.cooldown_counter = 0, self.cooldown
+        super().step()
+
+    def _next(self, group: int, rate: float) -> float:
+        least = self.min_lr[group] if isinstance(self.min_lr, Sequence) else self.min_lr
+        lowered = max(rate * self.factor, least)
+        return lowered if self._is_due and rate - lowered > self.eps else rate
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {name: getattr(self, name) for name in _WATCH}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        vars(self).update({name: state_dict[name] for name in _WATCH})

@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.autodiff.grad_slot import GradSlot, ZeroGradReminder
 from minigrad.autodiff.variable import Variable
-from minigrad.core.dtypes import is_float, working_dtype
+from minigrad.core.dtypes import is_inexact, working_dtype
 from minigrad.core.errors import warn
 from minigrad.core.layers import capturing, first_hook
 from minigrad.core.op import Op
@@ -57,7 +57,7 @@ class Optimizer:
         params = [given] if isinstance(given, Variable) else self._listed(given)
         taken = set(self._parameters())
         for param in params:
-            if not isinstance(param, Variable) or not is_float(param.dtype):
+            if not isinstance(param, Variable) or not is_inexact(param.dtype):
                 found = param.dtype if isinstance(param, Variable) else type(param).__name__
                 raise TypeError(f"{self._name}: a parameter must be a float Variable, not {found}")
             if not param.is_leaf:
@@ -156,8 +156,8 @@ class Optimizer:
         for name, value in saved.items():
             if name == "step":
                 state[name] = int(value)
-            elif np.shape(value) == param.shape:
-                state[name] = np.array(value, working_dtype(param.dtype), order="C")
+            elif np.shape(value) == param.shape + (2,) * (param.dtype.kind == "c"):
+                state[name] = np.array(value, np.finfo(working_dtype(param.dtype)).dtype, order="C")
             else:
                 raise ValueError(
                     f"{self._name}: the saved {name} of parameter {number} has shape "

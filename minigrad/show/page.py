@@ -202,7 +202,7 @@ def _checked_origins(step: Step, share: Share) -> Array | None:
     origins = _origins(step.node, share._rule.position)
     if origins is None and share.summed_from and 0 < step.gradient.size <= _LARGEST_TRACED:
         origins = np.broadcast_to(np.arange(size).reshape(share.node.shape), share.summed_from)
-    if origins is None:
+    if origins is None or step.gradient.dtype.kind == "c":
         return None
     with np.errstate(all="ignore"):
         sums = np.bincount(origins.ravel() + 1, step.gradient.ravel(), size + 1)[1:]

@@ -23,6 +23,7 @@ from minigrad.ops import (
     classification,
     convolution,
     coordinates,
+    decompositions,
     elements,
     joins,
     linalg,
@@ -419,6 +420,18 @@ def _linear(batch: Batch, op: Op, one: Array, x: Tensor, weight: Tensor, bias: A
 def _on_stacks(batch: Batch, op: Op, one: Array, *arrays: Tensor) -> Tensor | None:
     same_shape = len({array.shape for array in arrays}) == 1
     return batch.wrap(op(*map(batch.stacked, arrays))) if same_shape else None
+
+
+@_rule_for(decompositions.eigenvalues, decompositions.eigenvectors, decompositions.svdvals)
+@_rule_for(decompositions.singular_vectors, decompositions.orthonormal_basis)
+@_rule_for(decompositions.pseudoinverse, decompositions.expm, decompositions.eigenpairs)
+def _on_matrices(batch: Batch, op: Op, one: Array, a: Tensor, *settings: Any) -> Tensor | None:
+    return batch.wrap(op(a._value, *settings)) if batch.owns(a) else None
+
+
+@_rule_for(products.sparse_matmul)
+def _sparse_matmul(batch: Batch, op: Op, one: Array, matrix: Any, x: Tensor) -> Tensor:
+    return batch.wrap(op(matrix, (x[:, None] if x.ndim == 1 else x)._value))
 
 
 @_rule_for(linalg.solve)

@@ -59,7 +59,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     return both
 
 
-def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False, **unknown: Any) -> Function:
     """A function that returns the gradient of the scalar `f` for the arguments at `argnums`.
 
     With `has_aux`, `f` returns a pair (scalar, other), and the function (gradient, other).
@@ -67,6 +67,13 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     >>> print(mg.grad(mg.grad(lambda x: x**3))(2.0))
     12.0
     """
+    if unknown and callable(f):
+        raise TypeError(f"grad has no argument {next(iter(unknown))!r}")
+    if not callable(f):
+        raise TypeError(
+            "grad takes a function. For the gradient of a value u for x, as PyTorch's grad(u, x) "
+            "gives, write mg.gradients(u, x, create_graph=True)"
+        )
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
         trace = _trace_call("grad", f, argnums, args, kwargs, has_aux)

@@ -19,12 +19,13 @@ from minigrad.autodiff.masking import as_marks, live_elements
 from minigrad.autodiff.owner import Owner, constant
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import dtypes
-from minigrad.core.errors import ComplexGradientError, RuleError
+from minigrad.core.errors import RuleError
 from minigrad.core.layers import Traced, apply, surely_all
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.rule import Outline
 from minigrad.core.state import is_recording, unrecorded
 from minigrad.kernels.types import as_array
+from minigrad.ops.complex_parts import conjugated, real
 from minigrad.ops.logic import where
 from minigrad.ops.shape import broadcast_to
 from minigrad.ops.sparse import dense
@@ -58,8 +59,8 @@ class ForwardLayer(Owner):
         error = next((t.error for t in tangents.values() if t.error), None)
         leak = next((t.leak for t in tangents.values() if t.leak), None)
         try:
-            if error or any(part.dtype.kind == "c" for part in parts):
-                raise error or ComplexGradientError(op.name)
+            if error:
+                raise error
             with np.errstate(all="ignore"):
                 rate, live = _tangent(op, values, tangents)
                 for position, tangent in tangents.items() if op.rules.kinks else ():
@@ -86,9 +87,7 @@ class ForwardLayer(Owner):
 
     def rate_of(self, result: Tensor) -> Tensor:
         """The tangent of one of the function's results. Now its troubles matter."""
-        if result.dtype.kind == "c":
-            raise ComplexGradientError("jvp")
-        dtype = result.dtype if dtypes.is_float(result.dtype) else dtypes.FLOAT64
+        dtype = result.dtype if dtypes.is_inexact(result.dtype) else dtypes.FLOAT64
         if not self.owns(result) or result._tag is None:
             return np.zeros(result.shape, dtype)
         if result._tag.error:
@@ -136,7 +135,11 @@ def _elementwise(
 ) -> tuple[Tensor, Tensor | None]:
     out, rate, live = values[-1], tangent.rate, tangent.live
     rate = rate if rate.shape == out.shape else broadcast_to(rate, out.shape)
-    term = _run_rule(op, values, position, dtypes.cast(rate, _working(out)))
+    if rate.dtype.kind == "c" and out.dtype.kind != "c":  # abs and angle are not their transposes
+        term = real(_run_rule(op, values, position, np.ones(out.shape, _working(out))) * rate)
+    else:
+        term = _run_rule(op, values, position, dtypes.cast(rate, _working(out)))
+        term = real(term) if term.dtype.kind == "c" and out.dtype.kind != "c" else term
     if op.routes:
         marks = as_marks(live, Outline(out.shape, _working(out)))
         live = unrecorded(lambda: live_elements(_run_rule(op, values, position, marks)))
@@ -190,5 +193,5 @@ def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     for position, rate in rates.items():
         share = _run_rule(op, values, position, g, passing)
         if tape.owns(share):  # in the shape that the input was broadcast to, if it was
-            seeds.append((share._tag, broadcast_to(rate, share.shape)))
-    return bare(pull_back(seeds, [(entry, dtype)], tape)[0])
+            seeds.append((share._tag, broadcast_to(conjugated(rate), share.shape)))
+    return conjugated(bare(pull_back(seeds, [(entry, dtype)], tape)[0]))

@@ -100,7 +100,7 @@ def gradients(y: Variable, xs: Any, create_graph: bool = False, grad: Any = None
                 f"gradients: x number {number} is not tracked, so it has no gradient"
             )
     seed = seed_for(y, "gradients", None) if grad is None else own_value("gradients", grad)
-    if seed.shape != y.shape or seed.dtype.kind == "c":
+    if seed.shape != y.shape or (seed.dtype.kind == "c" and y.dtype.kind != "c"):
         raise ValueError(f"gradients: grad must be real, and of y's shape {y.shape}")
     found = _gradients(outlived(y), list(map(outlived, leaves(xs))), seed, create_graph)
     return rebuild(xs, [constant(gradient)._frozen() for gradient in found])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.entry import Schedule
-from minigrad.core.errors import RuleError
+from minigrad.core.errors import ComplexGradientError, RuleError
 from minigrad.core.layers import raw
 from minigrad.core.op import Tensor
 from minigrad.core.state import unrecorded
@@ -25,8 +25,10 @@ MOST_ELEMENTS = 1 << 20  # of the gradients that one batch of passes has on thei
 
 def all_derivatives(trace: Trace) -> Any:
     """For each output, its derivatives for each input."""
-    blocks = None
-    if sum(x.size for x in trace.inputs) < sum(y.size for y in trace.outputs):
+    if any(y.dtype.kind == "c" for y in trace.outputs):
+        raise ComplexGradientError(trace.name)
+    blocks, is_real = None, all(x.dtype.kind != "c" for x in trace.inputs)
+    if is_real and sum(x.size for x in trace.inputs) < sum(y.size for y in trace.outputs):
         with suppress(RuleError):  # a user's rule may work backward only
             blocks = _by_columns(trace)
     if blocks is None:

@@ -27,9 +27,7 @@ from minigrad.transforms.gradients import pull_back
 def differentiable(name: str, value: Any) -> Tensor:
     """An input of a derivative, as floats that the user cannot change."""
     x = calls.own_value(name, value)
-    if x.dtype.kind == "c":
-        raise ComplexGradientError(name)
-    return calls.bare(x if dtypes.is_float(x.dtype) else astype(x, np.float64))
+    return calls.bare(x if dtypes.is_inexact(x.dtype) else astype(x, np.float64))
 
 
 def matched(name: str, tree: Any, like: Any, values: Sequence[Tensor]) -> list[Tensor]:
@@ -44,7 +42,7 @@ def matched(name: str, tree: Any, like: Any, values: Sequence[Tensor]) -> list[T
                 f"{name}: a vector of shape {vector.shape} was given for a value of "
                 f"shape {value.shape}"
             )
-        if vector.dtype.kind == "c":
+        if vector.dtype.kind == "c" and value.dtype.kind != "c":
             raise ComplexGradientError(name)
     return vectors
 
@@ -107,6 +105,8 @@ class Trace:
                 f"{rebuild(self.output_tree, [y.shape for y in self.outputs])}; "
                 "sum it, pass has_aux=True for a pair (scalar, other), or use jacobian or vjp"
             )
+        if self.outputs[0].dtype.kind == "c":
+            raise ComplexGradientError(self.name)
         return self.pullback(np.ones(self.outputs[0].shape))
 
     def pullback(self, cotangents: Any) -> Any:
@@ -129,8 +129,6 @@ class Trace:
         only_nonzero: bool = False,
     ) -> list[Tensor]:
         """One backward pass. With `only_nonzero`, the outputs whose seed is zero are discarded."""
-        if any(y.dtype.kind == "c" for y in outputs):
-            raise ComplexGradientError(self.name)
         outer = self._has_outer_level or bool(self.entries(seeds))
         record |= outer and is_recording(self.tape.level)
         start = [

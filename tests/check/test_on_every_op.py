@@ -85,7 +85,10 @@ def inside_a_larger_function(call):
 
     def f(*xs):
         hidden = [x + 0.1 * mg.sin(x - start) for x, start in zip(xs, alone.point, strict=True)]
+        for n in alone.complex_inputs:
+            hidden[n] = hidden[n][..., 0] + 1j * hidden[n][..., 1]
         out = alone.body(hidden, None)
+        out = out.real + 2 * out.imag if out.dtype.kind == "c" else out
         return mg.mean(mg.asinh(out) * weights) + mg.sum(mg.cos(xs[0]))
 
     return f, alone.point

@@ -77,10 +77,10 @@ def test_backward_on_an_untracked_value_says_why():
         y.backward()
 
 
-def test_no_gradient_passes_through_complex_values():
+def test_a_complex_loss_is_refused():
     x = Variable([3.0])
     assert mg.abs(x + 4j).item() == 5
-    for y in (mg.abs(x + 4j), x * 1j, Variable([1j])):
+    for y in (x * 1j, Variable([1j], requires_grad=True)):
         with pytest.raises(TypeError, match="complex"):
             y.sum().backward()
     assert x.grad is None

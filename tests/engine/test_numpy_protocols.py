@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import minigrad as mg
-from minigrad.array import numpy_protocols
+from minigrad.array import numpy_composites, numpy_protocols
 from minigrad.core.trees import leaves
 from minigrad.ops import index
 
@@ -41,7 +41,7 @@ EXPRESSIONS = [
     text.strip() for line in EXPRESSIONS.strip().splitlines() for text in line.split(";")
 ]
 for name in [*numpy_protocols._UFUNCS, *index.UFUNCS]:
-    if "." not in name:
+    if "." not in name and name not in numpy_composites.UFUNCS:
         module = "np" if hasattr(np, name) else "special"
         arguments = ["a > 0.3", "b > 1.5"] if "bitwise" in name or name == "invert" else ["a", "b"]
         arguments = ["b"] if name == "arccosh" else arguments
@@ -69,16 +69,17 @@ def test_numpys_meaning_holds_and_the_gradient_is_right(expression):
 
 def test_every_supported_function_has_an_expression():
     text = " ".join(EXPRESSIONS)
-    assert [f.__name__ for f in numpy_protocols._FUNCTIONS if f".{f.__name__}(" not in text] == []
+    functions = numpy_protocols._FUNCTIONS.keys() - numpy_composites.FUNCTIONS.keys()
+    assert [f.__name__ for f in functions if f".{f.__name__}(" not in text] == []
 
 
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        (np.median, "median"),
-        (np.fft.fft, "fft"),
-        (special.gamma, "gamma"),
-        (lambda v: np.linalg.norm(v, 3), "norm"),
+        (np.unwrap, "unwrap"),
+        (np.fft.hfft, "hfft"),
+        (special.k0, "k0"),
+        (lambda v: np.median(v, overwrite_input=True), "median"),
         (lambda v: np.sum(v, where=v > 1), "sum"),
         (lambda v: np.sin(v, out=np.empty(3)), "sin"),
         (lambda v: np.add.outer(v, v), "add.outer"),
@@ -95,7 +96,9 @@ def test_anything_else_is_refused_by_name(call, name):
 def test_with_no_gradient_to_lose_numpy_just_runs():
     v = mg.Variable(B)
     assert np.median(v.detach()) == np.median(B)
+    assert type(np.cov(v.detach(), aweights=B)) is type(special.gamma(v.detach())) is np.ndarray
     with mg.no_grad():
         assert np.allclose(v, B)
+        assert type(np.fft.fft(v)) is type(np.hypot(v, v)) is np.ndarray
     with pytest.raises(TypeError, match="cannot be recorded"):
         np.full_like(v, v[0])

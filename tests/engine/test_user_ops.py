@@ -95,24 +95,24 @@ def test_a_tracked_input_without_a_rule_is_an_error():
 @pytest.mark.parametrize(
     "rule",
     [
-        lambda g, x: g * special.j0(x),
-        lambda g, x: g * special.j0(np.asarray(x)),
-        lambda g, x: g * math.fsum([special.j0(float(x))]),
-        lambda g, x: g.item() * special.j0(x.item()),
-        mg.no_grad()(lambda g, x: g * special.j0(x)),
+        lambda g, x: g * special.k0(x),
+        lambda g, x: g * special.k0(np.asarray(x)),
+        lambda g, x: g * math.fsum([special.k0(float(x))]),
+        lambda g, x: g.item() * special.k0(x.item()),
+        mg.no_grad()(lambda g, x: g * special.k0(x)),
     ],
 )
 def test_a_rule_that_cannot_be_recorded_works_at_first_order_only(rule):
     op, outer = op_with(rule), Variable(1.0)
-    assert mg.grad(op)(0.5) == special.j0(0.5)
-    assert mg.grad(lambda x: op(x) * outer)(0.5).item() == special.j0(0.5)
+    assert mg.grad(op)(0.5) == special.k0(0.5)
+    assert mg.grad(lambda x: op(x) * outer)(0.5).item() == special.k0(0.5)
     for second_order in (mg.grad(mg.grad(op)), lambda x: mg.jvp(mg.grad(op), x, 1.0)):
         with pytest.raises(RuntimeError, match="triple for x works at first order only"):
             second_order(0.5)
 
 
 def test_jvp_needs_a_rule_that_is_recordable_in_g():
-    assert mg.jvp(op_with(lambda g, x: g * special.j0(x)), 0.5, 1.0)[1] == special.j0(0.5)
+    assert mg.jvp(op_with(lambda g, x: g * special.k0(x)), 0.5, 1.0)[1] == special.k0(0.5)
     with pytest.raises(RuntimeError, match=r"triple.*jvp"):
         mg.jvp(op_with(lambda g: 3 * np.asarray(g)), 0.5, 1.0)
 

@@ -74,6 +74,8 @@ def test_arguments_have_pytorchs_names_order_and_defaults(torch, name):
     if reference is torch.nn.RNNBase:  # the three take *args and **kwargs, and hand them on
         del theirs["mode"]
         ours.pop("nonlinearity", None)
+    if name == "TransformerEncoderLayer":  # each library's own relu
+        theirs["activation"] = theirs["activation"].replace(default=mg.relu)
     if "args" not in theirs:
         assert {n: p.default for n, p in ours.items()} == {n: theirs[n].default for n in ours}
         positional = [n for n, p in ours.items() if p.kind is p.POSITIONAL_OR_KEYWORD]

@@ -16,7 +16,7 @@ rng = np.random.default_rng(0)
 def test_every_layer_has_a_case():
     layers = {name for name in nn.__all__ if name[0].isupper()}
     covered = {case.source.partition("(")[0] for case in CASES}
-    assert layers - covered == {"Module", "ModuleDict", "ModuleList", "Parameter"}
+    assert layers - covered == {"Module", "ModuleDict", "ModuleList", "Parameter", "ParameterList"}
 
 
 # A padding row is read but given no gradient, on purpose, which finite differences would report.
@@ -172,7 +172,7 @@ def test_init_after_forward_leaves_the_recorded_values_alone():
         ("Linear(2, -1)", ValueError, "out_features must be at least 0"),
         ("Linear(2, 1, dtype=int)", TypeError, "must be a float"),
         ("Linear(2, 1, device='cpu')", TypeError, "device"),
-        ("Linear(2, 1).to('cuda')", TypeError, "float dtype"),
+        ("Linear(2, 1).to('cuda')", ValueError, "CPU"),
         ("Linear(2, 1)(ones((4, 3)))", ValueError, r"\(4, 3\)"),
         ("Embedding(3, 2, padding_idx=3)", ValueError, "padding_idx"),
         ("Embedding(3, 2, max_norm=1.0)", ValueError, "max_norm=1.0 is not supported"),
@@ -191,7 +191,6 @@ def test_init_after_forward_leaves_the_recorded_values_alone():
         ("BatchNorm2d(3)(ones((2, 3)))", ValueError, "4 axes"),
         ("BatchNorm1d(3, 1e-5, 0.1, False, False)(ones((2, 4)))", ValueError, "3 channels"),
         ("Dropout(1.5)", ValueError, "from 0 to 1"),
-        ("ReLU(inplace=True)", ValueError, "inplace"),
         ("Softmax()(ones((2, 2, 2)))", ValueError, "dim="),
         ("Flatten()(ones(3))", ValueError, r"Flatten: shape \(3,\)"),
         ("LSTM(2, 3, proj_size=1)", ValueError, "proj_size"),

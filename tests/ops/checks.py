@@ -7,9 +7,10 @@ import minigrad as mg
 from tests.ops.samples import ROWS
 
 
-def rows(keep=lambda row: True):
+def rows(keep=lambda row: True, complex_too=False):
     """Run a test once for each row of the table that `keep` is true of."""
-    return pytest.mark.parametrize("row", list(filter(keep, ROWS)), ids=repr)
+    kept = [row for row in ROWS if keep(row) and (row.is_real or complex_too)]
+    return pytest.mark.parametrize("row", kept, ids=repr)
 
 
 def results(out):

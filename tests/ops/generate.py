@@ -102,10 +102,11 @@ def operator(name, op, operands):
     ignore = "  # type: ignore[override]" * (name in ("eq", "ne"))
     # A comparison has no gradient to lose, so the other type may have the values.
     untracked = f"operator.{name}(convert.stop_gradient(self), other) if self.requires_grad else "
+    call = f"{op}({operands})" if "matmul" in name else f"first_hook().process({op}, ({operands}))"
     return f"""
     def __{name}__(self, other: Any) -> Self:{ignore}
         if isinstance(other, FAMILIAR) or is_data(other):
-            return first_hook().process({op}, ({operands}))
+            return {call}
         return {untracked * (name in COMPARISONS)}NotImplemented
 """
 
@@ -117,10 +118,25 @@ def method(name, function, home):
     for parameter in [*rest, *node.args.kwonlyargs]:
         parameter.annotation = retyped(parameter.annotation, "Any")
     passed = ["self", *(p.arg for p in rest), *(f"{p.arg}={p.arg}" for p in node.args.kwonlyargs)]
+    call = f"{home}.{name}({', '.join(passed)})"
+    if rest and {"axis", "k"} & {p.arg for p in rest}:  # these may come in PyTorch's words
+        node.args.kwarg, missing = (
+            ast.arg("others", ast.Name("Unpack[spellings.Words]")),
+            len(rest) - len(node.args.defaults),
+        )
+        if "axis" in [p.arg for p in rest[:missing]]:
+            node.args.defaults[:0] = [ast.Name("ABSENT")] * missing
+        worded = f"spellings.call({home}.{name}, ({', '.join(passed)}), others)"
+        check = (
+            f"others or {rest[missing - 1].arg} is ABSENT"
+            if "ABSENT" in ast.unparse(node.args)
+            else "others"
+        )
+        call = f"{worded} if {check} else {call}"
     return f'''
     def {name}({ast.unparse(node.args)}) -> {ast.unparse(retyped(node.returns, "Self"))}:
         """See `mg.{name}`."""
-        return {home}.{name}({", ".join(passed)})
+        return {call}
 '''
 
 
@@ -134,7 +150,10 @@ def methods():
         taken = name in NOT_METHODS or hasattr(ArrayLike, name)
         if parameters(definition(function))[0].arg == "x" and not taken:
             body.append(method(name, function, home))
-    homes = sorted(set(re.findall(r"(?:return |process\()(\w+)\.", "".join(body))) - {"operator"})
+    homes = sorted(
+        set(re.findall(r"(?:return |else |process\()(\w+)\.", "".join(body)))
+        - {"operator", "spellings"}
+    )
     return f'''"""Variable's operators and methods.
 
 {NOTICE}
@@ -142,10 +161,12 @@ def methods():
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from minigrad.array.operands import FAMILIAR, is_data
+from minigrad.core import spellings
 from minigrad.core.layers import Traced, first_hook
+from minigrad.core.spellings import ABSENT
 from minigrad.kernels.types import Axes
 from minigrad.ops import {", ".join(homes)}
 
@@ -200,6 +221,7 @@ import numpy as np
 
 {newline.join(imports)}
 from minigrad.kernels.types import Array, Axes
+from minigrad.ops.fourier import Lengths
 from minigrad.ops.windows import Sizes
 
 _Plain: TypeAlias = Array | np.generic | complex | Sequence[Any]

@@ -30,12 +30,19 @@ SECTIONS = {
     "coordinates": "Indexing by coordinate",
     "order": "Order",
     "linalg": "Linear algebra",
+    "decompositions": "Decompositions",
+    "special": "Special functions",
+    "complex_parts": "Complex numbers",
+    "fourier": "Fourier transforms",
     "network": "Network functions",
     "convolution": "Convolution",
     "pooling": "Pooling",
+    "resampling": "Resizing",
+    "distances": "Distances",
     "normalization": "Normalisation",
     "classification": "Losses over classes",
     "losses": "Losses over pairs",
+    "notices": "Warnings and refusals",
     "sparse": "Sparse gradients",
     "draws": "Random draws",
     "updates": "Updates in place",
@@ -63,7 +70,7 @@ undoes broadcasting and casts to the input's dtype, so rules do neither.
 changed, and may have any strides. |
 | dtypes | *Float* is float16, float32, float64, and `ml_dtypes`' bfloat16 and float8. Arrays are \
 promoted to one dtype; Python and NumPy scalars never widen a float array. Floats under 32 bits \
-compute in float32 and round once. Complex values work forward only. |
+compute in float32 and round once. A complex gradient follows PyTorch: that of \\|z\\|² is 2z. |
 | Indices | Any integer dtype. Negative ones count from the end, and one out of range is an \
 `IndexError`. A float or bool index raises an error that is both a `TypeError` and an \
 `IndexError`. Returned indices are int64. |
@@ -169,7 +176,8 @@ def page():
     for name, heading in SECTIONS.items():
         found = entries(by_name[name])
         links = " ".join(link(function) for function in found if public_names(function))
-        contents.append(f"| [{heading}](#{heading.lower().replace(' ', '-')}) | {links} |")
+        row = f"| [{heading}](#{heading.lower().replace(' ', '-')}) | {links} |"
+        contents += [row] * bool(links)
         body += section(by_name[name], heading)
         for function in found:
             used.update(*map(helpers, getattr(function, "rule_functions", {}).values()))

@@ -10,8 +10,12 @@ from tests.ops.samples import Sample
 ABSENT = {"astype", "cofactors", "cofactors_change", "other_products", "scatter_or"}
 ABSENT |= {"assemble", "checked_index", "repeat_index", "bag_numbers"}
 ABSENT |= {"cumprod_derivative", "cumprod_gradient"}
+ABSENT |= {"gamma", "erfcinv", "betainc", "betaln", "sparse_matmul", "provided", "alarm"}
+# Its arguments differ, or the signs of its vectors may. test_decompositions.py has these.
+ABSENT |= {"eigh", "svd", "svd[Vh]", "qr", "qr[R]", "lstsq", "solve_triangular", "cho_solve"}
 # It leaves the winner of repeated writes undefined, and gives the losers gradient too.
 WRONG = {"scatter", "index_put", "scatter_nd", "setitem"}
+WRONG |= {"digamma", "polygamma"}  # its trigamma is good to 5e-10 only
 # Its conventions at kinks, ties or infinities differ from ours, or it gives NaN there.
 SMOOTH_ONLY = {"logaddexp", "logsumexp", "softmax", "log_softmax", "cross_entropy", "pow"}
 SMOOTH_ONLY |= {"cross_entropy[probabilities]", "searchsorted", "unique", "unique_with_counts"}
@@ -185,6 +189,16 @@ def counterparts(torch):
         **{name: getattr(torch.linalg, name) for name in ("inv", "det", "slogdet")},
         **{f"scatter_{ours}": scatter(theirs) for ours, theirs in REDUCE.items()},
         **{f"scatter_nd[{ours}]": writing(gather_nd, theirs) for ours, theirs in REDUCE.items()},
+        **{name: getattr(torch.special, name) for name in ("gammaln", "ndtr", "log_ndtr", "i1")},
+        **{name: getattr(torch.fft, name) for name in ("irfft", "irfft2", "irfftn")},
+        "erfcx": torch.special.erfcx,
+        "gammainc": tensors(torch.special.gammainc),
+        "imag": lambda x: (x + 0j).imag,
+        "logcumsumexp": scan(torch.logcumsumexp),
+        "eigvalsh": lambda a: torch.linalg.eigvalsh((a + a.mT) / 2),
+        "svdvals": torch.linalg.svdvals,
+        "pinv": torch.linalg.pinv,
+        "expm": torch.linalg.matrix_exp,
         "equal": tensors(torch.eq),
         "floor_divide": tensors(lambda x, y: (x / y).floor()),
         "bitwise_and": lambda x, y: x & y,

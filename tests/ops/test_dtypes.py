@@ -27,8 +27,10 @@ def narrow(request):
     return np.dtype(getattr(pytest.importorskip("ml_dtypes"), request.param))
 
 
-def rows_taking(kind, taken=True):
-    return rows(lambda row: row.samples[0].inputs and (kind in row.accepts) == taken)
+def rows_taking(kind, usual=False):
+    return rows(
+        lambda row: row.samples[0].inputs and kind in row.accepts and (usual or row.every_dtype)
+    )
 
 
 def call(row, sample, inputs):
@@ -46,7 +48,7 @@ def result_dtype(row, dtype, reference):
     return np.dtype("float64") if row.integers == "float" else np.ones(1, dtype).sum().dtype
 
 
-@rows_taking("f")
+@rows_taking("f", usual=True)
 def test_float32_stays_float32_forward_and_backward(row):
     for sample in row.samples:
         f, inputs = row.bind(sample, np.float32)
@@ -127,15 +129,11 @@ def test_complex_values_work_forward(row, dtype, tolerance):
         assert_close(out, desired, tolerance, tolerance)
 
 
-@rows(lambda row: row.differentiable and "c" in row.accepts)
-def test_a_gradient_through_complex_values_is_refused(row):
-    f, inputs = row.bind(row.samples[0])
-    out = f(*[mg.Variable(x) + 0j for x in inputs])
-    with pytest.raises(TypeError, match="complex"):
-        mg.abs(out).sum().backward()
-
-
-@rows(lambda row: row.samples[0].inputs and row.name != "cross_entropy[probabilities]")
+@rows(
+    lambda row: (
+        row.every_dtype and row.samples[0].inputs and row.name != "cross_entropy[probabilities]"
+    )
+)
 def test_any_other_dtype_is_refused_by_name(row):
     sample, name = row.samples[0], row.name.partition("[")[0]
     candidates = map(np.dtype, ["?", "i1", "u8", "c8", "c16", "U3", "O", "m8[s]"])
@@ -203,7 +201,7 @@ def test_a_narrow_index_reaches_far_into_a_large_array(dtype):
         assert np.argwhere(gradient(read, x)).tolist() == [[127, 127]]
 
 
-@rows(lambda row: row.differentiable)
+@rows(lambda row: row.differentiable and row.every_dtype)
 @np.errstate(over="ignore")
 def test_numpy_scalars_mean_what_python_numbers_do(row):
     for sample in row.samples:

@@ -10,7 +10,9 @@ from tests.ops.samples import Sample
 
 INF, NAN = np.inf, np.nan
 ELEMENTWISE = {op.name for op in all_ops() if op.elementwise and op.differentiable}
-elementwise_rows = rows(lambda row: row.name in ELEMENTWISE - {"where"})
+ELEMENTWISE -= {"where", "provided", "polygamma", "gammainc", "betainc"}  # these take settings too
+ELEMENTWISE -= {"imag", "betaln"}  # 0 of a real NaN; and poles at the negative integers
+elementwise_rows = rows(lambda row: row.name in ELEMENTWISE)
 
 
 def second_derivative(f, x):

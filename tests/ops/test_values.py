@@ -148,7 +148,9 @@ def test_the_operator_means_the_op_with_a_variable_on_either_side(row):
             assert_close(out, expected(row, sample)[0], note=sample)
 
 
-@rows(lambda row: hasattr(mg.Variable, row.name) and row.name != "astype")
+@rows(
+    lambda row: callable(getattr(mg.Variable, row.name, 0)) and row.name not in ("astype", "split")
+)
 def test_the_method_means_the_function(row):
     for sample in row.samples:
         x, *rest = as_variables(sample)

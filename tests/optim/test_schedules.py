@@ -11,6 +11,10 @@ SCHEDULES = {
     "warm-up": lambda s, o: [s.LinearLR(o, 0.1, total_iters=6)],
     "to zero": lambda s, o: [s.LinearLR(o, 1.0, 0.0, 6)],
     "lambda": lambda s, o: [s.LambdaLR(o, lambda step: 1 / (1 + step))],
+    "milestones": lambda s, o: [s.MultiStepLR(o, [3, 8, 8], 0.5)],
+    "exponential": lambda s, o: [s.ExponentialLR(o, 0.9)],
+    "one cycle": lambda s, o: [s.OneCycleLR(o, 0.5, 30)],
+    "three phases": lambda s, o: [s.OneCycleLR(o, 1, None, 4, 7, 0.25, "linear", three_phase=True)],
     "combined": lambda s, o: [s.LinearLR(o), s.StepLR(o, 3)],
     "in turn": lambda s, o: [
         s.SequentialLR(o, [s.LinearLR(o, 0.1, total_iters=5), s.CosineAnnealingLR(o, 20)], [5])
@@ -65,3 +69,29 @@ def test_bad_arguments_and_foreign_state():
         optim.SequentialLR(optimizer, [schedule], [3])
     with pytest.raises(ValueError, match="not the state of a StepLR"):
         schedule.load_state_dict(build("cosine")[1][0].state_dict())
+
+
+def test_one_cycle_moves_the_momentum_as_in_pytorch(torch):
+    ours, theirs = optim.Adam([mg.Variable(1.0)]), torch.optim.Adam([torch.zeros(1)])
+    theirs.step()
+    pair = optim.OneCycleLR(ours, 0.1, 10), torch.optim.lr_scheduler.OneCycleLR(theirs, 0.1, 10)
+    for _ in range(9):
+        theirs.step()
+        for schedule in pair:
+            schedule.step()
+        assert ours.param_groups[0]["betas"] == pytest.approx(theirs.param_groups[0]["betas"])
+
+
+@pytest.mark.parametrize("mode", ["min", "max"])
+@pytest.mark.parametrize("threshold_mode", ["rel", "abs"])
+def test_plateaus_match_pytorch_and_stop_at_the_least_rate(torch, mode, threshold_mode):
+    options = mode, 0.5, 2, 0.1, threshold_mode, 1, 0.02
+    ours, theirs = optim.SGD([mg.Variable(1.0)], lr=1), torch.optim.SGD([torch.zeros(1)], lr=1)
+    schedule = optim.ReduceLROnPlateau(ours, *options)
+    reference = torch.optim.lr_scheduler.ReduceLROnPlateau(theirs, *options)
+    for metric in np.random.default_rng(0).uniform(1, 2, 40):
+        schedule.step(mg.Variable(metric))
+        reference.step(metric)
+        assert ours.param_groups[0]["lr"] == pytest.approx(theirs.param_groups[0]["lr"])
+        schedule.load_state_dict(schedule.state_dict())
+    assert ours.param_groups[0]["lr"] == 0.02

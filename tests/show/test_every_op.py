@@ -14,10 +14,10 @@ def test_the_tape_agrees_with_backward(row, tmp_path):
         plain, stepped = ([mg.Variable(array) for array in arrays] for _ in range(2))
         with np.errstate(all="ignore"):
             mg.seed(0)
-            (f(*plain) * 2).sum().backward()
+            (f(*plain) * 2).real.sum().backward()
             mg.seed(0)
             with mg.Tape() as tape:
-                y = (f(*stepped) * 2).sum()
+                y = (f(*stepped) * 2).real.sum()
         assert all(step.op in str(step) and step.op in str(tape) for step in tape.steps(y))
         for expected, x in zip(plain, stepped, strict=True):
             np.testing.assert_array_equal(x.grad, expected.grad)

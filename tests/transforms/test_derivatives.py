@@ -167,7 +167,7 @@ def test_bad_calls():
     with pytest.raises(TypeError, match="str"):
         mg.grad(mg.sin)("one")
     with pytest.raises(TypeError, match="complex"):
-        mg.grad(mg.abs)(1j)
+        mg.grad(mg.exp)(1j)
     with pytest.raises(ValueError, match=r"shape \(3,\)"):
         mg.jvp(mg.sin, (np.ones(2),), (np.ones(3),))
     with pytest.raises(ValueError, match="keys"):

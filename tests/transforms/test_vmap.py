@@ -106,7 +106,7 @@ def test_assignment_by_a_mapped_mask_and_into_an_unmapped_value():
         (lambda x: x.sum().item(), r"\.item\(\)"),
         (lambda x: x.data, r"\.data"),
         (lambda x: X[x.argmax() % 2], "mg.take"),
-        (special.gamma, "mg.Op"),
+        (special.k0, "mg.Op"),
         (lambda x: x[x > 0], "different shapes"),
         (lambda x: (x * Variable(1.0)).sum().backward(), "mg.grad"),
     ],

@@ -3,9 +3,11 @@
 from tests.ops.samples import (
     arithmetic,
     elementwise,
+    images,
     indexing,
     linalg,
     losses,
+    mathematics,
     network,
     order,
     reductions,
@@ -14,7 +16,7 @@ from tests.ops.samples import (
 from tests.ops.samples.table import Bad, Row, Sample
 
 _FAMILIES = (elementwise, arithmetic, reductions, shape, indexing, order, linalg, network, losses)
-ROWS: list[Row] = [row for family in _FAMILIES for row in family.ROWS]
+ROWS: list[Row] = [row for family in (*_FAMILIES, mathematics, images) for row in family.ROWS]
 BY_NAME = {row.name: row for row in ROWS}
 
 __all__ = ["BY_NAME", "ROWS", "Bad", "Row", "Sample"]

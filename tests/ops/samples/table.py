@@ -73,6 +73,8 @@ class Row:
     output: int = 0  # of several results, the one that gradients pass through
     through: Sequence[str] = ()  # the internal ops that it runs, up to its second derivative
     syntax: Callable | None = None  # the same call, written with an operator
+    every_dtype: bool = True  # or else it is held to float32 and float64 alone
+    is_real: bool = True  # or else its result is complex, and test_complex.py checks its gradient
     name: str = ""
 
     def __post_init__(self):

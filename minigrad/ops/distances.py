@@ -1,0 +1,85 @@
+"""Lengths, angles and distances of vectors, with PyTorch's arguments."""
+
+import math
+
+import numpy as np
+
+from minigrad.core.op import Tensor, as_tensor
+from minigrad.kernels.types import Axes
+from minigrad.ops import reductions
+from minigrad.ops.arithmetic import clamp, sub
+from minigrad.ops.convert import rounds_once, stop_gradient
+from minigrad.ops.logic import where
+from minigrad.ops.losses import reduced
+from minigrad.ops.shape import restore_axes
+from minigrad.ops.traits import composite
+from minigrad.ops.unary import abs
+
+
+def length(x: Tensor, p: float, axis: Axes, keepdims: bool = False) -> Tensor:
+    """The p-norm. Where it is 0, so is the gradient."""
+    if p == 2:
+        return reductions.norm(x, axis, keepdims)
+    size = abs(x) * 1.0
+    if p in (0, 1):
+        return reductions.sum(size if p else (size != 0).astype(size.dtype), axis, keepdims)
+    extreme = (reductions.max if p > 0 else reductions.min)(size, axis, keepdims)
+    if math.isinf(p):
+        return extreme
+    scale = stop_gradient(where((extreme == 0) | (extreme == np.inf), 1, extreme))
+    ratios = size / restore_axes(scale, size.shape, axis)  # so that no power overflows
+    total = reductions.sum(where(size == 0, 0, where(size == 0, 1, ratios) ** p), axis, keepdims)
+    return where(extreme == 0, 0, where(extreme == 0, 1, total) ** (1 / p) * scale)
+
+
+@composite
+@rounds_once
+def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
+    """`input` over its p-norm along `dim`, or over `eps` if that is more."""
+    return as_tensor(input) / clamp(length(as_tensor(input), p, dim, True), eps)
+
+
+@composite
+@rounds_once
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors along `dim`."""
+    shape = np.broadcast_shapes(as_tensor(x1).shape, as_tensor(x2).shape)
+    first, second = (normalize(as_tensor(x) * np.ones(shape, bool), 2, dim, eps) for x in (x1, x2))
+    return reductions.sum(first * second, dim)
+
+
+@composite
+@rounds_once
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
+    """The distance from each row of `x1` to each of `x2`. It holds all the differences."""
+    x1, x2 = as_tensor(x1), as_tensor(x2)
+    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1] or not p >= 0:
+        raise ValueError(
+            "the inputs must have the shapes (..., P, M) and (..., R, M), and p be >= 0"
+        )
+    return length(sub(x1[..., :, None, :], x2[..., None, :, :]), p, -1)
+
+
+@composite
+@rounds_once
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `negative` falls short of being `margin` further from `anchor` than `positive`."""
+    if len({as_tensor(x).ndim for x in (anchor, positive, negative)}) > 1 or not margin > 0:
+        raise ValueError("the three inputs must have equally many axes, and margin be positive")
+
+    def distance(x: Tensor, y: Tensor) -> Tensor:
+        return length(sub(x, y) + eps, p, -1)
+
+    far = distance(anchor, negative)
+    far = clamp(far, max=distance(positive, negative)) if swap else far
+    return reduced(clamp(margin + distance(anchor, positive) - far, 0), reduction)

@@ -1,0 +1,44 @@
+"""Ops that look at values only to warn or refuse, so that a composite or a rule need not."""
+
+import numpy as np
+
+from minigrad.core.errors import warn
+from minigrad.core.op import Op
+from minigrad.kernels.types import Array
+from minigrad.ops.logic import where
+from minigrad.ops.traits import internal
+
+
+@internal
+@Op.declare(elementwise=True)
+def alarm(trouble: Array, message: str) -> Array:
+    """All False, to be added to a gradient. If there is any `trouble`, it warns."""
+    if trouble.any():
+        warn(message)
+    return trouble & False
+
+
+alarm.not_differentiable()
+
+
+@internal
+@Op.declare(elementwise=True, exact=True)
+def provided(x: Array, holds: Array, message: str) -> Array:
+    """`x`, or a ValueError unless the condition `holds` everywhere."""
+    if not np.all(holds):
+        raise ValueError(message)
+    return np.broadcast_to(x, np.broadcast_shapes(x.shape, np.shape(holds))).copy()
+
+
+provided.backward(x=lambda g: g)
+
+
+@internal
+@Op.declare(elementwise=True, exact=True)
+def doubted(x: Array, doubtful: Array, message: str) -> Array:
+    """`x`. A backward pass warns if it uses a `doubtful` element, and does not discard it."""
+    return np.broadcast_to(x, np.broadcast_shapes(x.shape, np.shape(doubtful))).copy()
+
+
+# The NaN calls for a masked pass, which knows what is discarded, and does without this rule.
+doubted.backward(x=lambda g, doubtful, message: g * where(doubtful, np.nan, 1).astype(g.dtype))

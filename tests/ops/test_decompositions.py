@@ -1,0 +1,94 @@
+"""Decompositions where values repeat or the rank is low, and sparse products."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import minigrad as mg
+from minigrad.core.errors import RuleError
+from tests.ops.checks import assert_close, finite_differences, gradient
+
+RANDOM = np.random.default_rng(0)
+TURN = np.linalg.qr(RANDOM.normal(size=(3, 3))).Q
+TIED = TURN @ np.diag([1.0, 1, 3]) @ TURN.T
+LOW_RANK = TURN @ np.diag([0.0, 1, 3]) @ TURN.T
+
+
+def symmetric(a):
+    return (a + a.T) / 2
+
+
+@pytest.mark.parametrize(
+    ("f", "a"),
+    [
+        (lambda a: np.log(np.linalg.eigvalsh(symmetric(a))).sum(), TIED),
+        (lambda a: np.linalg.eigh(symmetric(a))[0][-1], TIED),
+        (lambda a: np.linalg.eigh(symmetric(a))[1][0, -1] ** 2, TIED),
+        (lambda a: np.linalg.norm(a, "nuc"), TIED),
+        (lambda a: np.linalg.norm(a, 2), LOW_RANK),
+        (lambda a: (np.linalg.svdvals(a) ** 2).sum(), LOW_RANK),
+        (lambda a: np.linalg.svd(a)[0][0, 0] ** 2, TIED),
+        (lambda a: np.linalg.svd(a)[2][0, 1] ** 2, LOW_RANK),
+        (lambda a: (np.linalg.eigvalsh(a) ** 2).sum(), np.eye(3)),
+    ],
+)
+def test_a_gradient_that_exists_is_right_and_quiet(f, a):
+    assert_close(gradient(f, a), finite_differences(f, [a])[0], 1e-6, 1e-7)
+
+
+def matrix_log(a):
+    values, vectors = mg.eigh(a)
+    return ((vectors * mg.log(values)) @ vectors.T)[0, 1]
+
+
+@pytest.mark.parametrize(
+    ("f", "a"),
+    [
+        (lambda a: mg.eigvalsh(a)[0], TIED),
+        (lambda a: mg.eigh(a)[1][0, 0], TIED),
+        (matrix_log, TIED),
+        (matrix_log, np.eye(3)),
+        (lambda a: mg.svd(a)[0][0, 1], np.eye(3)),
+        (lambda a: mg.svd(a)[0][0, 2], TIED),
+        (lambda a: mg.svd(a)[0][0, 2], TIED[:, :1]),
+        (lambda a: mg.svdvals(a).sum(), LOW_RANK),
+        (lambda a: mg.pinv(a).sum(), LOW_RANK),
+        (lambda a: mg.qr(a, "complete")[0][0, 2], TIED[:, :1]),
+    ],
+)
+def test_any_other_is_said(f, a):
+    with pytest.warns(mg.GradientWarning, match="repeat|rank|spare"):
+        gradient(f, a)
+
+
+def test_qr_at_low_rank_and_eig_at_a_tie_are_refused():
+    with pytest.raises(RuleError, match="low rank"):
+        gradient(lambda a: mg.qr(a)[0], LOW_RANK)
+    with pytest.raises(RuleError, match="repeat"):
+        gradient(lambda a: abs(np.linalg.eigvals(a)), np.eye(2))
+
+
+@pytest.mark.parametrize("kind", ["csr_array", "csc_matrix", "coo_array"])
+def test_a_sparse_matrix_multiplies_from_either_side(kind):
+    dense = np.triu(TIED)[:2]
+    sparse = getattr(scipy.sparse, kind)(dense)
+    for product in (
+        lambda m, x: m @ x,
+        lambda m, x: x @ m.T,
+        lambda m, x: m @ x[0],
+        lambda m, x: mg.matmul(x[0], m.T),
+    ):
+        assert_close(product(sparse, mg.Variable(TURN)), product(dense, TURN))
+        found = gradient(lambda x, product=product: product(sparse, x) ** 2, TURN)
+        desired = finite_differences(lambda x, f=product: (f(dense, x) ** 2).sum(), [TURN])[0]
+        assert_close(found, desired, 1e-6, 1e-8)
+
+
+def test_a_sparse_matrix_may_change_after_the_forward_pass_or_between_replays():
+    sparse, x = scipy.sparse.csr_array(np.eye(3)), mg.Variable(np.ones(3))
+    out, compiled = (sparse @ x).sum(), mg.compile(lambda x: (sparse @ x).sum())
+    assert compiled(x).item() == 3
+    sparse.data *= 2
+    out.backward()
+    assert_close(x.grad, np.ones(3))
+    assert compiled(x).item() == 6
