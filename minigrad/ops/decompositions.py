@@ -54,6 +54,8 @@ class QRResult(NamedTuple):
 
 def _matrices(a: Any, square: bool = False) -> Tensor:
     a = widened(as_tensor(a))
+    if a.dtype.kind not in "biufc":
+        raise TypeError(f"dtype {a.dtype} is not supported")
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
         raise ValueError(f"a must hold {'square ' * square}matrices, not be of shape {a.shape}")
     return a if a.dtype.kind not in "biu" else a.astype(np.float64)

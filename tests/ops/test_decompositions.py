@@ -24,6 +24,7 @@ def symmetric(a):
         (lambda a: np.log(np.linalg.eigvalsh(symmetric(a))).sum(), TIED),
         (lambda a: np.linalg.eigh(symmetric(a))[0][-1], TIED),
         (lambda a: np.linalg.eigh(symmetric(a))[1][0, -1] ** 2, TIED),
+        (lambda a: np.linalg.eigh(a)[0].sum(), np.eye(3)),
         (lambda a: np.linalg.norm(a, "nuc"), TIED),
         (lambda a: np.linalg.norm(a, 2), LOW_RANK),
         (lambda a: (np.linalg.svdvals(a) ** 2).sum(), LOW_RANK),
@@ -48,6 +49,7 @@ def matrix_log(a):
         (lambda a: mg.eigh(a)[1][0, 0], TIED),
         (matrix_log, TIED),
         (matrix_log, np.eye(3)),
+        (lambda a: (lambda w, v: (v * w) @ v.T)(*mg.eigh(a))[0, 1], np.eye(2)),
         (lambda a: mg.svd(a)[0][0, 1], np.eye(3)),
         (lambda a: mg.svd(a)[0][0, 2], TIED),
         (lambda a: mg.svd(a)[0][0, 2], TIED[:, :1]),
@@ -63,7 +65,7 @@ def test_any_other_is_said(f, a):
 
 def test_qr_at_low_rank_and_eig_at_a_tie_are_refused():
     with pytest.raises(RuleError, match="low rank"):
-        gradient(lambda a: mg.qr(a)[0], LOW_RANK)
+        gradient(lambda a: mg.qr(a)[0], np.array([[1.0, 0], [2, 0]]))
     with pytest.raises(RuleError, match="repeat"):
         gradient(lambda a: abs(np.linalg.eigvals(a)), np.eye(2))
 
