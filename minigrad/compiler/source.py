@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
 import keyword
-import re
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
@@ -25,7 +23,7 @@ from minigrad.compiler.program import (
     values_in,
 )
 from minigrad.compiler.rehearsal import Rehearsal
-from minigrad.compiler.spelling import Speller
+from minigrad.compiler.spelling import Speller, identifier, tidy
 from minigrad.core import random
 from minigrad.kernels.types import Unusual
 
@@ -184,7 +182,7 @@ class _Writer:
         """Note where each Value in an argument is, and describe what the program takes it for."""
         if type(arg) is Value:
             self.texts.setdefault(arg, text)
-            arg.name = _identifier(text)
+            arg.name = identifier(text)
             if arg in self.rehearsal.capture.fixed:
                 return [f"{text} = {self.rehearsal.capture.numbers[arg]}"]
             return [f"{text}: {arg.dtype} {arg.shape}" if arg.is_array else f"{text}: float"]
@@ -197,7 +195,7 @@ class _Writer:
     def _statement(self, node: Node) -> None:
         out, phase = node.out, self.phases[node]
         self._section(phase)
-        text = self._update(node) if _has_state(node) else _tidy(self.speller.call(node))
+        text = self._update(node) if _has_state(node) else tidy(self.speller.call(node))
         if type(out) is Value and not (
             node.is_random or node.is_sized_by_values or _has_state(node)
         ):
@@ -220,7 +218,7 @@ class _Writer:
             return
         for value in node.results:
             self.texts[value] = self._fresh(self._wish(value) or self._described(value))
-        targets = _tidy(self.speller.text(tuple(out) if isinstance(out, tuple) else out))
+        targets = tidy(self.speller.text(tuple(out) if isinstance(out, tuple) else out))
         self.lines.append(f"{targets.strip('()')} = {text}")
         if node.is_sized_by_values:
             self.lines.append(
@@ -232,10 +230,10 @@ class _Writer:
         if value.gradient_of is not None and of_gradients:
             return f"grad_{self._described(value.gradient_of, False)}"
         if value.node is None or self.texts.get(value, "").isidentifier():
-            return _identifier(self.texts.get(value, "value"))
+            return identifier(self.texts.get(value, "value"))
         name = value.node.name
         if name == "clip_update":
-            return f"clipped_{_identifier(self._text_of(value.node.args[0]))}"
+            return f"clipped_{identifier(self._text_of(value.node.args[0]))}"
         if value.dtype == bool:
             return "mask"
         return _NOUNS.get(name) or (f"{name}_out" if name in self.taken else name)
@@ -248,13 +246,13 @@ class _Writer:
             if value.node not in self.program.updates and targets and self._sees(value, targets):
                 name, text = self._fresh("new" if value.node else "old"), self._text_of(value)
                 self.lines.append(
-                    f"{name} = {_tidy(f'({text}).copy()' if value.root in targets else text)}"
+                    f"{name} = {tidy(f'({text}).copy()' if value.root in targets else text)}"
                 )
                 self.inlined.add(value)
                 self.texts[value, "kept"] = name
         for variable, gradient in self.gradients.items():
             self.lines.append(
-                f"{self.texts[held[variable].value]}.grad = {_tidy(self.speller.text(gradient))}"
+                f"{self.texts[held[variable].value]}.grad = {tidy(self.speller.text(gradient))}"
             )
         for node in self.program.updates:
             self._section("update")
@@ -265,7 +263,7 @@ class _Writer:
             text = self.texts.get((value, "kept")) or self._text_of(value)
             self.lines.append(f"{self.texts[held[variable].value]}[...] = {text}")
         self.texts |= {value: self.texts[value, "kept"] for value in self.inlined}
-        text = _tidy(self.speller.text(self.rehearsal.result))
+        text = tidy(self.speller.text(self.rehearsal.result))
         return (
             text[1:-1]
             if type(self.rehearsal.result) is tuple and len(self.rehearsal.result) > 1
@@ -284,14 +282,14 @@ class _Writer:
             return None
         weights, grad = map(self.speller.text, node.args[:2])
         rate = self._defined("lr", options, options["lr"])
-        return f"{weights} -= {_tidy(f'{rate} * ({grad})')}"
+        return f"{weights} -= {tidy(f'{rate} * ({grad})')}"
 
     def _update(self, node: Node) -> str:
         if not _has_state(node):
-            return _tidy(self.speller.call(node))
+            return tidy(self.speller.call(node))
         weights, grad, found, group, *rest = node.args
         optimizer, (param,) = found.function.__self__, found.args
-        state, name = optimizer.state.get(param, {"step": 0}), _identifier(self._text_of(weights))
+        state, name = optimizer.state.get(param, {"step": 0}), identifier(self._text_of(weights))
         is_small = sum(np.size(part) for part in state.values()) <= _MOST_STATE
         note = "" if is_small else "  # afresh: the optimizer's own is too large to write out"
         options = {key: value for key, value in group.args[0].items() if key != "params"}
@@ -301,13 +299,13 @@ class _Writer:
             self._defined("options", group.args[0], options),
             *map(self.speller.text, filter(None, rest)),
         ]
-        return _tidy(f"{self.speller.function(node.function)}({', '.join(given)})")
+        return tidy(f"{self.speller.function(node.function)}({', '.join(given)})")
 
     def _defined(self, wish: str, owner: Any, value: Any, note: str = "") -> str:
         """A name at the top of the module for `value`, one for each `owner`."""
         if (key := (id(owner), wish.partition("_")[0])) not in self.texts:
             name = self.texts[key] = self._fresh(wish)
-            self.speller.definitions[name] = f"{name} = {_tidy(self.speller.text(value))}{note}"
+            self.speller.definitions[name] = f"{name} = {tidy(self.speller.text(value))}{note}"
         return self.texts[key]
 
     def _text_of(self, value: Value) -> str:
@@ -343,7 +341,7 @@ class _Writer:
             self.lines += [""] * bool(self.lines) + [f"# {phase}"]
 
     def _fresh(self, wish: str) -> str:
-        name = base = _identifier(wish)
+        name = base = identifier(wish)
         number = 1
         while name in self.taken:
             number += 1
@@ -354,21 +352,6 @@ class _Writer:
 
 def _has_state(node: Node) -> bool:
     return any(type(arg) is Later for arg in node.args)
-
-
-def _tidy(expression: str) -> str:
-    return ast.unparse(ast.parse(expression, mode="eval"))
-
-
-def _identifier(text: str) -> str:
-    """ "0.weight" as "weight_0", and "params['w']" as "params_w"."""
-    if text.isidentifier():
-        return text
-    words = re.findall(r"\w+", text)
-    while words and words[0][0].isdigit() and not all(word[0].isdigit() for word in words):
-        words.append(words.pop(0))
-    name = "_".join(words)
-    return name if name.isidentifier() else "value"
 
 
 def _named(f: Any) -> tuple[str, inspect.Signature | None]:

@@ -6,6 +6,7 @@ import ast
 import inspect
 import math
 import operator
+import re
 import sys
 import textwrap
 from collections.abc import Callable
@@ -224,6 +225,22 @@ class Speller:
                 f"to_source: an op uses {name}, a {type(value).__name__}, which has no source"
             )
         return self.text(value)
+
+
+def tidy(expression: str) -> str:
+    """`expression` without the brackets that it does not need."""
+    return ast.unparse(ast.parse(expression, mode="eval"))
+
+
+def identifier(text: str) -> str:
+    """ "0.weight" as "weight_0", and "params['w']" as "params_w"."""
+    if text.isidentifier():
+        return text
+    words = re.findall(r"\w+", text)
+    while words and words[0][0].isdigit() and not all(word[0].isdigit() for word in words):
+        words.append(words.pop(0))
+    name = "_".join(words)
+    return name if name.isidentifier() else "value"
 
 
 def _plain(array: Any) -> Any:

@@ -1,31 +1,30 @@
 """The tape in Graphviz's language."""
 
-from collections.abc import Sequence
-
 from minigrad.kernels.types import Array
 from minigrad.show import graph, text
-from minigrad.show.node import Node
-
-MOST_VALUES = 5000
+from minigrad.show.view import View
 
 
-def to_dot(nodes: Sequence[Node], arrows: Sequence[graph.Arrow]) -> str:
+def to_dot(view: View) -> str:
     """A digraph with a box for each node."""
     lines = [
         "rankdir=LR",
         'node [shape=box, fontname="monospace", fontsize=11, margin="0.14,0.08"]',
     ]
-    for node in nodes:
-        look = graph.LOOKS[graph.look_of(node)]
+    for place, box in enumerate(view.boxes):
+        node, look = box.node, graph.LOOKS[graph.look_of(box)]
         style = "filled" + ",rounded" * look.rounded + ",dashed" * look.dashed
         caption = [f"{node.label}  {graph.shape_text(node)}".rstrip(), node.formula]
-        caption += _rows("value", node.value) + _rows("grad ", node.grad)
-        label = "".join(_escaped(line) + r"\l" for line in caption)
+        caption += _rows("value", node.value) + _rows("tang.", node.tangent)
+        caption += _rows("grad ", node.grad)
+        label = "".join(_escaped(text.in_order(line)) + r"\l" for line in caption)
         lines.append(
-            f'n{node._key} [label="{label}", style="{style}", '
+            f'n{place} [label="{label}", style="{style}", '
             f'fillcolor="{look.fill}", color="{look.edge}"]'
         )
-    lines += [f"n{a.source} -> n{a.target}" + " [style=dashed]" * (not a.tracked) for a in arrows]
+    lines += [
+        f"n{a.source} -> n{a.target}" + " [style=dashed]" * (not a.tracked) for a in view.arrows
+    ]
     return "digraph tape {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"
 
 

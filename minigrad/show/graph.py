@@ -1,6 +1,5 @@
-"""What the picture, the DOT text and the page have in common: arrows, colours and captions."""
+"""What the picture, the DOT text and the page have in common: colours and captions."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from minigrad.kernels.types import Array
 from minigrad.show import text
 from minigrad.show.node import Node
+from minigrad.show.view import Box
 
 
 class Look(NamedTuple):
@@ -26,39 +26,46 @@ LOOKS = {
     "earlier": Look("made earlier", "#e9e0f7", "#6f4fb0", rounded=False, dashed=False),
     "op": Look("op", "#fdf0c8", "#8a6a12", rounded=True, dashed=False),
     "untracked": Look("untracked op", "#eceef1", "#7b8491", rounded=True, dashed=True),
+    "group": Look("group of ops", "#d5efdf", "#22744a", rounded=True, dashed=False),
 }
 INK, FAINT, GRADIENT = "#1b2330", "#5d6775", "#b8321a"
+TANGENT, CARRIED = "#0b6e8a", "#8b3fb5"
 LARGEST_GRID = (8, 6)  # rows and columns
 
 
-class Arrow(NamedTuple):
-    """An argument of an op. Gradient can come back along it if it is `tracked`."""
-
-    source: int
-    target: int
-    position: int
-    tracked: bool
-
-
-def look_of(node: Node) -> str:
-    """The key of a node in `LOOKS`."""
-    return "untracked" if node.kind == "op" and not node.tracked else node.kind
+def look_of(box: Box) -> str:
+    """The key of a box in `LOOKS`."""
+    if box.group:
+        return "group"
+    if box.is_input and box.node.kind == "op":
+        return "earlier"
+    return "untracked" if box.node.kind == "op" and not box.node.tracked else box.node.kind
 
 
-def arrows_of(caller: str, nodes: Sequence[Node], limit: int) -> list[Arrow]:
-    """The arrows between `nodes`, unless there are more nodes than `limit`, or too many arrows."""
-    arrows = sum(len(node._inputs) for node in nodes)
-    if len(nodes) > limit or arrows > 3 * limit:
-        raise ValueError(
-            f"{caller}: this tape has {len(nodes):,} values and {arrows:,} arrows, and the limit "
-            f"is {limit:,} values and {3 * limit:,} arrows. Record a smaller part, or use "
-            "print(tape) or tape.profile()"
-        )
-    return [
-        Arrow(source._key, node._key, position, source.tracked and node.tracked)
-        for node in nodes
-        for position, source in node._inputs.items()
-    ]
+def caption(box: Box, length: int) -> tuple[str, list[str], str]:
+    """A box's name, the lines of about `length` characters under it, and the module it is in."""
+    node, group = box.node, box.group
+    if group:
+        lines = [group.title] * bool(group.path)
+        result = f"{text.count(group.size, 'op')} → {node.label}"
+        return group.path or group.title, [*lines, result], ""
+    if box.is_input:
+        return box.label, [], ""
+    return (
+        box.label,
+        wrapped(shortened(node.formula, node), length),
+        text.printable(node.module or ""),
+    )
+
+
+def shortened(arguments: str, node: Node) -> str:
+    """`arguments`, with ".weight" for "model[0].weight" if the op ran in "model[0]"."""
+    return arguments.replace(f", {node.module}.", ", .") if node.module else arguments
+
+
+def copies(box: Box) -> int:
+    """How many like things a box stands for."""
+    return max(len(box.nodes), len(box.group.rounds) if box.group else 1)
 
 
 def shape_text(node: Node) -> str:

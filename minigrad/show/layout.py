@@ -2,11 +2,12 @@
 
 This is Sugiyama's method: choose columns, order each column, then choose heights. An arrow that
 skips columns gets a lane through each, so it never passes behind a box. Arrows from one box share
-their lanes. y grows downwards.
+their lanes. A graph that is too wide is broken into bands, like lines of text. y grows downwards.
 """
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right, insort
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,11 +19,12 @@ Point: TypeAlias = tuple[float, float]
 
 COLUMN_GAP = 34.0
 ROW_GAP = 14.0
+_BAND_GAP, _CHANNEL_PITCH, _TURN = 20.0, 7.0, 22.0
 _SWEEPS = 8
 
 
 class Layout(NamedTuple):
-    """Each box's top left corner, and each arrow as points to be joined by level S-curves."""
+    """Each box's top left corner, and each arrow as points for `curve` to join."""
 
     corners: list[Point]
     routes: list[list[Point]]
@@ -39,29 +41,104 @@ class _Item:
     column: int = 0
     rank: int = 0
     y: float = 0.0  # of the middle
+    is_loose: bool = False  # nothing holds it at any height
     left: list[_Item] = field(default_factory=list)
     right: list[_Item] = field(default_factory=list)
 
 
-def arrange(sizes: Sequence[Point], arrows: Sequence[tuple[int, int]]) -> Layout:
-    """Lay out boxes of `sizes`. Each arrow goes from a box to a later one, in argument order."""
+def arrange(
+    sizes: Sequence[Point], arrows: Sequence[tuple[int, int]], widest: float = math.inf
+) -> Layout:
+    """Lay out boxes of `sizes`. An arrow to a box that is not later in the list loops back."""
     boxes = [_Item(width, height) for width, height in sizes]
-    _choose_columns(boxes, arrows)
-    chains = _add_lanes(boxes, arrows)
-    columns = _first_order(boxes)
+    _choose_columns(boxes, [(source, target) for source, target in arrows if source < target])
+    items, links = list(boxes), []
+    for source, target in arrows:
+        first, last = boxes[target].column, boxes[source].column
+        if last < first:
+            links.append((source, target))
+        else:  # it turns into a lane beside its source, and out of it beside its target
+            items += [_Item(column=column) for column in sorted({first, last})]
+            links.append((len(items) - 1 - (first < last), len(items) - 1))
+    chains = _add_lanes(items, links)
+    for chain, (source, _) in zip(chains, links, strict=True):
+        for lane in chain if source >= len(boxes) else ():
+            lane.is_loose = True
+    columns = _first_order(items)
     _reduce_crossings(columns)
-    height = _choose_heights(columns)
+    margin = _TURN if len(items) > len(boxes) else 0.0
+    spans = _choose_spans(columns, margin)
+    turns: dict[_Item, list[Point]] = {}
+    height, first = 0.0, 0
+    while first < len(columns):
+        stop = _band_end(spans, first, widest)
+        height = _place_band(columns, first, stop, height, spans, turns)
+        first = stop
+    corners = [(fmean(spans[b.column]) - b.width / 2, b.y - b.height / 2) for b in boxes]
+    ends = [(boxes[source], boxes[target]) for source, target in arrows]
+    routes = _routes(ends, chains, spans, turns)
+    outermost = [x for route in routes for x, _ in curve(route)] + [end for _, end in spans]
+    return Layout(corners, routes, max(outermost, default=0.0), height)
 
-    spans, x = [], 0.0
+
+def curve(route: list[Point]) -> list[Point]:
+    """The points of cubic Béziers along `route`: level S-curves, and U-turns where it drops."""
+    points, heading = [route[0]], 1.0
+    for (x0, y0), (x1, y1) in pairwise(route):
+        bend = (x0 + x1) / 2
+        if abs(x1 - x0) > 0.01:
+            heading = math.copysign(1, x1 - x0)
+        elif y0 != y1:
+            bend, heading = x0 + heading * _TURN * math.tanh(abs(y1 - y0) / 70 + 0.3), -heading
+        points += [(bend, y0), (bend, y1), (x1, y1)]
+    return points
+
+
+def _choose_spans(columns: list[list[_Item]], x: float) -> list[Point]:
+    """The left and right of each column, as if there were one band."""
+    _choose_heights(columns)
+    spans = []
     for column, following in zip(columns, [*columns[1:], []], strict=False):
         width = max(item.width for item in column)
         spans.append((x, x + width))
-        climb = max(
-            (abs(item.y - source.y) for item in following for source in item.left), default=0
-        )
-        x += width + COLUMN_GAP + min(climb / 8, 2 * COLUMN_GAP)  # steep arrows need more room
-    corners = [(fmean(spans[b.column]) - b.width / 2, b.y - b.height / 2) for b in boxes]
-    return Layout(corners, _routes(chains, spans), spans[-1][1] if spans else 0.0, height)
+        climbs = (abs(item.y - source.y) for item in following for source in item.left)
+        x += width + COLUMN_GAP + min(max(climbs, default=0) / 8, 2 * COLUMN_GAP)  # room to climb
+    return spans
+
+
+def _band_end(spans: list[Point], first: int, widest: float) -> int:
+    if spans[-1][1] - spans[first][0] + (2 * _TURN if first else spans[0][0] * 2) <= widest:
+        return len(spans)
+    stop = first + 1
+    while stop < len(spans) and spans[stop][1] - spans[first][0] + 2 * _TURN + 8 <= widest:
+        stop += 1
+    return stop
+
+
+def _place_band(
+    columns: list[list[_Item]],
+    first: int,
+    stop: int,
+    top: float,
+    spans: list[Point],
+    turns: dict[_Item, list[Point]],
+) -> float:
+    """Put some columns under `top`, and return their bottom. `turns` get the ways onward."""
+    band, left = columns[first:stop], _TURN + COLUMN_GAP
+    shift = left - spans[first][0] if first else 0.0
+    spans[first:stop] = [(start + shift, end + shift) for start, end in spans[first:stop]]
+    bottom = top + _choose_heights(band)
+    for column in band:
+        for item in column:
+            item.y += top
+    if stop == len(columns):
+        return bottom
+    bottom += _BAND_GAP - _CHANNEL_PITCH
+    for item in reversed(band[-1]):  # the lowest turns first, so that no two cross
+        if item.right:
+            bottom += _CHANNEL_PITCH
+            turns[item] = [(spans[stop - 1][1], bottom), (_TURN, bottom)]
+    return bottom + _BAND_GAP
 
 
 def _choose_columns(boxes: list[_Item], arrows: Sequence[tuple[int, int]]) -> None:
@@ -80,6 +157,9 @@ def _add_lanes(boxes: list[_Item], arrows: Sequence[tuple[int, int]]) -> list[li
     trunks = [[box] for box in boxes]
     chains = []
     for source, target in arrows:
+        if source == target:
+            chains.append([boxes[source]])
+            continue
         trunk, length = trunks[source], boxes[target].column - boxes[source].column
         while len(trunk) < length:
             trunk.append(_Item(column=trunk[-1].column + 1))
@@ -161,14 +241,22 @@ def _crossings(columns: list[list[_Item]]) -> int:
 
 def _choose_heights(columns: list[list[_Item]]) -> float:
     """Draw each item towards its neighbours, and return the height of the whole."""
+    items = dict.fromkeys(item for column in columns for item in column)
+
+    def middle(item: _Item, neighbours: list[_Item]) -> float:
+        return fmean([n.y for n in neighbours if n in items] or [item.y])
+
     for column in columns:
         _settle(column, [0.0] * len(column))
     for _ in range(_SWEEPS):
         for column in [*columns, *columns[::-1]]:
-            _settle(column, [fmean(n.y for n in i.left + i.right or [i]) for i in column])
+            _settle(column, [middle(item, item.left + item.right) for item in column])
     for column in columns:  # last, straighten what has a single way in
-        _settle(column, [fmean(n.y for n in item.left or [item]) for item in column])
-    items = [item for column in columns for item in column]
+        _settle(column, [middle(item, item.left) for item in column])
+    for column in columns:
+        for upper, lower in pairwise(column):
+            if lower.is_loose or not any(n in items for n in lower.left + lower.right):
+                lower.y = upper.y + (upper.height + lower.height) / 2 + ROW_GAP
     top = min((item.y - item.height / 2 for item in items), default=0.0)
     for item in items:
         item.y -= top
@@ -191,20 +279,34 @@ def _settle(column: list[_Item], wishes: list[float]) -> None:
         item.y = start + offset
 
 
-def _routes(chains: list[list[_Item]], spans: list[Point]) -> list[list[Point]]:
-    arriving: dict[_Item, list[list[_Item]]] = {}
-    for chain in chains:
-        arriving.setdefault(chain[-1], []).append(chain)
+def _routes(
+    ends: list[tuple[_Item, _Item]],
+    chains: list[list[_Item]],
+    spans: list[Point],
+    turns: dict[_Item, list[Point]],
+) -> list[list[Point]]:
+    arriving: dict[_Item, list[tuple[float, int]]] = {}
+    for number, ((_, target), chain) in enumerate(zip(ends, chains, strict=True)):
+        last = chain[-2] if chain[-1] is target else chain[0]
+        arriving.setdefault(target, []).append((last.y, number))
     ports = {}
     for target, group in arriving.items():  # fan the heads out, in the order that they come from
         pitch = min(14.0, target.height / (len(group) + 1))
-        for place, chain in enumerate(sorted(group, key=lambda chain: chain[-2].y)):
-            ports[id(chain)] = target.y + pitch * (place - (len(group) - 1) / 2)
+        for place, (_, number) in enumerate(sorted(group)):
+            ports[number] = target.y + pitch * (place - (len(group) - 1) / 2)
     routes = []
-    for chain in chains:
-        source, *lanes, target = chain
-        start, end, port = spans[source.column], spans[target.column], ports[id(chain)]
-        points = [(fmean(start) + source.width / 2, source.y), (start[1], source.y)]
-        points += [(x, lane.y) for lane in lanes for x in spans[lane.column]]
-        routes.append([*points, (end[0] - 6, port), (fmean(end) - target.width / 2, port)])
+    for number, ((source, target), chain) in enumerate(zip(ends, chains, strict=True)):
+        points: list[Point] = []
+        for item, before in zip(chain, [None, *chain], strict=False):
+            y = ports[number] if item is target else item.y
+            if before in turns:
+                points += [*turns[before], (_TURN, y)]
+            points += [(x, y) for x in spans[item.column]]
+        start, end = spans[source.column], spans[target.column]
+        if chain[-1] is target:
+            points = points[1:-2]
+        else:
+            points = [(start[1], source.y), *points[::-1], (end[0] - 6, chain[0].y)]
+        head = [(end[0] - 6, ports[number]), (fmean(end) - target.width / 2, ports[number])]
+        routes.append([(fmean(start) + source.width / 2, source.y), *points, *head])
     return routes

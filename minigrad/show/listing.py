@@ -1,42 +1,63 @@
-"""The tape as a table: its inputs, and then a line for each op."""
+"""The tape as a table: its inputs, and then a line for each op or closed group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
-from minigrad.show import text
-from minigrad.show.node import Node
+from minigrad.show import graph, text
+from minigrad.show.groups import Group
 from minigrad.show.table import Table
+from minigrad.show.view import Box, View
 
-MOST_LINES = 200
+MOST_LINES = 60
+_MOST_READS = 3  # that the line of a group names
 
 
-def listing(nodes: Sequence[Node], limit: int | None = MOST_LINES) -> Table:
-    """A table of `nodes`. With more than `limit` of them, the middle is folded away."""
-    inputs = [node for node in nodes if node.kind != "op"]
-    ops = [node for node in nodes if node.kind == "op"]
-    shown: list[Node | str] = [*inputs, *ops]
-    if limit is not None and len(nodes) > limit:
-        shown = [*_folded(inputs, limit // 20, "input"), *_folded(ops, limit // 10, "op")]
-    has_gradients = any(not isinstance(node, str) and node.grad is not None for node in shown)
-    header = ["#", "name", "op", "inputs", "shape", "value", "grad"][: 6 + has_gradients]
-    rows = [node if isinstance(node, str) else _cells(node)[: len(header)] for node in shown]
+def listing(view: View) -> Table:
+    """A table of `view`. Each open module or repeat has a heading, and its ops are indented."""
+    nodes = [box.node for box in view.boxes]
+    extras = [e for e in ("tangent", "grad") if any(getattr(n, e) is not None for n in nodes)]
+    rows = [
+        line if isinstance(line, str) else _cells(line, view, extras) for line in lines_of(view)
+    ]
+    header = ["#", "name", "op", "inputs", "shape", "value", *extras]
     return Table(header, rows or ["(no ops were run on Variables)"], right_aligned={0})
 
 
-def _folded(nodes: list[Node], ends: int, noun: str) -> Sequence[Node | str]:
-    hidden = len(nodes) - 2 * ends
-    if hidden < 2:
-        return nodes
-    remark = f"... {text.count(hidden, f'more {noun}')}; listing(limit=None) has them all ..."
-    return [*nodes[:ends], remark, *nodes[len(nodes) - ends :]]
+def lines_of(view: View) -> Iterator[Box | str]:
+    """The boxes, with the headings between them."""
+    seen: set[Group] = set()
+    for box in view.boxes:
+        for level, group in enumerate(_headed(box, view)):
+            if group not in seen:
+                seen.add(group)
+                rest = ", of which this is the first" * (group.kind == "repeat")
+                yield f"{'  ' * level}{group.heading}, {text.count(group.size, 'op')}{rest}:"
+        yield box
 
 
-def _cells(node: Node) -> list[str]:
+def _headed(box: Box, view: View) -> list[Group]:
+    kinds = ("module",) if view.is_whole else ("module", "function", "composite", "repeat")
+    return [group for group in box.around if group.kind in kinds]
+
+
+def _cells(box: Box, view: View, extras: list[str]) -> list[str]:
+    node, group = box.node, box.group
+    if group:
+        reads = [source.label for source in box.reads]
+        reads[_MOST_READS:] = [f"{len(reads) - _MOST_READS} more"] * (len(reads) > _MOST_READS)
+        number, op, inputs = f"{group.start + 1}-{group.stop}", group.heading, ", ".join(reads)
+    else:
+        number, op, inputs = str(node.number or ""), node.op or node.kind, node.arguments
+        if (
+            any(group.kind == "module" and group.path == node.module for group in box.around)
+            or not view.is_whole
+        ):
+            inputs = graph.shortened(inputs, node)
+    arrays = [getattr(node, name) for name in ("value", *extras)]
     return [
-        str(node.number or ""),
-        node.label,
-        text.printable(node.op or node.kind),
-        node.arguments,
+        number,
+        "  " * len(_headed(box, view)) + box.label,
+        text.printable(op),
+        inputs,
         str(node.shape),
-        text.inline(node.value),
-        "" if node.grad is None else text.inline(node.grad),
+        *["" if array is None else text.inline(array) for array in arrays],
     ]

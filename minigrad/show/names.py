@@ -3,13 +3,16 @@
 import inspect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
+from minigrad.nn.module import Module
 from minigrad.show.node import Node
 from minigrad.show.text import printable
 
 LARGEST_CONTAINER = 32  # whose items are looked at
+_MOST_LAYERS = 1000  # in a container that is searched for modules
 
 
 def _is_ours(module: object) -> bool:
@@ -53,14 +56,36 @@ def members(found: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
                 for key, item in list(value.items() if kind is dict else enumerate(value)):
                     if type(key) in (int, str):
                         yield f"{name}[{key!r}]", item
-        elif any(_is_ours(c.__module__) and "named_parameters" in vars(c) for c in kind.__mro__):
+        elif issubclass(kind, Module):
             try:
                 parameters = list(value.named_parameters())
             except Exception:  # a model that is half built must not fail the user's op
                 continue
             for path, parameter in parameters:
-                steps = (f"[{part}]" if part.isdigit() else f".{part}" for part in path.split("."))
-                yield (name + "".join(steps)).removeprefix("self."), parameter
+                yield (name + _as_typed(path)).removeprefix("self."), parameter
+
+
+def module_paths(found: Iterable[tuple[str, Any]]) -> dict[int, tuple[Module, str]]:
+    """The modules that `found` lead to, by id, each with the path that says most of its place."""
+    roots = []
+    for name, value in found:
+        if type(value) in (list, tuple, dict) and len(value) <= _MOST_LAYERS:
+            items = value.items() if type(value) is dict else enumerate(value)
+            roots += [(f"{name}[{key!r}]", item) for key, item in items if type(key) in (int, str)]
+        roots.append((name, value))
+    ranked = []
+    for name, root in roots:
+        if name != "self" and issubclass(type(root), Module):
+            with suppress(Exception):  # a model that is half built must not fail the user's op
+                for inner, module in root._walk():
+                    ranked.append((inner.count("."), "[" in name, module, name + _as_typed(inner)))
+    best_last = sorted(reversed(ranked), key=lambda found: found[:2])
+    return {id(module): (module, path) for *_, module, path in best_last}
+
+
+def _as_typed(path: str) -> str:
+    """ "0.weight" as "[0].weight"."""
+    return "".join(f"[{p}]" if p.isdigit() else f".{p}" for p in path.split(".") if p)
 
 
 def assign_labels(nodes: Sequence[Node]) -> dict[str, Node]:

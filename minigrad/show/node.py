@@ -13,6 +13,7 @@ from minigrad.core.ownership import read_only
 from minigrad.kernels.types import Array, Shape
 from minigrad.show import text
 from minigrad.show.arguments import written_arguments
+from minigrad.show.callers import Caller
 from minigrad.show.gradient_log import GradientLog
 
 # "earlier" is a tracked value that no op on this tape made.
@@ -36,6 +37,9 @@ class Node:
         self._given_name: str | None = None
         self._python_name: str | None = None
         self._role = ""  # the parameter that an input was first passed as
+        self._callers: tuple[Caller, ...] = ()
+        self._last_reader = 0  # the number of the last op that read it
+        self._tangent: Array | None = None
 
     @property
     def label(self) -> str:
@@ -85,6 +89,16 @@ class Node:
         return read_only(self._log.gradient(self._key))
 
     @property
+    def tangent(self) -> Array | None:
+        """The rate of change that `jvp` carried beside this value, or None."""
+        return read_only(self._tangent)
+
+    @property
+    def module(self) -> str | None:
+        """The path of the innermost module that the op ran in, such as "model.blocks[0]"."""
+        return next((caller.path for caller in reversed(self._callers) if caller.path), None)
+
+    @property
     def source(self) -> SourceLine | None:
         """The user's file and line that ran the op."""
         return self._call.source if self._call else None
@@ -101,6 +115,10 @@ class Node:
     def formula(self) -> str:
         """Such as "mul(a, b)", or the kind of an input."""
         return f"{text.printable(self.op)}({self.arguments})" if self._call else self.kind
+
+    def _role_of(self, position: int) -> str:
+        assert self._call is not None
+        return self._call.op.label(position).partition("[")[0]
 
     def __repr__(self) -> str:
         return f"<{self.label} = {self.formula}, shape {self.shape}>"

@@ -1,24 +1,49 @@
 """The observer that turns the engine's reports into nodes."""
 
+import threading
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from time import perf_counter
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.entry import Entry
+from minigrad.autodiff.entry import Entry, next_number
 from minigrad.autodiff.observers import Call, Observer, Step
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
+from minigrad.core.frames import user_line
+from minigrad.core.layers import Layer, innermost, raw
+from minigrad.core.op import Op, as_tuple
+from minigrad.core.ownership import snapshot
 from minigrad.kernels.types import Array
+from minigrad.nn.module import Module
 from minigrad.show import names
+from minigrad.show.callers import Caller, CallStack
 from minigrad.show.gradient_log import GradientLog
 from minigrad.show.node import Kind, Node
+from minigrad.transforms.forward import ForwardLayer
 
 NAMED_OPS = 1000  # after this many, Python variables are looked at only when the block ends
 _ARRAY_OPTIONS = ("index", "key", "target", "condition")  # where a list is data, not a shape
 _HOLDERS = (Variable, np.ndarray, list)
+
+
+@dataclass(slots=True)
+class _OpenCall:
+    """An op on its way through the layers."""
+
+    layer: Layer | None
+    is_aside: bool  # it is part of finding a tangent
+    has_its_value: bool = False
+
+
+class _Running(threading.local):
+    def __init__(self) -> None:
+        self.calls: list[_OpenCall] = []
 
 
 class Recorder(Observer):
@@ -37,16 +62,25 @@ class Recorder(Observer):
         self._pass: dict[int, Array] = {}  # the gradients of the pass under way
         self._block: FrameType | None = None  # the frame of the `with` statement
         self._last_frames: list[FrameType] = []
+        self._stack: CallStack | None = None
+        self._paths: dict[int, tuple[Module, str]] = {}
+        self._running = _Running()
+        # The ops that found tangents, in order. They join the tape only if a gradient needs them.
+        self._aside: dict[Hashable, tuple[int, Call, tuple[Caller, ...]]] = {}
 
     def open(self) -> None:
         """Start taking reports."""
         self.is_open, self._block = True, names.user_frames(None)[0]
+        self._stack = CallStack(self._block)
 
     def close(self) -> None:
         """Stop, let go of the user's frames, and look out for a backward pass that comes later."""
         self.look_for_names()
-        self.is_open, self._block, self._last_frames = False, None, []
+        self.is_open, self._block, self._last_frames, self._stack = False, None, [], None
         self.refresh()  # for nodes that outlive the Tape
+        self._watch()
+
+    def _watch(self) -> None:
         self.log.watch({entry: node._array.dtype for entry, node in self.made_by.items()})
 
     def refresh(self) -> None:
@@ -65,20 +99,92 @@ class Recorder(Observer):
         """The latest node that a Variable or an array stands for."""
         return self._latest.get(_identity(value))
 
+    def process(self, op: Op, args: Sequence[Any]) -> Any:
+        layer, running = innermost(args), self._running.calls
+        outer = running[-1] if running else None
+        # Forward mode runs the op first, and whatever it runs after that is for the tangent.
+        call = _OpenCall(layer, bool(outer and (outer.is_aside or outer.has_its_value)))
+        started = perf_counter()
+        running.append(call)
+        try:
+            out = super().process(op, args)
+        finally:
+            running.pop()
+        if outer and type(outer.layer) is ForwardLayer:
+            outer.has_its_value = True
+        if type(layer) is ForwardLayer and not call.is_aside:
+            for value in (*args, *as_tuple(out)):
+                self._note_tangent(layer, value)
+        elif layer is None and outer is None:
+            self._on_plain_call(op, args, out, perf_counter() - started)
+        return out
+
+    def _note_tangent(self, layer: ForwardLayer, value: Any) -> None:
+        rate = raw(value._tag.rate) if layer.owns(value) and value._tag else None
+        node = self.node_of(value) if isinstance(rate, np.ndarray) else None
+        if node and rate.shape == node.shape:  # under vmap there is one for each example
+            node._tangent = rate
+
+    def _on_plain_call(self, op: Op, args: Sequence[Any], out: Any, seconds: float) -> None:
+        """A layer's work on its input belongs on the tape, though no Variable has met it yet."""
+        arrays = [args[p] for p in op.operands(len(args)) if type(args[p]) is np.ndarray]
+        is_on_data = any(a.ndim and dtypes.is_inexact(a.dtype) for a in arrays)
+        if (
+            is_on_data
+            and type(out) is np.ndarray
+            and self._stack
+            and self._stack.here().is_in_model
+        ):
+            values, source = tuple(map(snapshot, args)), user_line()
+            self.on_call(Call(op, tuple(args), values, out, out.copy(), None, [], source, seconds))
+
     def on_call(self, call: Call) -> None:
-        if not self.is_open:  # a task that was started in the block may outlive it
+        if self._stack is None:  # a task that was started in the block may outlive it
             return
+        callers, running = self._stack.here().callers, self._running.calls
+        if running and running[-1].is_aside:
+            self._aside[_identity(call.result)] = next_number(), call, callers
+            return
+        self.reveal(map(_identity, call.args))
+        self._find_paths(callers)
+        self._record(call, callers)
+
+    def reveal(self, wanted: Iterable[Hashable]) -> None:
+        """Put on the tape the ops that made these tangents, now that they are used as values."""
+        waiting, found = list(wanted) if self._aside else [], []
+        while waiting:
+            if made := self._aside.pop(waiting.pop(), None):
+                found.append(made)
+                waiting += map(_identity, made[1].args)
+        for _, call, callers in sorted(found, key=itemgetter(0)):
+            self._record(call, callers)
+        if found and not self.is_open:
+            self._watch()
+
+    def _find_paths(self, callers: Sequence[Caller]) -> None:
+        for caller in callers:
+            if caller.module is not None and not caller.path:
+                if id(caller.module) not in self._paths:
+                    found = names.variables(names.user_frames(self._block))
+                    unnamed = names.module_paths([(caller.title, caller.module)])
+                    self._paths = unnamed | names.module_paths(found) | self._paths
+                caller.path = self._paths.get(id(caller.module), (None, caller.title))[1]
+
+    def _record(self, call: Call, callers: tuple[Caller, ...]) -> None:
         known = len(self.nodes)
         inputs = {}
         for position, arg in enumerate(call.args):
             array = _as_data(call, position)
             if array is not None:
                 inputs[position] = self._input(arg, array, call.op.label(position))
-        if len(self.ops) < NAMED_OPS:
+        if self.is_open and len(self.ops) < NAMED_OPS:
             self.look_for_names(within_containers=len(self.nodes) > known)
         node = self._add("op", call.result, call.out, call.entry)
         self.ops.append(node)
         node.number, node._call, node._inputs = len(self.ops), call, inputs
+        node._callers = callers
+        for source in inputs.values():
+            source._last_reader = node.number
         if call.entry is not None:
             self.made_by[call.entry] = node
             outside = {p: source._key for p, source in inputs.items() if source.kind != "op"}
@@ -86,6 +192,7 @@ class Recorder(Observer):
 
     def on_backward(self, root: Entry) -> None:
         self._pass = {}
+        self.reveal([root] if self.is_open else [])
 
     def on_step(self, step: Step) -> None:
         if self.is_open:

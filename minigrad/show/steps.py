@@ -3,18 +3,23 @@
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from minigrad.autodiff import observers
 from minigrad.autodiff.entry import Edge, Entry
+from minigrad.compiler.program import flattened
+from minigrad.compiler.spelling import identifier
+from minigrad.core.errors import Unreplayable
 from minigrad.core.ownership import read_only
 from minigrad.core.rule import OUT, Rule
 from minigrad.kernels.types import Array, Shape
 from minigrad.show import text
 from minigrad.show.node import Node
 from minigrad.show.rule_source import rule_source
+from minigrad.show.step_code import code_name, code_of
 
 MOST_SHARES = 12  # that a step prints
 
@@ -30,6 +35,7 @@ class Share:
     total: Array
     _op: Node
     _edge: Edge
+    _g: Array
 
     @property
     def _rule(self) -> Rule:
@@ -44,6 +50,38 @@ class Share:
     def rule(self) -> str:
         """The rule that gave `gradient`, as it is written in the source."""
         return rule_source(self._rule.function)
+
+    @cached_property
+    def code(self) -> str:
+        """What the rule ran for these shapes, in the tape's names: `grad_W = h.T @ g`."""
+        op, entry = self._op, self._op._entry
+        assert entry is not None
+
+        def named(place: Any) -> Any:
+            if isinstance(place, slice):
+                return [named(p) for p in range(place.start, len(op._call.args))]  # type: ignore[union-attr]
+            node = op if place == OUT else op._inputs.get(place)
+            return node and code_name(node.label)
+
+        names = [None if only_shape else named(place) for place, only_shape in self._rule.wishes]
+        g = f"grad_{identifier(op.label)}" if "g" in flattened(names) else "g"
+        adds = self.before is not None
+        try:
+            return code_of(entry, self._edge, self._g, [g, *names], self.name, adds, self.gradient)
+        except (Exception, Unreplayable):  # a rule that looks at the numbers has no one line
+            given = [a if isinstance(a, str) else b for a, b in zip(names, self.saved, strict=True)]
+            call = f"{self._rule_name}({', '.join([g, *given])})"
+            return f"grad_{identifier(self.name)} {'+=' if adds else '='} {call}"
+
+    @property
+    def _rule_name(self) -> str:
+        name = getattr(self._rule.function, "__name__", "")
+        return name if name.isidentifier() else "rule"
+
+    @property
+    def brief_rule(self) -> str:
+        """The rule if it is one line, and else its name."""
+        return self._rule_name if "\n" in self.rule else self.rule
 
     @property
     def saved(self) -> dict[str, Any]:
@@ -71,10 +109,7 @@ class Share:
 
     def __repr__(self) -> str:
         here = "" if self.input == self.name else f" (here {self.name})"
-        rule = self.rule.splitlines()
-        lines = [f"rule for {self.input}{here}:", *(f"    {line}" for line in rule)]
-        if len(rule) == 1:
-            lines = [f"{lines[0]} {rule[0]}"]
+        lines = [f"rule for {self.input}{here}: {self.brief_rule}"]
         given = [
             f"{name} = {text.literal(value)}"
             if node is None or node.label == name
@@ -83,6 +118,7 @@ class Share:
         ]
         if given:
             lines.append(f"  with {', '.join(given)}")
+        lines += [f"  {line}" for line in self.code.splitlines()]
         if self.summed_from is not None:
             lines.append(f"  summed from shape {self.summed_from} to {self.node.shape}")
         lines += _hanging(f"  {self.name} receives ", _in_full(self.gradient))
@@ -113,6 +149,11 @@ class Step:
         """The rules that ran, as they are written in the source, each after its input's name."""
         return "\n".join(f"{share.input}: {share.rule}" for share in self.shares)
 
+    @property
+    def code(self) -> str:
+        """The lines that ran, in the tape's names."""
+        return "\n".join(share.code for share in self.shares)
+
     def __repr__(self) -> str:
         head = f"#{self.node.number} {self.node.label} = {self.node.formula}"
         body = _hanging("g = ", _in_full(self.gradient))
@@ -134,7 +175,8 @@ def named_steps(steps: Iterable[observers.Step], made_by: Mapping[Entry, Node]) 
                 rule, edge = share.rule, node._call.edges[place]
                 receiver = node._inputs[rule.position]
                 gradient, before, total = map(read_only, (share.gradient, before, share.total))
-                shares.append(Share(receiver, rule.input, gradient, before, total, node, edge))
+                own = node, edge, step.gradient
+                shares.append(Share(receiver, rule.input, gradient, before, total, *own))
         if node is not None:
             yield Step(node, read_only(step.gradient), shares)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from minigrad.show.text import columns
+from minigrad.show.text import columns, in_order
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,21 @@ class Table:
 
         def line(row: Sequence[str] | str, tag: str) -> str:
             if isinstance(row, str):
-                span = f'colspan="{len(self.header)}" style="text-align:center"'
-                return f"<tr><td {span}>{escape(row)}</td></tr>"
+                span = f'colspan="{len(self.header)}" style="text-align:left;padding:.2em .7em"'
+                return f"<tr><td {span}>{_code(row)}</td></tr>"
             sides = ["right" if p in self.right_aligned else "left" for p in range(len(row))]
-            # MathJax leaves <code> alone, so a name with $ in it stays a name.
             cells = (
                 f'<{tag} style="text-align:{side};padding:.2em .7em;white-space:nowrap">'
-                f'<code style="background:none;color:inherit">{escape(cell)}</code></{tag}>'
+                f"{_code(cell)}</{tag}>"
                 for side, cell in zip(sides, row, strict=True)
             )
             return f"<tr>{''.join(cells)}</tr>"
 
         body = "".join(line(row, "td") for row in self.rows)
         return f"<table><thead>{line(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
+
+
+def _code(cell: str) -> str:
+    """MathJax leaves <code> alone, so a name with $ in it stays a name."""
+    style = "background:none;color:inherit;white-space:pre"
+    return f'<code style="{style}">{escape(in_order(cell))}</code>'

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,18 +15,23 @@ from minigrad.autodiff.variable import Variable
 from minigrad.check.report import GradcheckReport
 from minigrad.core.watchers import watching
 from minigrad.kernels.types import Array
-from minigrad.show import by_hand, dot, files, graph, page
+from minigrad.show import by_hand, dot, files, flow, page
 from minigrad.show.files import FilePath
-from minigrad.show.listing import MOST_LINES, listing
+from minigrad.show.groups import Group, tree_of
+from minigrad.show.listing import MOST_LINES, lines_of, listing
 from minigrad.show.node import Node
 from minigrad.show.profile import Profile
 from minigrad.show.recorder import Recorder
 from minigrad.show.steps import Step, named_steps
+from minigrad.show.view import View, at_depth, check_size, fitted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_DRAWN = 200  # values, in a picture or on a page
+    from minigrad.show.figure import TapeFigure
+
+MOST_DRAWN, MOST_WRITTEN = 200, 5000  # values in a picture, and on a page or in DOT
+_MOST_ON_A_SLIDE = 40
 _FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -46,6 +52,7 @@ class Tape:
     def __init__(self) -> None:
         self._recorder = Recorder()
         self._attached = ExitStack()
+        self._grown = tree_of([])
 
     def __enter__(self) -> Self:
         if self._recorder.is_open:
@@ -89,21 +96,38 @@ class Tape:
         """The values that the ops read and did not make, in the order of first use."""
         return [node for node in self._nodes() if node.kind != "op"]
 
-    def listing(self, limit: int | None = MOST_LINES) -> str:
-        """What `print(tape)` shows. With more than `limit` lines, the middle is folded away."""
+    def listing(self, limit: int | None = MOST_LINES, depth: int | None = None) -> str:
+        """What `print(tape)` shows: as much as fits in `limit` lines, or `depth` levels of groups.
+
+        Groups are modules, functions and repeated steps. `limit=None` lists every op.
+        """
         if limit is not None and limit < 0:
             raise ValueError(f"listing: limit must be None or at least 0, not {limit}")
-        return listing(self._nodes(), limit).as_text()
+        return listing(self._listed(limit, depth)).as_text()
+
+    def _listed(self, limit: int | None = MOST_LINES, depth: int | None = None) -> View:
+        ops, root = self._recorder.ops, self._tree()
+        if depth is not None:
+            return at_depth("listing", ops, root, depth)
+        if limit is None:
+            return View(ops, root, None)
+        return fitted(ops, root, lambda view: len(list(lines_of(view))) <= limit, limit)
 
     def __repr__(self) -> str:
         return self.listing()
 
     def _repr_html_(self) -> str:
-        return listing(self._nodes()).as_html()
+        return listing(self._listed()).as_html()
 
     def _nodes(self) -> list[Node]:
         self._recorder.refresh()
         return self._recorder.nodes
+
+    def _tree(self) -> Group:
+        self._recorder.refresh()
+        if self._grown.size != len(self):
+            self._grown = tree_of(self._recorder.ops)
+        return self._grown
 
     # Stepping
 
@@ -122,6 +146,7 @@ class Tape:
         _require_variable("steps", y)
         root = root_of(y, "steps")
         recorder = self._recorder
+        recorder.reveal([root])
         schedule = tape_behind([root], kept={e: op.edges for e, op in recorder.log.ops.items()})
         backward = CarefulPass(schedule, {root: seed_for(y, "backward", grad)})
         if not any(entry in recorder.made_by for entry, _ in backward.schedule):
@@ -183,45 +208,94 @@ class Tape:
 
     # Pictures
 
-    def draw(self, path: FilePath | None = None) -> "Figure":
-        """A matplotlib figure of the tape, also saved if `path` ends in .png, .svg or .pdf."""
-        target = None if path is None else files.checked_path("draw", path)
-        if target and target.suffix.lower() not in _FORMATS:
-            raise ValueError(f"draw: {target.name!r} must end in one of {', '.join(_FORMATS)}")
-        arrows = graph.arrows_of("draw", self._recorder.nodes, MOST_DRAWN)
-        try:
-            import matplotlib  # noqa: F401 - optional, and slow to import
-        except ImportError as error:
-            raise ImportError(
-                "draw needs matplotlib: pip install matplotlib. to_html and to_dot work without it"
-            ) from error
-        from minigrad.show.figure import draw
+    def draw(self, path: FilePath | None = None, depth: int | None = None) -> "Figure":
+        """A matplotlib figure of the tape, also saved if `path` ends in .png, .svg or .pdf.
 
-        figure = draw(self._nodes(), arrows)
-        if target:
-            files.write_whole(target, figure.rendered(target.suffix[1:].lower()))
-        return figure
+        It opens `depth` levels of modules, functions and repeats; by default, what fits a slide.
+        """
+        target = _picture_path("draw", path)
+        from minigrad.show.figure import Picture
+
+        ops, root = self._recorder.ops, self._tree()
+        if depth is None:
+            view = fitted(ops, root, lambda v: Picture(v).fits_a_slide, _MOST_ON_A_SLIDE, lean=True)
+        else:
+            view = at_depth("draw", ops, root, depth, lean=True)
+        check_size("draw", len(view.boxes), len(view.arrows), MOST_DRAWN, "Give a smaller depth")
+        return _saved(Picture(view).figure(), target)
+
+    def flow(self, path: FilePath | None = None) -> "Figure":
+        """A plot of how large the activations and gradients are, by layer or by time step.
+
+        It is saved as `draw` saves. If no backward pass has run, one is run that changes nothing.
+        """
+        target = _picture_path("flow", path)
+        ops, root = self._recorder.ops, self._tree()
+        gradients = {node: node.grad for node in self._recorder.nodes}
+        if self._recorder.log.latest_start() is None:
+            for step in named_steps(self._rehearsal(), self._recorder.made_by):
+                gradients[step.node] = step.gradient
+                gradients |= {share.node: share.total for share in step.shares}
+        stages = flow.stages(ops, root, gradients.get)
+        if not stages:
+            raise ValueError(
+                "flow: no op on this tape made floats; run the model in the with block"
+            )
+        return _saved(flow.plot(stages), target)
 
     def to_dot(self) -> str:
-        """The tape in Graphviz's DOT language."""
-        arrows = graph.arrows_of("to_dot", self._recorder.nodes, dot.MOST_VALUES)
-        return dot.to_dot(self._nodes(), arrows)
+        """The tape in Graphviz's DOT language, with a box for every value."""
+        self._check_size("to_dot")
+        return dot.to_dot(self._listed(None))
 
-    def to_html(self, path: FilePath, y: Variable | None = None, grad: Any = None) -> None:
+    def to_html(
+        self, path: FilePath | None = None, y: Variable | None = None, grad: Any = None
+    ) -> page.Page | None:
         """Write one self-contained page that steps through both passes. No `.grad` changes.
 
-        The backward pass starts at `y`; by default where the latest one did, or at the last op.
+        With no `path` it is returned, and a notebook shows it. The backward pass starts at `y`; by
+        default where the latest one did, or at the last op.
         """
-        target = files.checked_path("to_html", path)
-        arrows = graph.arrows_of("to_html", self._recorder.nodes, MOST_DRAWN)
+        target = None if path is None else files.checked_path("to_html", path)
+        self._check_size("to_html")
         start = None
         if y is not None or grad is not None:
             y = _require_variable("to_html", y)
             start = root_of(y, "to_html"), seed_for(y, "to_html", grad)
+            self._recorder.reveal([start[0]])
             if start[0] not in self._recorder.made_by:
                 raise ValueError("to_html: no op on this tape made y; compute y in the with block")
-        steps = named_steps(self._rehearsal(start), self._recorder.made_by)
-        files.write_whole(target, page.page(self._nodes(), arrows, steps).encode())
+        root, steps = self._tree(), named_steps(self._rehearsal(start), self._recorder.made_by)
+        made = page.page(self._recorder.nodes, root, steps)
+        if target is None:
+            return made
+        files.write_whole(target, made.html.encode())
+        return None
+
+    def _check_size(self, caller: str) -> None:
+        nodes = self._recorder.nodes
+        way_out = "Record a smaller part, or use print(tape), draw or flow"
+        check_size(caller, len(nodes), sum(len(n._inputs) for n in nodes), MOST_WRITTEN, way_out)
+
+
+def _picture_path(caller: str, path: FilePath | None) -> Path | None:
+    """`path`, once it is known that a picture can be made and saved there."""
+    target = None if path is None else files.checked_path(caller, path)
+    if target and target.suffix.lower() not in _FORMATS:
+        raise ValueError(f"{caller}: {target.name!r} must end in one of {', '.join(_FORMATS)}")
+    try:
+        import matplotlib  # noqa: F401 - optional, and slow to import
+    except ImportError as error:
+        raise ImportError(
+            f"{caller} needs matplotlib: pip install matplotlib. to_html and to_dot work without it"
+        ) from error
+    return target
+
+
+def _saved(figure: "TapeFigure", target: Path | None) -> "Figure":
+    if target:
+        files.write_whole(target, figure.rendered(target.suffix[1:].lower()))
+    return figure
 
 
 def _require_variable(caller: str, y: object) -> Variable:

@@ -1,5 +1,6 @@
 """Numbers, arrays, arguments and names as short, single lines of text."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,8 @@ from minigrad.core.layers import raw
 from minigrad.kernels.types import Array
 
 LONGEST_NAME = 60
+_RIGHT_TO_LEFT = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
+_RUN = re.compile(f"[{_RIGHT_TO_LEFT}](?: *[{_RIGHT_TO_LEFT}]|\\w)*")
 
 
 def printable(name: object) -> str:
@@ -19,6 +22,11 @@ def printable(name: object) -> str:
     if not text.isprintable():
         text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     return clipped(text, LONGEST_NAME)
+
+
+def in_order(text: str) -> str:
+    """`text`, marked so that names in Hebrew or Arabic do not change places when it is drawn."""
+    return text if text.isascii() else _RUN.sub("\u200e\\g<0>\u200e", text)
 
 
 def clipped(text: str, length: int) -> str:

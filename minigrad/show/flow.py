@@ -1,0 +1,139 @@
+"""How large the activations and the gradients are, from layer to layer or step to step."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from minigrad.core import dtypes
+from minigrad.kernels.types import Array
+from minigrad.show import graph, text
+from minigrad.show.groups import Group, Part, outline, reach, result_of
+from minigrad.show.node import Node
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from minigrad.show.figure import TapeFigure
+
+_MOST_TICKS = 20
+
+
+class Stage(NamedTuple):
+    """A layer or a time step. Each size is a root mean square, or None if there is no such array."""
+
+    label: str
+    activation: float | None
+    gradient: float | None
+    weights: float | None  # of the gradient of the parameters that only this stage uses
+
+
+def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None]) -> list[Stage]:
+    """The sizes of what each part of the outline hands on."""
+    results = ((label, part, result_of(part, ops)) for label, part in _labelled(root))
+    found = [stage for stage in results if dtypes.is_inexact(stage[2].value.dtype)]
+    # A loss, a reshape or an unnamed product in between would hide the trend.
+    for is_telling in (
+        lambda part, node: isinstance(part, Group) or node.value.size > 1,
+        lambda part, node: isinstance(part, Group) or not node._call.op.exact,
+        lambda part, node: isinstance(part, Group) or node.name or _is_a_layer(node),
+    ):
+        telling = [stage for stage in found if is_telling(*stage[1:])]
+        found = telling if len(telling) > 1 else found
+    stops = [reach(part).stop for _, part, _ in found]
+    weights = [
+        {source for node in ops[start:stop] for source in node.inputs if source.kind == "parameter"}
+        for start, stop in zip([0, *stops], stops, strict=False)
+    ]
+    users = Counter(source for own in weights for source in own)
+    return [
+        Stage(
+            label or node.label,
+            _size([node.value]),
+            _size([grad(node)]),
+            _size([grad(source) for source in own if users[source] == 1]),
+        )
+        for (label, _, node), own in zip(found, weights, strict=True)
+    ]
+
+
+def _is_a_layer(node: Node) -> bool:
+    """Whether the op ran in a module that has no others inside."""
+    modules = [caller.module for caller in node._callers if caller.module is not None]
+    return bool(modules) and len(list(modules[-1]._walk())) == 1
+
+
+def _labelled(root: Group) -> Iterator[tuple[str, Part]]:
+    step = 0
+    for part in outline(root):
+        if isinstance(part, Node):
+            step = 0
+            yield text.printable(part.module) if _is_a_layer(part) else "", part
+        elif (
+            len({getattr(inner, "module", None) for inner in part.parts} - {None}) > 1
+            and not part.caller
+        ):
+            yield text.printable(getattr(part.parts[-1], "module", "")), part  # a round of layers
+        else:
+            step += 1
+            yield part.path or f"{part.title} {step}", part
+
+
+def _size(arrays: list[Array | None]) -> float | None:
+    parts = [abs(array.astype(complex)).ravel() for array in arrays if array is not None]
+    sizes = np.concatenate(parts) if parts else np.zeros(0)
+    if not sizes.size or not 0 < (largest := float(sizes.max())) < np.inf:
+        return largest if sizes.size else None
+    with np.errstate(under="ignore"):  # scaled first, since the squares might leave the range
+        return largest * float(np.sqrt(np.mean((sizes / largest) ** 2)))
+
+
+def plot(found: Sequence[Stage]) -> "TapeFigure":
+    """Activations above and gradients below, each on a log scale."""
+    from minigrad.show import fonts
+    from minigrad.show.figure import TapeFigure
+
+    figure = TapeFigure((9.6, 5.4), 150, facecolor="white", layout="constrained")
+    above, below = figure.subplots(2, sharex=True)
+    _panel(above, "forward →", [("activation", graph.INK, [s.activation for s in found])])
+    gradients = [
+        ("gradient of the activation", graph.GRADIENT, [s.gradient for s in found]),
+        ("gradient of the weights", graph.LOOKS["parameter"].edge, [s.weights for s in found]),
+    ]
+    _panel(below, "← backward", gradients)
+    places = sorted({*np.linspace(0, len(found) - 1, _MOST_TICKS).round().astype(int).tolist()})
+    labels = [fonts.drawable(found[place].label) for place in places]
+    style = {"family": fonts.families("".join(labels)), "parse_math": False, "usetex": False}
+    below.set_xticks(places, map(text.in_order, labels), rotation=40, ha="right", size=9, **style)
+    return figure
+
+
+def _panel(axes: "Axes", title: str, series: list[tuple[str, str, list[float | None]]]) -> None:
+    """The line is of the exponent, since a log axis cannot span all that a float can."""
+    from matplotlib.ticker import MaxNLocator
+
+    for name, colour, sizes in series:
+        x = np.array([place for place, size in enumerate(sizes) if size is not None], int)
+        y = np.array([sizes[place] for place in x], float)
+        is_usual = np.isfinite(y) & (y > 0)
+        if is_usual.any():
+            exponents = np.log10(y, out=np.full(len(y), np.nan), where=is_usual)
+            axes.plot(x, exponents, "o-", color=colour, ms=4 if len(x) < 80 else 1.5, label=name)
+        for odd, height, mark, what in (
+            (y == 0, 0.03, "v", "0"),
+            (~np.isfinite(y), 0.97, "X", "inf or nan"),
+        ):
+            if odd.any():
+                where = {"transform": axes.get_xaxis_transform(), "label": f"{name} is {what}"}
+                axes.plot(x[odd], np.full(odd.sum(), height), mark, color=colour, **where)
+    low, high = axes.get_ylim()
+    axes.set_ylim(np.floor(low), max(np.ceil(high), np.floor(low) + 1))
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.yaxis.set_major_formatter(lambda e, _: f"1e{e:.0f}" if abs(e) > 2 else f"{10**e:g}")
+    axes.set_ylabel("root mean square")
+    axes.set_title(title, loc="left", size=11)
+    axes.grid(color="#e3e6ea")
+    axes.spines[["top", "right"]].set_visible(False)
+    if axes.lines:
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, frameon=False)
