@@ -47,6 +47,7 @@ def released_pages():
 def test_released_programs_still_run_and_print_the_same(name, tmp_path, monkeypatch):
     page = tmp_path / Path(name.partition(":")[2]).name
     page.write_bytes(git("show", name).replace(*ONCE_REFUSED))
+    monkeypatch.setattr("minigrad.show.steps.Share.code", "")  # a line that steps have gained
     test_python_blocks_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch)
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,16 @@ if TYPE_CHECKING:
     from minigrad.show.figure import TapeFigure
 
 _MOST_TICKS = 20
+# A loss, a reshape or an unnamed product between the layers would hide the trend.
+_TELLING: list[Callable[[Node], object]] = [
+    lambda node: node.value.size > 1,
+    lambda node: node._call and not node._call.op.exact,
+    lambda node: node.name or _is_a_layer(node),
+]
 
 
 class Stage(NamedTuple):
-    """A layer or a time step. Each size is a root mean square, or None if there is no such array."""
+    """A layer or a time step. Each size is a root mean square, or None with no such array."""
 
     label: str
     activation: float | None
@@ -33,13 +39,12 @@ def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None
     """The sizes of what each part of the outline hands on."""
     results = ((label, part, result_of(part, ops)) for label, part in _labelled(root))
     found = [stage for stage in results if dtypes.is_inexact(stage[2].value.dtype)]
-    # A loss, a reshape or an unnamed product in between would hide the trend.
-    for is_telling in (
-        lambda part, node: isinstance(part, Group) or node.value.size > 1,
-        lambda part, node: isinstance(part, Group) or not node._call.op.exact,
-        lambda part, node: isinstance(part, Group) or node.name or _is_a_layer(node),
-    ):
-        telling = [stage for stage in found if is_telling(*stage[1:])]
+    for is_telling in _TELLING:
+        telling = [
+            (label, part, node)
+            for label, part, node in found
+            if isinstance(part, Group) or is_telling(node)
+        ]
         found = telling if len(telling) > 1 else found
     stops = [reach(part).stop for _, part, _ in found]
     weights = [
@@ -125,7 +130,10 @@ def _panel(axes: "Axes", title: str, series: list[tuple[str, str, list[float | N
             (~np.isfinite(y), 0.97, "X", "inf or nan"),
         ):
             if odd.any():
-                where = {"transform": axes.get_xaxis_transform(), "label": f"{name} is {what}"}
+                where: dict[str, Any] = {
+                    "transform": axes.get_xaxis_transform(),
+                    "label": f"{name} is {what}",
+                }
                 axes.plot(x[odd], np.full(odd.sum(), height), mark, color=colour, **where)
     low, high = axes.get_ylim()
     axes.set_ylim(np.floor(low), max(np.ceil(high), np.floor(low) + 1))

@@ -48,7 +48,9 @@ def caption(box: Box, length: int) -> tuple[str, list[str], str]:
     if group:
         lines = [group.title] * bool(group.path)
         result = f"{text.count(group.size, 'op')} → {node.label}"
-        return group.path or group.title, [*lines, result], ""
+        outer = [g.rounds[0].path for g in box.around if g.rounds[0].path]
+        owner = outer[-1] if outer and group.path.startswith(f"{outer[-1]}.") else ""
+        return group.path[len(owner) :] or group.title, [*lines, result], owner
     if box.is_input:
         return box.label, [], ""
     return (

@@ -19,7 +19,7 @@ Point: TypeAlias = tuple[float, float]
 
 COLUMN_GAP = 34.0
 ROW_GAP = 14.0
-_BAND_GAP, _CHANNEL_PITCH, _TURN = 20.0, 7.0, 22.0
+_BAND_GAP, _CHANNEL_PITCH, _TURN = 18.0, 7.0, 14.0
 _SWEEPS = 8
 
 
@@ -52,26 +52,15 @@ def arrange(
     """Lay out boxes of `sizes`. An arrow to a box that is not later in the list loops back."""
     boxes = [_Item(width, height) for width, height in sizes]
     _choose_columns(boxes, [(source, target) for source, target in arrows if source < target])
-    items, links = list(boxes), []
-    for source, target in arrows:
-        first, last = boxes[target].column, boxes[source].column
-        if last < first:
-            links.append((source, target))
-        else:  # it turns into a lane beside its source, and out of it beside its target
-            items += [_Item(column=column) for column in sorted({first, last})]
-            links.append((len(items) - 1 - (first < last), len(items) - 1))
-    chains = _add_lanes(items, links)
-    for chain, (source, _) in zip(chains, links, strict=True):
-        for lane in chain if source >= len(boxes) else ():
-            lane.is_loose = True
-    columns = _first_order(items)
+    chains = _add_lanes(boxes, arrows)
+    lanes = dict.fromkeys(item for chain in chains for item in chain if item.is_loose)
+    columns = _first_order([*boxes, *lanes])
     _reduce_crossings(columns)
-    margin = _TURN if len(items) > len(boxes) else 0.0
-    spans = _choose_spans(columns, margin)
+    spans = _choose_spans(columns, _TURN + 6 if lanes else 0.0)
     turns: dict[_Item, list[Point]] = {}
     height, first = 0.0, 0
     while first < len(columns):
-        stop = _band_end(spans, first, widest)
+        stop = _band_end(columns, spans, first, widest)
         height = _place_band(columns, first, stop, height, spans, turns)
         first = stop
     corners = [(fmean(spans[b.column]) - b.width / 2, b.y - b.height / 2) for b in boxes]
@@ -85,12 +74,14 @@ def curve(route: list[Point]) -> list[Point]:
     """The points of cubic Béziers along `route`: level S-curves, and U-turns where it drops."""
     points, heading = [route[0]], 1.0
     for (x0, y0), (x1, y1) in pairwise(route):
-        bend = (x0 + x1) / 2
-        if abs(x1 - x0) > 0.01:
-            heading = math.copysign(1, x1 - x0)
-        elif y0 != y1:
-            bend, heading = x0 + heading * _TURN * math.tanh(abs(y1 - y0) / 70 + 0.3), -heading
-        points += [(bend, y0), (bend, y1), (x1, y1)]
+        if abs(x1 - x0) > 0.01 or y0 == y1:
+            heading = math.copysign(1, x1 - x0) if abs(x1 - x0) > 0.01 else heading
+            points += [((x0 + x1) / 2, y0), ((x0 + x1) / 2, y1), (x1, y1)]
+        else:
+            x, corner = x0 + heading * _TURN, math.copysign(min(_TURN, abs(y1 - y0) / 2), y1 - y0)
+            points += [(x, y0), (x, y0), (x, y0 + corner), *[(x, y1 - corner)] * 3]
+            points += [(x, y1), (x, y1), (x1, y1)]
+            heading = -heading
     return points
 
 
@@ -106,13 +97,24 @@ def _choose_spans(columns: list[list[_Item]], x: float) -> list[Point]:
     return spans
 
 
-def _band_end(spans: list[Point], first: int, widest: float) -> int:
-    if spans[-1][1] - spans[first][0] + (2 * _TURN if first else spans[0][0] * 2) <= widest:
-        return len(spans)
-    stop = first + 1
-    while stop < len(spans) and spans[stop][1] - spans[first][0] + 2 * _TURN + 8 <= widest:
-        stop += 1
-    return stop
+def _band_end(columns: list[list[_Item]], spans: list[Point], first: int, widest: float) -> int:
+    """The column after the last that fits in the band that starts at `first`."""
+    shift = _indent(columns, first) - spans[first][0] if first else 0.0
+    fitting = [
+        stop
+        for stop in range(first + 1, len(columns) + 1)
+        if spans[stop - 1][1] + shift + _turning_room(columns[stop - 1]) <= widest
+    ]
+    return max(fitting, default=first + 1)
+
+
+def _turning_room(column: list[_Item]) -> float:
+    """The width that the arrows out of `column` need, to turn side by side."""
+    return _TURN + _CHANNEL_PITCH * sum(bool(item.right) for item in column)
+
+
+def _indent(columns: list[list[_Item]], first: int) -> float:
+    return _turning_room(columns[first - 1]) + _TURN + 6
 
 
 def _place_band(
@@ -124,8 +126,8 @@ def _place_band(
     turns: dict[_Item, list[Point]],
 ) -> float:
     """Put some columns under `top`, and return their bottom. `turns` get the ways onward."""
-    band, left = columns[first:stop], _TURN + COLUMN_GAP
-    shift = left - spans[first][0] if first else 0.0
+    band = columns[first:stop]
+    shift = _indent(columns, first) - spans[first][0] if first else 0.0
     spans[first:stop] = [(start + shift, end + shift) for start, end in spans[first:stop]]
     bottom = top + _choose_heights(band)
     for column in band:
@@ -134,10 +136,14 @@ def _place_band(
     if stop == len(columns):
         return bottom
     bottom += _BAND_GAP - _CHANNEL_PITCH
-    for item in reversed(band[-1]):  # the lowest turns first, so that no two cross
-        if item.right:
-            bottom += _CHANNEL_PITCH
-            turns[item] = [(spans[stop - 1][1], bottom), (_TURN, bottom)]
+    leaving = [item for item in reversed(band[-1]) if item.right]
+    for place, item in enumerate(leaving):  # the lowest turns first, so that no two cross
+        bottom += _CHANNEL_PITCH
+        right, left = (
+            spans[stop - 1][1] + _CHANNEL_PITCH * (place + 1),
+            _TURN + _CHANNEL_PITCH * place,
+        )
+        turns[item] = [(right, item.y), (right, bottom), (left, bottom)]
     return bottom + _BAND_GAP
 
 
@@ -155,10 +161,16 @@ def _choose_columns(boxes: list[_Item], arrows: Sequence[tuple[int, int]]) -> No
 def _add_lanes(boxes: list[_Item], arrows: Sequence[tuple[int, int]]) -> list[list[_Item]]:
     """Link neighbouring columns, and return the items that each arrow passes."""
     trunks = [[box] for box in boxes]
+    returns: dict[tuple[int, int], _Item] = {}
     chains = []
     for source, target in arrows:
-        if source == target:
-            chains.append([boxes[source]])
+        first, last = boxes[target].column, boxes[source].column
+        if first <= last:  # a loop turns into a lane beside its source, and out beside its target
+            places = range(first, last + 1)
+            lanes = [_Item(column=column, is_loose=True) for column in places]
+            chains.append([returns.setdefault((source, lane.column), lane) for lane in lanes])
+            for left, right in pairwise(chains[-1]):
+                _link(left, right)
             continue
         trunk, length = trunks[source], boxes[target].column - boxes[source].column
         while len(trunk) < length:
@@ -300,7 +312,7 @@ def _routes(
         for item, before in zip(chain, [None, *chain], strict=False):
             y = ports[number] if item is target else item.y
             if before in turns:
-                points += [*turns[before], (_TURN, y)]
+                points += [*turns[before], (turns[before][-1][0], y)]
             points += [(x, y) for x in spans[item.column]]
         start, end = spans[source.column], spans[target.column]
         if chain[-1] is target:

@@ -29,8 +29,8 @@ def lines_of(view: View) -> Iterator[Box | str]:
         for level, group in enumerate(_headed(box, view)):
             if group not in seen:
                 seen.add(group)
-                rest = ", of which this is the first" * (group.kind == "repeat")
-                yield f"{'  ' * level}{group.heading}, {text.count(group.size, 'op')}{rest}:"
+                rest = ". The first round" * (group.kind == "repeat")
+                yield f"{'  ' * level}{group.heading} ({text.count(group.size, 'op')}){rest}:"
         yield box
 
 

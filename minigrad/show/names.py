@@ -79,7 +79,7 @@ def module_paths(found: Iterable[tuple[str, Any]]) -> dict[int, tuple[Module, st
             with suppress(Exception):  # a model that is half built must not fail the user's op
                 for inner, module in root._walk():
                     ranked.append((inner.count("."), "[" in name, module, name + _as_typed(inner)))
-    best_last = sorted(reversed(ranked), key=lambda found: found[:2])
+    best_last = sorted(ranked[::-1], key=lambda found: found[:2])
     return {id(module): (module, path) for *_, module, path in best_last}
 
 

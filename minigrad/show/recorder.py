@@ -121,8 +121,8 @@ class Recorder(Observer):
 
     def _note_tangent(self, layer: ForwardLayer, value: Any) -> None:
         rate = raw(value._tag.rate) if layer.owns(value) and value._tag else None
-        node = self.node_of(value) if isinstance(rate, np.ndarray) else None
-        if node and rate.shape == node.shape:  # under vmap there is one for each example
+        node = self.node_of(value)
+        if node and rate is not None and rate.shape == node.shape:  # vmap has one for each example
             node._tangent = rate
 
     def _on_plain_call(self, op: Op, args: Sequence[Any], out: Any, seconds: float) -> None:

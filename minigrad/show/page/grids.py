@@ -55,7 +55,7 @@ class Window:
                 self.favour(array, np.isnan(array) if kind == "nan" else np.isinf(array), False)
 
     def favour(self, array: Array, cells: Array, alone: bool = True) -> None:
-        """Show these `cells`, a mask or flat positions. If `alone`, a tall array shows no others."""
+        """Show `cells`, a mask or flat positions. If `alone`, a tall array shows no other rows."""
         height, width = matrix(array).shape
         if cells.dtype == bool:
             marked = matrix(cells)
