@@ -22,6 +22,7 @@ class Caller:
     title: str  # the name of the class or the function
     module: Module | None = None
     path: str = ""  # of a module, such as "model.blocks[0]"
+    ops: int = 0  # that ran in it
 
 
 class Context(NamedTuple):

@@ -21,7 +21,7 @@ _MOST_TICKS = 20
 # A loss, a reshape or an unnamed product between the layers would hide the trend.
 _TELLING: list[Callable[[Node], object]] = [
     lambda node: node.value.size > 1,
-    lambda node: node._call and not node._call.op.exact,
+    lambda node: _is_a_layer(node) or not (node._call and node._call.op.exact),
     lambda node: node.name or _is_a_layer(node),
 ]
 
@@ -37,7 +37,7 @@ class Stage(NamedTuple):
 
 def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None]) -> list[Stage]:
     """The sizes of what each part of the outline hands on."""
-    results = ((label, part, result_of(part, ops)) for label, part in _labelled(root))
+    results = ((label, part, result_of(part, ops)) for label, part in _labelled(root) if ops)
     found = [stage for stage in results if dtypes.is_inexact(stage[2].value.dtype)]
     for is_telling in _TELLING:
         telling = [
@@ -64,9 +64,8 @@ def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None
 
 
 def _is_a_layer(node: Node) -> bool:
-    """Whether the op ran in a module that has no others inside."""
-    modules = [caller.module for caller in node._callers if caller.module is not None]
-    return bool(modules) and len(list(modules[-1]._walk())) == 1
+    """Whether the op is all that a module did."""
+    return any(caller.path and caller.ops == 1 for caller in node._callers)
 
 
 def _labelled(root: Group) -> Iterator[tuple[str, Part]]:

@@ -4,6 +4,7 @@ import inspect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from types import FrameType
 from typing import Any
 
@@ -79,8 +80,8 @@ def module_paths(found: Iterable[tuple[str, Any]]) -> dict[int, tuple[Module, st
             with suppress(Exception):  # a model that is half built must not fail the user's op
                 for inner, module in root._walk():
                     ranked.append((inner.count("."), "[" in name, module, name + _as_typed(inner)))
-    best_last = sorted(ranked[::-1], key=lambda found: found[:2])
-    return {id(module): (module, path) for *_, module, path in best_last}
+    ranked.sort(key=itemgetter(0, 1), reverse=True)
+    return {id(module): (module, path) for *_, module, path in reversed(ranked)}
 
 
 def _as_typed(path: str) -> str:

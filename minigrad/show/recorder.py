@@ -176,13 +176,19 @@ class Recorder(Observer):
         for position, arg in enumerate(call.args):
             array = _as_data(call, position)
             if array is not None:
-                inputs[position] = self._input(arg, array, call.op.label(position))
+                is_first = not self.nodes and any(caller.path for caller in callers)
+                role = call.op.label(position)
+                inputs[position] = self._input(
+                    arg, array, "input" if is_first and role == "x" else role
+                )
         if self.is_open and len(self.ops) < NAMED_OPS:
             self.look_for_names(within_containers=len(self.nodes) > known)
         node = self._add("op", call.result, call.out, call.entry)
         self.ops.append(node)
         node.number, node._call, node._inputs = len(self.ops), call, inputs
         node._callers = callers
+        for caller in callers:
+            caller.ops += 1
         for source in inputs.values():
             source._last_reader = node.number
         if call.entry is not None:

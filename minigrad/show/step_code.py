@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import count
 from keyword import iskeyword
 from typing import Any
 
@@ -75,14 +76,14 @@ def code_of(
     nodes = needed(capture.nodes, values_in(result), lambda _: False)
     uses = Counter(values_in([result, *[(node.args, node.kwargs) for node in nodes]]))
     speller = Speller(lambda value: texts.get(value) or _constant(speller.array, value))
-    lines = []
+    lines, numbers = [], count(1)
     for node in nodes:
         text = tidy(speller.call(node))
         if type(node.out) is Value and (uses[node.out] < 2 or len(text) <= _LONGEST_SHARED):
             texts[node.out] = text
             continue
         for value in node.results:
-            texts[value] = f"_{sum(name.startswith('_') for name in texts.values()) + 1}"
+            texts[value] = f"_{next(numbers)}"
         lines.append(f"{', '.join(texts[value] for value in node.results)} = {text}")
     target = f"grad_{identifier(receiver)}"
     if not is_sliced:
@@ -102,4 +103,8 @@ def code_of(
 
 def _constant(spell: Callable[[Array], str], value: Value) -> str:
     text = spell(value.constant) if value.size <= 4096 else ""
-    return text if 0 < len(text) <= 60 else f"constant_{'x'.join(map(str, value.shape))}"
+    return (
+        text
+        if 0 < len(text) <= 60 or value.size <= 16
+        else f"constant_{'x'.join(map(str, value.shape))}"
+    )

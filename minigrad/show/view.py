@@ -12,7 +12,7 @@ from minigrad.show.groups import Group, Part, reach, result_of
 from minigrad.show.node import Node
 
 _MOST_APART = 6  # inputs that are used alike; more become one box
-_MOST_TRIES = 40  # at opening one more group
+_MOST_OPENINGS = 12
 
 
 @dataclass(eq=False)
@@ -69,11 +69,6 @@ class View:
     def is_whole(self) -> bool:
         """Whether every value has a box of its own."""
         return self._opened is None
-
-    @property
-    def closed(self) -> list[Box]:
-        """The boxes of groups."""
-        return [box for box in self.boxes if box.group]
 
     def _place(
         self, parts: list[Part], around: tuple[Group, ...], shifts: dict[int, tuple[int, ...]]
@@ -165,27 +160,27 @@ def fitted(
     if len(ops) <= most and len((whole := View(ops, root, None)).boxes) <= most and fits(whole):
         return whole
     opened: set[Group] = set()
-    refused: set[Group | None] = set()
     view = View(ops, root, opened, lean)
-    for _ in range(_MOST_TRIES):
-        boxes = [box for box in view.closed if box.group not in refused]
-        if not boxes:
-            break
-        group = min(boxes, key=_priority).group
-        assert group is not None
-        is_small = len(view.boxes) + len(group.rounds[0].parts) - 1 <= most
-        wider = View(ops, root, opened | {group}, lean) if is_small else None
-        if wider and len(wider.boxes) <= most and fits(wider):
-            view, opened = wider, opened | {group}
+    for _ in range(_MOST_OPENINGS):
+        for groups in _next_to_open(view, root):
+            is_small = sum(len(g.rounds[0].parts) - 1 for g in groups) + len(view.boxes) <= most
+            wider = View(ops, root, opened | groups, lean) if is_small else None
+            if wider and len(wider.boxes) <= most and fits(wider):
+                view, opened = wider, opened | groups
+                break
         else:
-            refused.add(group)
+            break
     return view
 
 
-def _priority(box: Box) -> tuple[int, int]:
-    """Outer groups first, and of those the largest."""
-    assert box.group is not None
-    return len(box.around), -box.group.size
+def _next_to_open(view: View, root: Group) -> Iterator[set[Group]]:
+    """A whole level, so that like things look alike; failing that, the bulk, or the first span."""
+    closed = {box.group: len(box.nodes) for box in view.boxes if box.group}
+    bulk = [group for group, rounds in closed.items() if 2 * rounds * group.size > root.size]
+    spans = [group for group in closed if group.kind == "span"]
+    for groups in dict.fromkeys([tuple(closed), tuple(bulk), tuple(spans[:1])]):
+        if groups:
+            yield set(groups)
 
 
 def at_depth(caller: str, ops: Sequence[Node], root: Group, depth: int, lean: bool = False) -> View:

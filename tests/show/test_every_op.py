@@ -1,10 +1,17 @@
 """Every op in the sample table can be listed, stepped through and written as a page."""
 
+import sys
+
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 import minigrad as mg
+from minigrad.compiler.spelling import identifier
+from minigrad.show.step_code import code_name
 from tests.ops.samples import ROWS
+
+HOMES = "minigrad.kernels.", "minigrad.ops."
 
 
 @pytest.mark.parametrize("row", [row for row in ROWS if row.differentiable], ids=lambda r: r.name)
@@ -25,3 +32,22 @@ def test_the_tape_agrees_with_backward(row, tmp_path):
                 np.testing.assert_array_equal(tape[x].grad, expected.grad)
     tape.to_html(tmp_path / "tape.html")
     assert '"backward":[{' in (tmp_path / "tape.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row.differentiable], ids=lambda r: r.name)
+def test_running_the_line_of_a_step_gives_its_share(row):
+    f, arrays = row.bind(row.samples[0])
+    with np.errstate(all="ignore"), mg.Tape() as tape:
+        out = f(*[mg.Variable(array, name=f"x{k}") for k, array in enumerate(arrays)]).real
+    ours = [m for name, m in list(sys.modules.items()) if name.startswith(HOMES)]
+    helpers = {name: thing for module in ours for name, thing in vars(module).items()}
+    helpers |= {"mg": mg, "np": np, "csr_array": csr_array, "abs": abs}
+    values = {code_name(node.label): node.value for node in [*tape.inputs, *tape]}
+    for step in tape.steps(out, np.random.default_rng(0).normal(size=out.shape)):
+        for share in step.shares:
+            # The arrays that are no nodes go by the rule's names for them.
+            space, target = helpers | share.saved | values, f"grad_{identifier(share.name)}"
+            space |= {"g": step.gradient, target: np.array(share.before)}
+            with np.errstate(all="ignore"):
+                exec(share.code, space)
+            np.testing.assert_allclose(space[target], share.total, rtol=1e-9, atol=1e-12)

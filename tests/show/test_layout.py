@@ -3,7 +3,7 @@ from itertools import combinations, pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from minigrad.show.layout import arrange
+from minigrad.show.layout import arrange, curve
 
 
 @st.composite
@@ -43,3 +43,19 @@ def test_a_crossing_that_argument_order_would_make_is_undone():
     routes = arrange([(40, 40)] * 5, arrows).routes
     for a, b in combinations(routes, 2):
         assert (a[0][1] - b[0][1]) * (a[-1][1] - b[-1][1]) >= 0
+
+
+@given(graphs(), st.lists(st.tuples(st.integers(0, 13), st.integers(0, 13)), max_size=3))
+def test_bands_and_loops_keep_clear_of_the_boxes(graph, pairs):
+    sizes, arrows = graph
+    arrows += [(max(pair), min(pair)) for pair in pairs if max(pair) < len(sizes)]
+    layout = arrange(sizes, arrows, widest=600)
+    boxes = [(x, y, x + w, y + h) for (x, y), (w, h) in zip(layout.corners, sizes, strict=True)]
+    assert layout.width <= 600
+    assert not any(overlap(a, b) for a, b in combinations(boxes, 2))
+    for (_, target), route in zip(arrows, layout.routes, strict=True):
+        assert abs(route[-1][0] - boxes[target][0]) < 1e-6
+        for (x0, y0), (x1, y1) in pairwise(curve(route)[::3]):
+            assert 0 <= x1 <= layout.width
+            hull = (min(x0, x1), min(y0, y1) - 1, max(x0, x1), max(y0, y1) + 1)
+            assert not any(overlap(hull, box) for box in boxes)

@@ -85,11 +85,10 @@ def test_an_empty_tape(tmp_path):
 def test_a_tape_of_100_000_ops_folds_or_refuses(tmp_path):
     tape, _, _ = chain(100_000)
     lines = str(tape).splitlines()
-    assert len(lines) == 43
-    assert "99,960 more ops" in lines[22]
-    assert lines[-1].split()[:3] == ["100000", "y#1001", "add"]
+    assert lines[2] == "step × 100,000 (100,000 ops). The first round:"
+    assert len(lines) == 4
     assert len(tape._repr_html_()) < 50_000
-    for show in (tape.draw, tape.to_dot, lambda: tape.to_html(tmp_path / "tape.html")):
+    for show in (tape.to_dot, lambda: tape.to_html(tmp_path / "tape.html")):
         with pytest.raises(ValueError, match=r"100,001 values .* the limit is"):
             show()
     assert not list(tmp_path.iterdir())

@@ -73,12 +73,12 @@ def test_low_precision(tmp_path, dtype):
 
 
 def test_the_limit_is_exact():
-    assert "y#199" in texts(chain(199)[0].draw())
-    with pytest.raises(ValueError, match="limit is 200"):
-        chain(200)[0].draw()
+    assert "y#199" in texts(chain(199)[0].draw(depth=2))
+    with pytest.raises(ValueError, match=r"limit is 200 .* smaller depth"):
+        chain(200)[0].draw(depth=2)
 
 
-@pytest.mark.parametrize("method", ["draw", "to_html"])
+@pytest.mark.parametrize("method", ["draw", "flow", "to_html"])
 def test_bad_paths(tmp_path, method):
     write = getattr(expression()[0], method)
     with pytest.raises(FileNotFoundError, match="does not exist"):
@@ -123,3 +123,13 @@ def test_graphviz_reads_names_as_text():
     dot = awkward().to_dot().encode()
     svg = subprocess.run(["dot", "-Tsvg"], input=dot, capture_output=True, check=True).stdout
     assert set(AWKWARD_NAMES) <= set(ElementTree.fromstring(svg).itertext())
+
+
+def test_right_to_left_names_keep_their_places():
+    a, b = mg.Variable(1.0, name="מונה"), mg.Variable(2.0, name="مقام")
+    with mg.Tape() as tape:
+        a / b
+    marked = "div(\u200eמונה\u200e, \u200eمقام\u200e)"
+    assert marked in tape.to_dot()
+    assert marked[4:-1] in tape._repr_html_()
+    assert tape.draw().rendered("png")

@@ -139,3 +139,51 @@ def test_profile(inside):
     assert str(profile).splitlines()[-1].split()[:2] == ["total", "5"]
     assert profile._repr_html_().count("<tr>") == 6
     assert (x.grad is not None) == (tape["x"].grad is not None) == inside
+
+
+def test_a_step_shows_the_line_that_ran():
+    x, W2, b = np.ones((5, 3)), mg.Variable(np.ones((3, 2))), mg.Variable(np.ones(2))
+    with mg.Tape() as tape:
+        h = mg.Variable(x) * 2
+        y = h @ W2 + b + b
+    steps = list(tape.steps(y, np.ones((5, 2))))
+    assert [step.shares[1].code for step in steps[:2]] == [
+        "grad_b = g.sum(0)",
+        "grad_b += g.sum(0)",
+    ]
+    assert steps[2].code == "grad_h = g @ W2.T\ngrad_W2 = h.T @ g"
+    assert "grad_W2 = h.T @ g" in str(steps[2])
+    assert "def " not in str(steps[2])
+
+
+def test_a_value_called_g_is_not_taken_for_the_gradient():
+    g, m = mg.Variable(9.8), mg.Variable(2.0)
+    with mg.Tape() as tape:
+        force = m * g
+    assert next(tape.steps(force)).shares[0].code == "grad_m = grad_force * g"
+
+
+def test_the_line_says_when_masking_changed_its_result():
+    x = mg.Variable([0.0, 4.0])
+    with mg.Tape() as tape:
+        root = mg.sqrt(x)
+        y = root[1:]
+    assert [step.code for step in tape.steps(y, np.ones(1))] == [
+        "grad_root = np.zeros(2)\ngrad_root[1:] += g",
+        "grad_x = g / (2 * root)  # but 0 at discarded elements",
+    ]
+
+
+def test_the_line_of_a_users_rule():
+    def by_sign(g, x):
+        return g if x.sum() > 0 else -g
+
+    cube, size = mg.Op(lambda x: x**3), mg.Op(lambda x: abs(x.sum()))
+    cube.backward(x=lambda g, x: 3 * np.square(x) * g)
+    size.backward(x=by_sign)
+    a = mg.Variable(2.0)
+    with mg.Tape() as tape:
+        b = cube(a)
+        y = size(b)
+    codes = [step.code for step in tape.steps(y)]
+    assert codes == ["grad_b = by_sign(g, b)", "grad_a = 3 * np.square(a) * g"]
