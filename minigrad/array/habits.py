@@ -55,12 +55,16 @@ def two_axes(x: Any, first: int, second: int) -> Any:
     return shape.transpose(x, (first, second))
 
 
-def merged(x: Any, start_dim: int, end_dim: int) -> Any:
+def merged(x: Any, start_dim: int, end_dim: int, caller: str = "flatten") -> Any:
     """`x` with the axes from `start_dim` to `end_dim` made one."""
-    start, end = (check_axis(axis, max(x.ndim, 1)) for axis in (start_dim, end_dim))
+    try:
+        start, end = (check_axis(axis, max(x.ndim, 1)) for axis in (start_dim, end_dim))
+    except ValueError:
+        start, end = 1, 0
     if start > end:
-        raise ValueError(f"flatten: shape {x.shape} has no axes from {start_dim} to {end_dim}")
-    return x.reshape((*x.shape[:start], math.prod(x.shape[start : end + 1]), *x.shape[end + 1 :]))
+        raise ValueError(f"{caller}: shape {x.shape} has no axes from {start_dim} to {end_dim}")
+    size = math.prod(x.shape[start : end + 1])
+    return shape.reshape(x, (*x.shape[:start], size, *x.shape[end + 1 :]))
 
 
 class Habits(Traced):

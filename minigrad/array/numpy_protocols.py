@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.array import numpy_composites
 from minigrad.array.numpy_composites import at_least
 from minigrad.array.operands import overrides
+from minigrad.array.plotting import is_drawing
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.ownership import read_only
@@ -340,7 +341,8 @@ def _needs_ops(variables: list[Traced]) -> bool:
 
 
 def _would_lose_gradient(variables: list[Traced]) -> bool:
-    return any(v.requires_grad and is_recording(v._layer.level) for v in variables)
+    tracked = any(v.requires_grad and is_recording(v._layer.level) for v in variables)
+    return tracked and not is_drawing()
 
 
 def _on_arrays(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

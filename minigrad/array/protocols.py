@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from minigrad.array import habits, numpy_protocols
+from minigrad.array import habits, numpy_protocols, plotting
 from minigrad.core.layers import read
 from minigrad.core.state import is_recording
 from minigrad.kernels.types import Array
@@ -132,12 +132,12 @@ class ArrayLike(habits.Habits):
         above = caller.f_code.co_name.endswith("mul_dispatch") and caller.f_back
         if above and above.f_code.co_name == "__matmul__":
             return np.array(None)
-        if self.requires_grad and is_recording(self._layer.level):
+        if self.requires_grad and is_recording(self._layer.level) and not plotting.is_drawing():
             self._numbers()  # a mapped value has a better message
             raise TypeError(
                 "converting a tracked Variable to a NumPy array would take it off the tape and "
                 "lose its gradient. Use minigrad's functions (mg.stack for a list, @ for dot), "
-                "or leave the tape on purpose with .data or .detach()"
+                "or leave the tape on purpose with .data or .detach(), or for a loss, .item()"
             )
         if copy is False:
             return np.asarray(self.data, dtype, copy=False)

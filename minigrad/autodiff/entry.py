@@ -19,6 +19,11 @@ Schedule: TypeAlias = list[tuple["Entry", list[Edge]]]
 
 next_number = count().__next__
 
+UPDATE_IN_PLACE = (
+    "To update a weight, write `w.data -= lr * w.grad` and then `w.grad = None`, since "
+    "`w = w - lr * w.grad` makes a new Variable"
+)
+
 
 class Entry:
     """The record of one tracked value. It points at older entries only, so there are no cycles."""
@@ -71,6 +76,8 @@ def tape_behind(
                     f"the tape behind this {entry.name} was freed by an earlier backward(). "
                     "Pass retain_graph=True to that call, compute the value again, "
                     "or detach() it if it is carried over from an earlier step"
+                    + f". {UPDATE_IN_PLACE}"
+                    * (entry.name in ("add", "sub"))
                 )
             edges = kept[entry]
         found[entry] = edges

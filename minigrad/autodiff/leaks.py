@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
+from minigrad.array.plotting import is_drawing
 from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.core.errors import warn
 from minigrad.core.frames import SourceLine, user_line
@@ -98,6 +99,7 @@ def as_number(variable: Tensor, way_out: str) -> Any:
         spent
         or watchers(Exits)
         or not (variable.requires_grad and is_recording(variable._layer.level))
+        or is_drawing()
     ):
         return number
     from minigrad.autodiff import dataflow  # it parses source, which most programs never need

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.entry import Entry
+from minigrad.autodiff.missing_grad import why_untracked
 from minigrad.autodiff.owner import Owner, outlived
 from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError
@@ -21,7 +22,7 @@ def root_of(variable: Tensor, caller: str, on: Owner | None = None) -> Entry:
     """The entry of `variable`, which must be on the tape `on`: by default, the ordinary one."""
     variable = variable if variable._layer.is_open else outlived(variable)
     if not variable.requires_grad:
-        raise RuntimeError(f"{caller}: this Variable is not tracked. {_why_untracked()}")
+        raise RuntimeError(f"{caller}: this Variable is not tracked. {_why(variable)}")
     if variable._layer is not (on or Owner.base):
         raise across_layers(caller)
     return variable._tag
@@ -37,16 +38,13 @@ def across_layers(caller: str) -> BaseException:
     )
 
 
-def _why_untracked() -> str:
+def _why(variable: Tensor) -> str:
     if not is_recording() and current_pause().line:
         return (
             f"no_grad is still on, since {current_pause().line}\nIf Ctrl-C interrupted that block, "
             "turn it off with mg.enable_grad().__enter__()"
         )
-    return (
-        "It was made under no_grad, or only from untracked values (integers, complex numbers, "
-        "detach(), .data, requires_grad=False)"
-    )
+    return why_untracked(variable)
 
 
 def seed_for(variable: Tensor, caller: str, grad: Any) -> Array:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import builtins
+import sys
+import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
 from minigrad.array.methods import OpMethods
 from minigrad.array.protocols import ArrayLike
-from minigrad.autodiff import passes
+from minigrad.autodiff import missing_grad, passes
 from minigrad.autodiff.changes import Changeable
 from minigrad.autodiff.entry import Entry, new_leaf, tape_behind
 from minigrad.autodiff.grad_slot import GradSlot
@@ -59,13 +61,18 @@ class Variable(Changeable, ArrayLike, OpMethods):
         schedule = tape_behind([root])
         targets = {entry for entry, _ in schedule if entry.slot is not None}
         gradients = passes.gradients_of(schedule, {root: seed_for(self, "backward", grad)}, targets)
+        missing_grad.note_successors(schedule, targets)
         passes.commit(schedule, gradients, retain_graph)
 
     @property
     def grad(self) -> Array | None:
         """The gradient that `backward` has accumulated, or None. Set it to None to start afresh."""
         slot = self._slot
-        return slot.dense() if slot else None
+        if slot is None or (gradient := slot.dense()) is None:
+            missing_grad.explain(self, sys._getframe(1))
+            return None
+        slot.reader = weakref.ref(self)
+        return gradient
 
     @grad.setter
     def grad(self, values: Any) -> None:
@@ -95,7 +102,9 @@ class Variable(Changeable, ArrayLike, OpMethods):
         if not self.is_leaf:
             raise RuntimeError("requires_grad can be set only on a leaf; use detach()")
         if tracked and not dtypes.is_inexact(self.dtype):
-            raise TypeError(f"only floats can be tracked, not {self.dtype}; convert with astype")
+            raise TypeError(
+                f"this {type(self).__name__} cannot be tracked. {missing_grad.only_floats(self)}"
+            )
         if self._layer.hidden_axes:
             raise RuntimeError("inside vmap, take a mapped value's derivative with mg.grad")
         if tracked and self._layer.level < 1:

@@ -26,6 +26,20 @@ def warn(message: str, line: SourceLine | None = None) -> None:
         warnings.warn_explicit(text, GradientWarning, line.file, line.line, registry=seen)
 
 
+_given: dict[tuple[str, SourceLine], object] = {}
+
+
+def warn_once(message: str) -> None:
+    """`warn`, once for each line while the same filters are in force.
+
+    Python's own record would not do: any library that enters `catch_warnings` wipes it.
+    """
+    key = message, user_line()
+    if _given.get(key) is not warnings.filters:
+        warn(message)
+        _given[key] = warnings.filters
+
+
 class RuleError(RuntimeError):
     """A backward rule is missing, raised, or returned no gradient. `.op` is the op's name."""
 

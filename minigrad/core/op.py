@@ -63,6 +63,8 @@ class Op:
         self.in_place: Callable[..., Any] | None = None  # the kernel, writing into argument 0
         self.unfused: Callable[..., Any] | None = None  # for a fused op, what it stands for
         self.parameters = Parameters(self.name, kernel)
+        if self.builtin:  # the kernel's annotations say "array", and the op takes more
+            self.__signature__ = self.parameters.bare_signature()
         self.rules = Rules(self.parameters, self.builtin)
         self.rule_functions = self.rules.functions
         self.kernel = self.parameters.call
@@ -129,6 +131,9 @@ class Op:
     def label(self, position: int) -> str:
         """The name of the flat argument at `position`."""
         return self.parameters.label(position)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        return self  # as a static method does. It makes `help` show the signature
 
     def __reduce__(self) -> str:
         return self.__qualname__  # type: ignore[attr-defined]  # pickled by name, like a function

@@ -55,6 +55,11 @@ class Parameters:
                 raise TypeError(f"{self.op_name}: {error}") from None
         return (*flat, *rest)
 
+    def bare_signature(self) -> inspect.Signature:
+        """The kernel's signature, without annotations."""
+        declared = self._signature.parameters.values()
+        return inspect.Signature([p.replace(annotation=p.empty) for p in declared])
+
     def position(self, name: str) -> int:
         """Where the parameter `name` stands; for `*args`, where they start."""
         names = [*self.names, *filter(None, [self.variadic])]

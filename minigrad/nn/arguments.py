@@ -1,5 +1,6 @@
 """Checking and converting what layers are given."""
 
+import inspect
 import operator
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
 from minigrad.core.op import Tensor, as_tensor
-from minigrad.kernels.types import DType, Shape
+from minigrad.kernels.types import DType, Shape, Symbol
 from minigrad.nn.parameter import Parameter
+
+_MAY_BE_ARRAYS = ("weight", "values", "margin")  # among the first arguments of our layers
 
 
 def float_dtype(dtype: Any) -> DType:
@@ -46,6 +49,46 @@ def _maps_plain_data(x: Any) -> bool:
     while isinstance(x, Variable) and x._tag is None and x._layer.level:
         x = x._value
     return not isinstance(x, Variable)
+
+
+def check_settings(kind: type[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Refuse a call of a layer's class that was meant for a layer, as `nn.ReLU(x)` is."""
+    name = kind.__name__
+    if args and _is_data(args[0]) and not _takes(kind.__init__, args):
+        raise TypeError(
+            f"{name}(...) makes a layer from its settings, and was given data. Make the layer "
+            f"first, and then call it: layer = {name}(...); y = layer(x)"
+        )
+    if kind.__init__ is object.__init__ and (args or kwargs):  # `__new__` turns Python's check off
+        raise TypeError(f"{name}() takes no arguments")
+
+
+def _is_data(value: Any) -> bool:
+    if type(value) is list and value:
+        return isinstance(value[0], int | float) or _is_data(value[0])
+    return isinstance(value, Variable | np.ndarray | Symbol)
+
+
+def _takes(constructor: Any, args: tuple[Any, ...]) -> bool:
+    """Whether `args`, of which the first is an array, could be meant for `constructor`."""
+    if constructor is object.__init__:
+        return False
+    declared = list(inspect.signature(constructor, follow_wrapped=False).parameters.values())
+    if any(p.kind is p.VAR_POSITIONAL for p in declared):
+        return True
+    if len(args) >= sum(p.kind <= p.POSITIONAL_OR_KEYWORD for p in declared):
+        return False
+    first, value = declared[1], args[0]
+    is_ours = str(getattr(constructor, "__module__", "")).startswith("minigrad.")
+    if not is_ours or first.name in _MAY_BE_ARRAYS:
+        return True
+    if isinstance(first.default, bool | str):
+        return False
+    if type(value) is Variable and value.requires_grad:
+        return False
+    value = as_tensor(value)
+    is_sizes = first.name.endswith(("size", "shape")) and not dtypes.is_float(value.dtype)
+    return value.ndim <= is_sizes
 
 
 def check_size(layer: object, name: str, value: Any, least: int = 0) -> int:

@@ -18,6 +18,11 @@ class _Container(Module):
         """Hold exactly `layers`, in their order."""
         old, kind = self._layers(), type(self).__name__
         for name, layer in layers.items():
+            if isinstance(layer, type) and issubclass(layer, Module):
+                raise TypeError(
+                    f"{kind} holds modules, and {layer.__name__} is a class. Make one, with "
+                    f"brackets: {layer.__name__}(...)"
+                )
             if not isinstance(layer, Module):
                 raise TypeError(f"{kind} holds modules, such as nn.ReLU(), not {layer!r}")
             if (

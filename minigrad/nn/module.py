@@ -14,8 +14,9 @@ from minigrad.core import dtypes
 from minigrad.core.errors import warn
 from minigrad.kernels.types import Array, DType
 from minigrad.nn import loading, summary
-from minigrad.nn.arguments import float_dtype
+from minigrad.nn.arguments import check_settings, float_dtype
 from minigrad.nn.parameter import Parameter
+from minigrad.nn.whereabouts import name_the_layer
 
 T = TypeVar("T")
 
@@ -42,16 +43,24 @@ class Module:
     _buffers: Mapping[str, bool] = {}  # whether each is persistent; replaced, never changed
     _hooks: tuple[dict[object, Any], dict[object, Any]] | None = None  # before and after forward
 
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        check_settings(cls, args, kwargs)
+        return super().__new__(cls)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._hooks is None:
-            return self.forward(*args, **kwargs)
-        for hook in list(self._hooks[0].values()):
-            new = hook(self, args)
-            args = args if new is None else new if isinstance(new, tuple) else (new,)
-        output = self.forward(*args, **kwargs)
-        for hook in list(self._hooks[1].values()):
-            output = output if (new := hook(self, args, output)) is None else new
-        return output
+        try:
+            if self._hooks is None:
+                return self.forward(*args, **kwargs)
+            for hook in list(self._hooks[0].values()):
+                new = hook(self, args)
+                args = args if new is None else new if isinstance(new, tuple) else (new,)
+            output = self.forward(*args, **kwargs)
+            for hook in list(self._hooks[1].values()):
+                output = output if (new := hook(self, args, output)) is None else new
+            return output
+        except (IndexError, TypeError, ValueError) as error:
+            name_the_layer(error, self)
+            raise
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Handle:
         """Call `hook(module, args)` before each `forward`. A result replaces the arguments."""

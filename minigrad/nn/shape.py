@@ -1,9 +1,9 @@
 """Modules that leave the values as they are."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
+from minigrad.array.habits import merged
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.addressing import check_axis
 from minigrad.nn.module import Module
@@ -31,16 +31,7 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, input: Tensor) -> Tensor:
-        x = as_tensor(input)
-        try:
-            start, end = check_axis(self.start_dim, x.ndim), check_axis(self.end_dim, x.ndim) + 1
-        except ValueError:
-            start = end = 0
-        if start >= end:
-            raise ValueError(
-                f"Flatten: shape {x.shape} has no axes from {self.start_dim} to {self.end_dim}"
-            )
-        return x.reshape((*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:]))
+        return merged(as_tensor(input), self.start_dim, self.end_dim, "Flatten")
 
 
 class Unflatten(Module):

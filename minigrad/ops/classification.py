@@ -12,11 +12,13 @@ from minigrad.kernels.types import Array, DType, Shape
 from minigrad.ops.arithmetic import maximum
 from minigrad.ops.convert import constant
 from minigrad.ops.logic import where
-from minigrad.ops.losses import check_reduction, reduced
+from minigrad.ops.losses import TAKE_LOGS, check_reduction, reduced
 from minigrad.ops.softmax import log_softmax, softmax
+from minigrad.ops.squashed import check_unsquashed
 from minigrad.ops.traits import composite, internal
 
 _on_scores = Op.declare(accepts=dtypes.AS_REAL_FLOAT)
+_TAKE_LOGITS = {softmax: "It applies softmax itself: remove yours, and pass the raw scores"}
 
 
 def class_axis(shape: Shape) -> int:
@@ -281,6 +283,7 @@ def cross_entropy(
     """
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    check_unsquashed("cross_entropy", input, _TAKE_LOGITS)
     smoothing, given, shape = constant(label_smoothing), as_tensor(target), as_tensor(input).shape
     defaults = weight is None and not smoothing and reduction == "mean"
     label_per_row = len(shape) == 2 and 0 not in shape and given.shape == shape[:1]
@@ -293,7 +296,13 @@ def cross_entropy(
     return soft_cross_entropy(input, target, weight, reduction, smoothing)
 
 
-@Op.declare(routes=True, linear=True, accepts=dtypes.AS_REAL_FLOAT)
+class _OnLogs(Op):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:
+        check_unsquashed(self.name, args[0] if args else kwargs.get("input"), TAKE_LOGS)
+        return super().__call__(*args, **kwargs)
+
+
+@_OnLogs.declare(routes=True, linear=True, accepts=dtypes.AS_REAL_FLOAT)
 def nll_loss(
     input: Array,
     target: Any,

@@ -5,14 +5,25 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.types import Shape
-from minigrad.ops.activations import softplus
+from minigrad.ops.activations import sigmoid, softplus
 from minigrad.ops.arithmetic import clamp, div, mul, sub
 from minigrad.ops.convert import astype, rounds_once
 from minigrad.ops.logic import equal, isinf, where
 from minigrad.ops.notices import provided
 from minigrad.ops.reductions import mean, sum
+from minigrad.ops.softmax import softmax
+from minigrad.ops.squashed import check_unsquashed
 from minigrad.ops.traits import composite
 from minigrad.ops.unary import abs, exp, log, log1p, square
+
+TAKE_LOGS = {
+    op: f"It takes their logarithms: use log_{op.name} in place of {op.name}"
+    for op in (softmax, sigmoid)
+}
+_TAKE_LOGITS = {
+    op: f"It applies sigmoid itself: remove your {op.name}, or use binary_cross_entropy (BCELoss)"
+    for op in (softmax, sigmoid)
+}
 
 
 def check_reduction(reduction: str) -> None:
@@ -92,6 +103,7 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """The cross-entropy between the probabilities `target` and sigmoid(input), without overflow."""
+    check_unsquashed("binary_cross_entropy_with_logits", input, _TAKE_LOGITS)
     logits, positive = _paired(input, target)
     negative = 1 - positive
     if pos_weight is not None:
@@ -129,6 +141,7 @@ def kl_div(
     input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:
     """target·(log target - input), for log-probabilities `input`. "batchmean" is the true mean."""
+    check_unsquashed("kl_div", input, TAKE_LOGS)
     x, y = _paired(input, target)
     absent = y == (-np.inf if log_target else 0)
     p, log_p = (exp(y), y) if log_target else (y, log(where(absent, 1, y)))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from minigrad.autodiff.grad_slot import GradSlot, ZeroGradReminder
+from minigrad.autodiff.missing_grad import only_floats
 from minigrad.autodiff.variable import Variable
 from minigrad.core.dtypes import is_inexact, working_dtype
 from minigrad.core.errors import warn
@@ -57,11 +58,18 @@ class Optimizer:
         params = [given] if isinstance(given, Variable) else self._listed(given)
         taken = set(self._parameters())
         for param in params:
-            if not isinstance(param, Variable) or not is_inexact(param.dtype):
-                found = param.dtype if isinstance(param, Variable) else type(param).__name__
+            if not isinstance(param, Variable):
+                found = type(param).__name__
                 raise TypeError(f"{self._name}: a parameter must be a float Variable, not {found}")
+            if not is_inexact(param.dtype):
+                raise TypeError(
+                    f"{self._name}: a parameter must be a float Variable. {only_floats(param)}"
+                )
             if not param.is_leaf:
-                raise ValueError(f"{self._name}: the result of an op cannot be optimized")
+                raise ValueError(
+                    f"{self._name}: the result of an op cannot be optimized. Make the weight a "
+                    "leaf, with the arithmetic inside: mg.Variable(0.01 * values)"
+                )
             if param in taken:
                 raise ValueError(f"{self._name}: a parameter is in more than one group")
         group = self._checked(self.defaults | param_group)

@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.autodiff import leaks, passes
 from minigrad.autodiff.entry import Entry, Schedule, leading_to, new_leaf, tape_behind
+from minigrad.autodiff.missing_grad import why_untracked
 from minigrad.autodiff.owner import Owner, constant, outlived
 from minigrad.autodiff.roots import across_layers, root_of, seed_for
 from minigrad.autodiff.tape import TapeLayer
@@ -97,7 +98,8 @@ def gradients(y: Variable, xs: Any, create_graph: bool = False, grad: Any = None
             raise TypeError(f"gradients: xs must hold Variables, not {type(x).__name__}")
         if not x.requires_grad:
             raise RuntimeError(
-                f"gradients: x number {number} is not tracked, so it has no gradient"
+                f"gradients: x number {number} is not tracked, so it has no gradient. "
+                + why_untracked(x)
             )
     seed = seed_for(y, "gradients", None) if grad is None else own_value("gradients", grad)
     if seed.shape != y.shape or (seed.dtype.kind == "c" and y.dtype.kind != "c"):
