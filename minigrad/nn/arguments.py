@@ -12,8 +12,6 @@ from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.types import DType, Shape, Symbol
 from minigrad.nn.parameter import Parameter
 
-_MAY_BE_ARRAYS = ("weight", "values", "margin")  # among the first arguments of our layers
-
 
 def float_dtype(dtype: Any) -> DType:
     """`dtype` as a float dtype. None means float32."""
@@ -80,11 +78,11 @@ def _takes(constructor: Any, args: tuple[Any, ...]) -> bool:
         return False
     first, value = declared[1], args[0]
     is_ours = str(getattr(constructor, "__module__", "")).startswith("minigrad.")
-    if not is_ours or first.name in _MAY_BE_ARRAYS:
+    if not is_ours or first.name in ("weight", "values"):
         return True
     if isinstance(first.default, bool | str):
         return False
-    if type(value) is Variable and value.requires_grad:
+    if type(value) is Variable and value.requires_grad and first.name != "margin":
         return False
     value = as_tensor(value)
     is_sizes = first.name.endswith(("size", "shape")) and not dtypes.is_float(value.dtype)
