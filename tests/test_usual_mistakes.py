@@ -101,6 +101,19 @@ def test_what_else_follows_from_a_replaced_weight(run, update, error):
         run(training(update))
 
 
+@pytest.mark.parametrize(
+    "update",
+    [
+        "for p in (w, b): p = p - lr * p.grad",
+        "for n, p in enumerate((w, b)): g = p.grad; p = p + -lr * g; p.grad = None",
+        "for p in (w, b):\n  if p.grad is not None:\n    with mg.no_grad(): p = p - p.grad / 9",
+    ],
+)
+def test_an_update_that_only_a_loops_variable_gets(run, update):
+    with pytest.raises(mg.GradientWarning, match="loop's variable p changes no weight"):
+        run(training(update))
+
+
 def test_other_causes_of_none(run):
     with pytest.raises(TypeError, match=r"result of mul.*arithmetic inside"):
         run(training("w.data -= lr * w.grad", "w = mg.Variable([1.0, 2.0]) * 0.01"))
@@ -117,10 +130,17 @@ def test_other_causes_of_none(run):
         "with mg.no_grad(): w -= lr * w.grad; w.grad.fill(0)",
         "w = mg.Variable(w.data - lr * w.grad); assert w.grad is None",
         "w = (w - lr * w.grad).detach().requires_grad_(); repr(w.grad)",
+        "for p in (w, b): p.data = p.data - lr * p.grad; p.grad = None",
+        "for p in (w, b):\n  with mg.no_grad(): p -= lr * p.grad",
         # Updates that are unrolled on purpose
         "fast = w - lr * w.grad; (fast**2).sum().backward(); repr(fast.grad); w.grad = None",
         "fast = w\nfor _ in 'ab': fast = fast - mg.gradients((fast**2).sum(), fast, True)\n"
         "fast.sum().backward(); assert fast.grad is None",
+        "fast = []\nfor p in (w, b): p = p - lr * p.grad; fast.append(p)",
+        "fast = {}\nfor p in (w, b): p = p - lr * p.grad; fast['grad'] = p",
+        "fast = {}\nfor p in (w, b): p = p - lr * p.grad; grad = p",
+        "for p in (w, b):\n  if p.ndim: p = p - lr * p.grad; break\np.sum()",
+        "fast = [p - lr * p.grad for p in (w, b)]",
         # An adversarial example, whose leaf is gone
         "x = mg.Variable([1.0, 1.0]); x.sum().backward(); x = x + np.sign(x.grad)\n"
         "loss = (w * x).sum(); loss.backward(); repr(loss.grad)",
@@ -319,6 +339,15 @@ def test_layers_with_no_path_or_several():
         nn.Sequential(nn.Embedding(2, 2))(LABELS)
 
 
+def test_numpys_error_on_plain_data_names_the_layer_too():
+    class Fold(nn.Module):
+        def forward(self, x):
+            return x.reshape(5, -1)
+
+    with pytest.raises(ValueError, match=r"in layer Sequential\.0: Fold\(\)$"):
+        nn.Sequential(Fold())(X)
+
+
 def test_the_users_own_error_is_left_as_it_is():
     class Picky(nn.Module):
         def forward(self, x):
@@ -375,7 +404,7 @@ def test_only_drawing_leaves_the_tape(plt):
     w = mg.Variable([1.0, 2.0])
     plt.gca().xaxis.set_major_formatter(lambda *_: str(np.asarray(w)))
     for compute in (colors.Normalize(), mlab.detrend_mean, lambda _: plt.xticks()):
-        with pytest.raises(TypeError, match="lose its gradient"):
+        with pytest.raises(TypeError, match=r"\.data"):
             compute(w)
 
 

@@ -39,11 +39,11 @@ class ZeroGradReminder:
 class GradSlot:
     """A gradient: None, a dense array, or the rows that a lookup touched."""
 
-    __slots__ = ("dtype", "origin", "reader", "rows_used", "used_by", "value")
+    __slots__ = ("dtype", "origin", "owner", "rows_used", "used_by", "value")
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype
-        self.reader: Callable[[], Any] | None = None  # weakly, the Variable, once `.grad` is read
+        self.owner: Callable[[], Any] | None = None  # weakly, the Variable, once `.grad` is read
         self.set(None)
 
     def set(self, value: Array | Patches | None, origin: str = "backward") -> None:

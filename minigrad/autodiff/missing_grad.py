@@ -7,13 +7,11 @@ a weight, as `w = w - lr * w.grad` makes one.
 
 from collections.abc import Collection
 from types import FrameType
-from weakref import WeakSet
+from weakref import WeakSet, ref
 
 from minigrad.autodiff.entry import UPDATE_IN_PLACE, Entry, Schedule
-from minigrad.core import dtypes
-from minigrad.core.bytecode import error_from_none
+from minigrad.core import bytecode, dtypes
 from minigrad.core.errors import warn_once
-from minigrad.core.layers import capturing
 from minigrad.core.op import Tensor
 
 _successors: WeakSet[Entry] = WeakSet()
@@ -21,17 +19,25 @@ _successors: WeakSet[Entry] = WeakSet()
 
 def explain(variable: Tensor, reader: FrameType) -> None:
     """Say why `variable` has no gradient, if its `reader` needs to know."""
-    if error := error_from_none(reader, "grad"):
+    if error := bytecode.verdict(bytecode.error_from_none, reader, "grad"):
         raise error(f".grad is None, because {_cause(variable)}")
     if variable._grad_entry is None and variable._entry and variable._entry in _successors:
         warn_once(f".grad is None, because {_cause(variable)}")
 
 
+def note_first_read(variable: Tensor, reader: FrameType) -> None:
+    """Remember whose gradient this is, and warn if its `reader` throws the update away."""
+    variable._slot.owner = ref(variable)
+    if name := bytecode.verdict(bytecode.wasted_update, reader, "grad"):
+        warn_once(
+            f"assigning to the loop's variable {name} changes no weight, so nothing is learned. "
+            f"Write `{name}.data -= lr * {name}.grad` and then `{name}.grad = None`"
+        )
+
+
 def note_successors(schedule: Schedule, targets: Collection[Entry]) -> None:
     """Mark what was made only of weights whose gradient was once read, and that are now gone."""
-    if capturing():
-        return
-    gone = {e for e in targets if e.slot and e.slot.reader and e.slot.reader() is None}
+    gone = {e for e in targets if e.slot and e.slot.owner and e.slot.owner() is None}
     if gone:
         shapes = {entry.shape for entry in gone}
         for entry, edges in reversed(schedule):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import sys
-import weakref
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -71,7 +70,8 @@ class Variable(Changeable, ArrayLike, OpMethods):
         if slot is None or (gradient := slot.dense()) is None:
             missing_grad.explain(self, sys._getframe(1))
             return None
-        slot.reader = weakref.ref(self)
+        if slot.owner is None:
+            missing_grad.note_first_read(self, sys._getframe(1))
         return gradient
 
     @grad.setter

@@ -41,6 +41,7 @@ class LazySlot(GradSlot):
     def __init__(self, real: GradSlot, load: Callable[[LazySlot], None]) -> None:
         self.dtype, self.real, self._load = real.dtype, real, load
         self.incoming: Value | None = None
+        self.owner = real.owner
 
     def __getattr__(self, name: str) -> Any:
         if name not in GradSlot.__slots__:

@@ -1,11 +1,12 @@
-"""What the running code will do next with a None. It needs no source, so a REPL is served too.
+"""What the running code does with an attribute that it reads. A REPL has no source, but has this.
 
-The instructions ahead are followed up to the first jump. Any doubt counts as a harmless use.
+Any doubt counts as a harmless use.
 """
 
 import dis
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise, takewhile
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -13,61 +14,65 @@ _ARITHMETIC = {"+", "-", "*", "/", "//", "**", "@", "UNARY_NEGATIVE"}  # not %, 
 # How many values lie above the one that is indexed.
 _INDEXING = {"BINARY_SUBSCR": 1, "STORE_SUBSCR": 1, "[]": 1, "BINARY_SLICE": 2, "STORE_SLICE": 2}
 _ON_A_VARIABLE = r"(LOAD|STORE)_(FAST|NAME|GLOBAL|DEREF)"
-_ENDS = ("RETURN", "RAISE", "RERAISE", "YIELD", "DELETE")
+_ENDS = ("RETURN", "RAISE", "RERAISE", "YIELD", "DELETE", "LOAD_FAST_AND_CLEAR")
 
 _MOST_KEPT = 256
-_verdicts: dict[tuple[int, int], tuple[CodeType, type[Exception] | None]] = {}
+_verdicts: dict[tuple[Any, ...], tuple[CodeType, Any]] = {}
 
 
 class _Step(NamedTuple):
     """An instruction, in terms that do not vary with the version of Python."""
 
+    offset: int
     name: str  # "LOAD" or "STORE" for a variable, an operator's symbol, or else the opcode's name
     argument: Any
     effect: int  # on the height of the stack
-    is_local: bool = False
+    scope: str = ""  # of a variable
+    goes_on: bool = True  # always to the next step
 
 
-def error_from_none(frame: FrameType, attribute: str) -> type[Exception] | None:
-    """What `frame` is about to raise, if the `attribute` that it is reading is None."""
-    key = id(code := frame.f_code), frame.f_lasti  # hashing the code itself is slow
+def verdict(question: Callable[[list[_Step], int], Any], frame: FrameType, attribute: str) -> Any:
+    """Put a `question` of this file about `frame`. None unless it is reading `attribute` itself."""
+    key = question, id(code := frame.f_code), frame.f_lasti  # hashing the code itself is slow
     if (known := _verdicts.get(key)) is None:
-        every = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-        running, *ahead = every[sum(each.offset <= frame.f_lasti for each in every) - 1 :]
-        is_reading = (running.opname, running.argval) == ("LOAD_ATTR", attribute)
+        steps = list(_steps(code))
+        now = sum(step.offset <= frame.f_lasti for step in steps) - 1
+        is_reading = (steps[now].name, steps[now].argument) == ("LOAD_ATTR", attribute)
         if len(_verdicts) >= _MOST_KEPT:
             _verdicts.clear()
-        known = _verdicts[key] = code, _error_in(_steps(ahead)) if is_reading else None
+        known = _verdicts[key] = code, question(steps, now) if is_reading else None
     return known[1]
 
 
-def _steps(instructions: Iterable[dis.Instruction]) -> Iterator[_Step]:
-    for each in instructions:
-        if each.opcode in dis.hasjrel or each.opname.startswith(_ENDS) or "CLEAR" in each.opname:
-            return
+def _steps(code: CodeType) -> Iterator[_Step]:
+    for each in dis.get_instructions(code):
         effect = dis.stack_effect(each.opcode, each.arg)
+        goes_on = each.opcode not in dis.hasjrel and not each.opname.startswith(_ENDS)
         parts = re.findall(_ON_A_VARIABLE, each.opname)
         if len(parts) == 2:  # from 3.13 on, two are fused
-            for (verb, _), variable in zip(parts, each.argval, strict=True):
-                yield _Step(verb, variable, 1 if verb == "LOAD" else -1, True)
+            for (verb, scope), variable in zip(parts, each.argval, strict=True):
+                yield _Step(each.offset, verb, variable, 1 if verb == "LOAD" else -1, scope)
         elif parts:
-            yield _Step(parts[0][0], each.argval, effect, parts[0][1] == "FAST")
-        else:
-            name = each.argrepr.rstrip("=") if each.opname == "BINARY_OP" else each.opname
-            yield _Step(name, each.argval, effect)
+            yield _Step(each.offset, parts[0][0], each.argval, effect, parts[0][1], goes_on)
+        elif each.opname != "EXTENDED_ARG":
+            name = each.argrepr if each.opname == "BINARY_OP" else each.opname
+            yield _Step(each.offset, name, each.argval, effect, "", goes_on)
+
+
+def error_from_none(steps: list[_Step], now: int) -> type[Exception] | None:
+    """What the code would raise, before its next jump, if the attribute were None."""
+    return _error_in(takewhile(lambda step: step.goes_on, steps[now + 1 :]))
 
 
 def _error_in(steps: Iterator[_Step]) -> type[Exception] | None:
-    """The error that `steps` make of a None on top of the stack."""
-    above = 0
+    above = 0  # values on the stack, over the None
     for step in steps:
         if not above and step.name in ("LOAD_ATTR", "LOAD_METHOD"):
             return None if hasattr(None, step.argument) else AttributeError
         if not above and step.name == "STORE":
             return _error_by_name(steps, step)
-        if step.name in _ARITHMETIC and above + step.effect <= 0:
-            return TypeError
-        if _INDEXING.get(step.name) == above:
+        is_operand = step.name.rstrip("=") in _ARITHMETIC and above + step.effect <= 0
+        if is_operand or _INDEXING.get(step.name) == above:
             return TypeError
         moves_it = step.name in ("COPY", "SWAP") and step.argument > above
         takes_it = not (above or step.name.startswith(("LOAD", "PUSH")))
@@ -78,10 +83,30 @@ def _error_in(steps: Iterator[_Step]) -> type[Exception] | None:
 
 
 def _error_by_name(steps: Iterator[_Step], stored: _Step) -> type[Exception] | None:
-    """The same for a None that has been `stored`, at the next mention of its variable."""
     for step in steps:
-        if step.name in ("LOAD", "STORE") and step.argument == stored.argument:
+        if step.scope and step.argument == stored.argument:
             return _error_in(steps) if step.name == "LOAD" else None
-        if step.name.startswith(("CALL", "IMPORT")) and not stored.is_local:  # it may be assigned
+        if step.name.startswith("CALL") and stored.scope != "FAST":  # the callee may assign it
             return None
     return None
+
+
+def wasted_update(steps: list[_Step], now: int) -> str | None:
+    """The owner's name, if it is the variable of a loop whose last use of it is `p = p - ...`."""
+    owner, attribute = steps[now - 1], steps[now].argument
+    loops = [n for n in range(now) if steps[n].name == "FOR_ITER"]
+    loops = [n for n in loops if steps[n].argument > steps[now].offset]
+    if not loops or owner.name != "LOAD" or owner.scope == "DEREF":
+        return None
+    body = [step for step in steps[loops[-1] + 1 :] if step.offset < steps[loops[-1]].argument]
+    targets = takewhile(lambda step: step.name in ("STORE", "UNPACK_SEQUENCE"), body)
+    if all(step.argument != owner.argument for step in targets):
+        return None
+    is_wasted = False
+    for (before, step), after in zip(pairwise(body), body[2:], strict=False):
+        is_for_attribute = after.name.endswith("_ATTR") and after.argument == attribute
+        if step.scope and step.argument == owner.argument and not is_for_attribute:
+            is_wasted = step.name == "STORE" and before.name in ("+", "-")
+    later = [s for s in steps[loops[-1] + 1 + len(body) :] if s.scope and s.goes_on]
+    next_use = next((s.name for s in later if s.argument == owner.argument), None)
+    return owner.argument if is_wasted and next_use != "LOAD" else None

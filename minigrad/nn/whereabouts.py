@@ -1,5 +1,6 @@
 """Adding to an error the layer that raised it, with its path in the model."""
 
+import dis
 from contextlib import suppress
 from traceback import walk_tb
 from typing import Any
@@ -11,10 +12,10 @@ _IN = "\n  in layer "
 
 def name_the_layer(error: Exception, model: Any) -> None:
     """Each module that `error` leaves calls this, so the outermost has the last word."""
+    is_plain = type(error).__str__ is BaseException.__str__ and error.args == (str(error),)
+    if not is_plain or _is_users_own(error):
+        return
     frames = [frame for frame, _ in walk_tb(error.__traceback__)]
-    is_plain = type(error).__str__ is BaseException.__str__ and len(error.args) == 1
-    if not (is_plain and is_ours(frames[-1])) and "bare_message" not in vars(error):
-        return  # the user's own, whose words may be relied on
     with suppress(Exception):  # a half-made module must not hide the error
         places = list(model._walk())
         root = type([module for path, module in places if not path][-1]).__name__
@@ -26,3 +27,12 @@ def name_the_layer(error: Exception, model: Any) -> None:
                 text = str(error).partition(_IN)[0]
                 error.args = (f"{text}{_IN}{path}{type(layer).__name__}({settings})",)
                 return
+
+
+def _is_users_own(error: Exception) -> bool:
+    """Whether it comes from a `raise` of the user's, who may rely on its words."""
+    last: Any = error.__traceback__
+    while last.tb_next:
+        last = last.tb_next
+    is_raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return is_raised and not is_ours(last.tb_frame) and "bare_message" not in vars(error)
