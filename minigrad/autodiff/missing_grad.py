@@ -55,16 +55,11 @@ def _cause(variable: Tensor) -> str:
             "no backward() has reached this Variable since it was made or its gradient was "
             "cleared. Call loss.backward() first, on a loss that was computed from it"
         )
-    return why_no_leaf(variable)
-
-
-def why_no_leaf(variable: Tensor) -> str:
-    """What a result of an op lacks, and how to get a leaf."""
     maker = variable._entry.name if variable._entry else "an op"
     return (
         f"this Variable is the result of {maker}, and only a leaf keeps its gradient. "
-        f"{UPDATE_IN_PLACE}. To start one, do the arithmetic inside: mg.Variable(0.01 * values). "
-        "For a result's own gradient, call its retain_grad() before backward()"
+        f"{UPDATE_IN_PLACE}. To scale a new weight, do the arithmetic inside: "
+        "mg.Variable(0.01 * values). For a result's gradient, call its retain_grad() first"
     )
 
 
