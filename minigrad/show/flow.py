@@ -1,5 +1,6 @@
 """How large the activations and the gradients are, from layer to layer or step to step."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -46,11 +47,10 @@ def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None
             if isinstance(part, Group) or is_telling(node)
         ]
         found = telling if len(telling) > 1 else found
-    stops = [reach(part).stop for _, part, _ in found]
-    weights = [
-        {source for node in ops[start:stop] for source in node.inputs if source.kind == "parameter"}
-        for start, stop in zip([0, *stops], stops, strict=False)
-    ]
+    weights, start = [], 0
+    for _, part, _ in found:  # a lone op answers for those before it that were passed over
+        own = ops[part.start if isinstance(part, Group) else start : (start := reach(part).stop)]
+        weights.append({x for node in own for x in node.inputs if x.kind == "parameter"})
     users = Counter(source for own in weights for source in own)
     return [
         Stage(
@@ -106,7 +106,7 @@ def plot(found: Sequence[Stage]) -> "TapeFigure":
         ("gradient of the weights", graph.LOOKS["parameter"].edge, [s.weights for s in found]),
     ]
     _panel(below, "← backward", gradients)
-    places = sorted({*np.linspace(0, len(found) - 1, _MOST_TICKS).round().astype(int).tolist()})
+    places = range(0, len(found), math.ceil(len(found) / _MOST_TICKS))
     labels = [fonts.drawable(found[place].label) for place in places]
     style = {"family": fonts.families("".join(labels)), "parse_math": False, "usetex": False}
     below.set_xticks(places, map(text.in_order, labels), rotation=40, ha="right", size=9, **style)

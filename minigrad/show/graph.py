@@ -39,7 +39,7 @@ def look_of(box: Box) -> str:
         return "group"
     if box.is_input and box.node.kind == "op":
         return "earlier"
-    return "untracked" if box.node.kind == "op" and not box.node.tracked else box.node.kind
+    return "untracked" if box.node.kind == "op" and not box.node._is_followed else box.node.kind
 
 
 def caption(box: Box, length: int) -> tuple[str, list[str], str]:

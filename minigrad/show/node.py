@@ -84,6 +84,10 @@ class Node:
         return self._entry is not None
 
     @property
+    def _is_followed(self) -> bool:
+        return self.tracked or self._tangent is not None
+
+    @property
     def grad(self) -> Array | None:
         """The gradient from the latest backward pass that reached this value, or None."""
         return read_only(self._log.gradient(self._key))

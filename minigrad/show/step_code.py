@@ -24,6 +24,7 @@ from minigrad.ops.sparse import Patches
 
 _LARGEST_WRITTEN = 8  # elements, of an array that has no name
 _LONGEST_SHARED = 24  # characters, of an expression that is written twice rather than named
+_RESHAPES = ("reshape", "broadcast_to")
 _PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*|\[(\d+|'\w*')\])*")
 
 
@@ -78,7 +79,8 @@ def code_of(
     speller = Speller(lambda value: texts.get(value) or _constant(speller.array, value))
     lines, numbers = [], count(1)
     for node in nodes:
-        text = tidy(speller.call(node))
+        is_idle = node.name in _RESHAPES and node.args[0].shape == node.out.shape
+        text = tidy(speller.text(node.args[0]) if is_idle else speller.call(node))
         if type(node.out) is Value and (uses[node.out] < 2 or len(text) <= _LONGEST_SHARED):
             texts[node.out] = text
             continue

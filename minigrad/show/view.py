@@ -38,7 +38,7 @@ class Box:
 
 
 class Arrow(NamedTuple):
-    """From one box to another, by their places. Gradient can come back along it if `tracked`."""
+    """From one box to another, by their places. A derivative goes along it if `tracked`."""
 
     source: int
     target: int
@@ -61,7 +61,7 @@ class View:
         self._lean = lean and opened is not None
         self._box_of: dict[Node, Box] = {}
         self._rounds: dict[Node, tuple[int, ...]] = {}  # that each op is in, outermost first
-        made = list(self._place(root.parts, (), {0: ()}))
+        made = list(self._place(root.parts, (root,), {0: ()}))
         self.boxes = [*self._inputs(), *made]
         self.arrows = self._arrows()
 
@@ -134,7 +134,8 @@ class View:
                 key = box, target, carried, None if is_bundle else position
                 if key not in found and target.group and not carried:
                     target.reads.append(source)
-                tracked = (source.tracked and node.tracked) or (key in found and found[key].tracked)
+                tracked = source._is_followed and node._is_followed
+                tracked |= key in found and found[key].tracked
                 slot = -1 if is_bundle else position
                 found[key] = Arrow(places[box], places[target], slot, tracked, carried)
         return list(found.values())

@@ -3,8 +3,8 @@
 const HUES = [205, 140, 280, 45, 175, 320];
 // From roomy to tight: the size of the text, and the most rows and columns of a grid.
 const FITS = [
-  [1.3, 10, 8], [1.15, 10, 8], [1, 10, 8], [0.9, 10, 8], [0.9, 10, 6], [0.9, 10, 4], [0.9, 8, 8],
-  [0.9, 8, 4], [0.9, 6, 8], [0.9, 6, 6], [0.9, 6, 4], [0.9, 5, 5], [0.9, 5, 4], [0.9, 4, 4],
+  [1.6, 10, 8], [1.3, 10, 8], [1.15, 10, 8], [1, 10, 8], [0.9, 10, 8], [0.9, 10, 6], [0.9, 10, 4],
+  [0.9, 8, 8], [0.9, 8, 4], [0.9, 6, 8], [0.9, 6, 6], [0.9, 6, 4], [0.9, 5, 5], [0.9, 5, 4], [0.9, 4, 4],
   [0.9, 5, 3], [0.9, 4, 3], [0.9, 3, 4], [0.9, 3, 3], [0.9, 4, 2], [0.9, 3, 2], [0.9, 2, 3], [0.9, 2, 2],
 ];
 let [mostRows, mostColumns] = FITS[0].slice(1);
@@ -173,7 +173,7 @@ function showPanel(frame) {
   const isList = !("node" in frame);
   const isNarrowEnough = () => panel.scrollWidth <= panel.clientWidth;
   const isShortEnough = () => panel.scrollHeight <= panel.clientHeight;
-  const fits = isList ? [...FITS.slice(0, 3), ...[8, 6, 4, 3, 2].map((n) => [0.9, 10, n])] : FITS;
+  const fits = isList ? [...FITS.slice(0, 4), ...[8, 6, 4, 3, 2].map((n) => [0.9, 10, n])] : FITS;
   // At the last the operands give way, so that the result is in view.
   for (const isBare of isList ? [false] : [false, true]) {
     panel.classList.toggle("bare", isBare);
