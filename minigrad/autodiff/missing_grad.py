@@ -25,7 +25,7 @@ def explain(variable: Tensor, reader: FrameType) -> None:
         warn_once(f".grad is None, because {_cause(variable)}")
 
 
-def note_first_read(variable: Tensor, reader: FrameType) -> None:
+def note_read(variable: Tensor, reader: FrameType) -> None:
     """Remember whose gradient this is, and warn if its `reader` throws the update away."""
     variable._slot.owner = ref(variable)
     if name := bytecode.verdict(bytecode.wasted_update, reader, "grad"):

@@ -70,8 +70,7 @@ class Variable(Changeable, ArrayLike, OpMethods):
         if slot is None or (gradient := slot.dense()) is None:
             missing_grad.explain(self, sys._getframe(1))
             return None
-        if slot.owner is None:
-            missing_grad.note_first_read(self, sys._getframe(1))
+        missing_grad.note_read(self, sys._getframe(1))
         return gradient
 
     @grad.setter

@@ -11,6 +11,7 @@ from minigrad.core.layers import innermost
 from minigrad.nn.module import Module
 from minigrad.ops.traits import composite
 
+DEEPEST = 40  # calls; those further in count as part of the last
 _COMPOSITE, _BACKWARD = composite(len).__code__, BackwardPass.turns.__code__
 
 
@@ -58,6 +59,8 @@ def _entered(context: Context, frame: FrameType) -> Context:
     code, (callers, is_in_block, is_in_model) = frame.f_code, context
     if code is _BACKWARD:
         return context._replace(is_in_model=False)
+    if len(callers) >= DEEPEST:
+        return context
     if code is _COMPOSITE:
         given = frame.f_locals
         caller = Caller("composite", given["function"].__name__)
@@ -67,7 +70,8 @@ def _entered(context: Context, frame: FrameType) -> Context:
             return context
         caller, is_in_model = Caller("module", type(module).__name__, module), True
     elif is_in_block and code.co_name.isidentifier() and not is_ours(frame):
-        caller = Caller("function", code.co_name)
+        name = code.co_qualname.removesuffix(".__call__").removesuffix(".forward")
+        caller = Caller("function", name.removesuffix(".<locals>").rpartition(".")[2])
     else:
         return context
     return Context((*callers, caller), is_in_block, is_in_model)

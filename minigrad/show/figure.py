@@ -95,8 +95,9 @@ class _Box:
         for name, colour in _COLOURS.items():
             arrays = [array for node in box.nodes if (array := getattr(node, name)) is not None]
             self.grids += [_Grid(arrays, colour, in_full)] if arrays else []
+        ends = [graph.shape_text(node) for node in (box.node, box.nodes[-1])]
         is_alike = all(node.shape == box.node.shape for node in box.nodes)
-        self.shape = graph.shape_text(box.node) if is_alike else ""
+        self.shape = ends[0] if is_alike else " … ".join(ends)
         self.badge = f"× {len(box.nodes):,}" * (len(box.nodes) > 1 and not box.is_input)
         self.behind = _STACKED * (graph.copies(box) > 1)
         for grid in self.grids:  # so that each gradient is under its value

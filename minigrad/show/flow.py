@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.kernels.types import Array
 from minigrad.show import graph, text
-from minigrad.show.groups import Group, Part, outline, reach, result_of
+from minigrad.show.groups import Group, Part, carried, is_layer, outline, reach, result_of
 from minigrad.show.node import Node
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ _MOST_TICKS = 20
 # A loss, a reshape or an unnamed product between the layers would hide the trend.
 _TELLING: list[Callable[[Node], object]] = [
     lambda node: node.value.size > 1,
-    lambda node: _is_a_layer(node) or not (node._call and node._call.op.exact),
-    lambda node: node.name or _is_a_layer(node),
+    lambda node: is_layer(node) or not (node._call and node._call.op.exact),
+    lambda node: node.name or is_layer(node),
 ]
 
 
@@ -38,8 +38,7 @@ class Stage(NamedTuple):
 
 def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None]) -> list[Stage]:
     """The sizes of what each part of the outline hands on."""
-    results = ((label, part, result_of(part, ops)) for label, part in _labelled(root) if ops)
-    found = [stage for stage in results if dtypes.is_inexact(stage[2].value.dtype)]
+    found = [stage for stage in _labelled(root, ops) if dtypes.is_inexact(stage[2].value.dtype)]
     for is_telling in _TELLING:
         telling = [
             (label, part, node)
@@ -63,25 +62,35 @@ def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None
     ]
 
 
-def _is_a_layer(node: Node) -> bool:
-    """Whether the op is all that a module did."""
-    return any(caller.path and caller.ops == 1 for caller in node._callers)
-
-
-def _labelled(root: Group) -> Iterator[tuple[str, Part]]:
-    step = 0
-    for part in outline(root):
+def _labelled(root: Group, ops: Sequence[Node]) -> Iterator[tuple[str, Part, Node]]:
+    for part in outline(root, ops):
         if isinstance(part, Node):
-            step = 0
-            yield text.printable(part.module) if _is_a_layer(part) else "", part
-        elif (
-            len({getattr(inner, "module", None) for inner in part.parts} - {None}) > 1
-            and not part.caller
-        ):
-            yield text.printable(getattr(part.parts[-1], "module", "")), part  # a round of layers
+            yield text.printable(part.module) if is_layer(part) else "", part, part
+        elif part.kind != "repeat":
+            yield part.path or part.title, part, result_of(part, ops)
         else:
-            step += 1
-            yield part.path or f"{part.title} {step}", part
+            offset = reach(_state_of(part, ops)).start - part.start
+            nodes = [ops[one.start + offset] for one in part.rounds]
+            paths = [o.path or n.module or "" for o, n in zip(part.rounds, nodes, strict=True)]
+            is_stack = len(set(paths)) == len(paths)  # and not one module that is used again
+            for k, (one, node, path) in enumerate(zip(part.rounds, nodes, paths, strict=True), 1):
+                yield text.printable(path) if is_stack else f"step {k}", one, node
+
+
+def _state_of(repeat: Group, ops: Sequence[Node]) -> Node:
+    """The value in the first round that the repeat is about: not its loss, nor a passing result."""
+    first, handed_on = repeat.rounds[0], carried(repeat, ops)
+    return max(
+        ops[first.start : first.stop][::-1],
+        key=lambda node: (
+            dtypes.is_inexact(node.value.dtype),
+            node.value.size > 1,
+            node in handed_on,
+            node._last_reader > first.stop,
+            node.name is not None,
+            node.value.size > 1 or node.op != "add",
+        ),
+    )
 
 
 def _size(arrays: list[Array | None]) -> float | None:

@@ -6,8 +6,8 @@ arrives in those. A parameter's own `.grad` would not do: it adds up, and is cle
 """
 
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class GradientLog:
         self._late: dict[Entry, dict[Entry, Array]] = {}  # unsettled passes, by newest entry
         self._arriving: dict[Entry, Array] = {}
         self._watched: dict[int, Entry] = {}  # by entry number
+        # A weak reference to what adds the ops that were set aside, once a pass reaches them.
+        self.reveal: Callable[[], Any] = lambda: None
 
     def add(self, entry: Entry, key: int, edges: list[Edge], inputs: dict[int, int]) -> None:
         """Keep the edges of an op that has been recorded."""
@@ -114,6 +116,9 @@ class GradientLog:
 
     def committed(self) -> None:
         """All the gradients of that pass have arrived."""
+        if self._arriving and (reveal := self.reveal()):
+            reveal(list(self._arriving))
+        self._arriving = {entry: g for entry, g in self._arriving.items() if entry in self.ops}
         if self._arriving:
             newest = next(iter(self._arriving))
             self._late.pop(newest, None)
@@ -141,7 +146,7 @@ class GradientLog:
             ):
                 totals = self._totals(steps)
         for entry in self._watched.values():
-            if entry.slot is None:  # it was moved, so the sums of this op's inputs lack a part
+            if entry.slot is None and entry in self.ops:  # moved, so its inputs' sums lack a part
                 for key in self.ops[entry].inputs.values():
                     totals.pop(key, None)
         return totals

@@ -6,6 +6,7 @@ import numpy as np
 
 from minigrad.kernels.types import Array
 from minigrad.show import text
+from minigrad.show.groups import path_range
 from minigrad.show.node import Node
 from minigrad.show.view import Box
 
@@ -39,7 +40,8 @@ def look_of(box: Box) -> str:
         return "group"
     if box.is_input and box.node.kind == "op":
         return "earlier"
-    return "untracked" if box.node.kind == "op" and not box.node._is_followed else box.node.kind
+    is_followed = any(node._is_followed for node in box.nodes)
+    return "untracked" if box.node.kind == "op" and not is_followed else box.node.kind
 
 
 def caption(box: Box, length: int) -> tuple[str, list[str], str]:
@@ -48,16 +50,14 @@ def caption(box: Box, length: int) -> tuple[str, list[str], str]:
     if group:
         lines = [group.title] * bool(group.path)
         result = f"{text.count(group.size, 'op')} → {node.label}"
-        outer = [g.rounds[0].path for g in box.around if g.rounds[0].path]
-        owner = outer[-1] if outer and group.path.startswith(f"{outer[-1]}.") else ""
-        return group.path[len(owner) :] or group.title, [*lines, result], owner
+        for outer in reversed(box.around):
+            if group.path.startswith(f"{outer.rounds[0].path}."):
+                return group.path[len(outer.rounds[0].path) :], [*lines, result], outer.path
+        return group.path or group.title, [*lines, result], ""
     if box.is_input:
         return box.label, [], ""
-    return (
-        box.label,
-        wrapped(shortened(node.formula, node), length),
-        text.printable(node.module or ""),
-    )
+    owner = path_range(node.module or "", box.nodes[-1].module or "")
+    return box.label, wrapped(shortened(node.formula, node), length), owner
 
 
 def shortened(arguments: str, node: Node) -> str:

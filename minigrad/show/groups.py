@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from minigrad.show import text
 from minigrad.show.callers import Caller
@@ -16,6 +17,7 @@ from minigrad.show.node import Node
 
 FEWEST_REPEATED = 12  # ops, in all the rounds together; fewer read better written out
 MOST_PARTS = 16  # of a group; more are cut into spans
+_FEW_ROUNDS = 6
 _MOST_PERIODS = 32  # that are tried from one place
 
 
@@ -46,17 +48,15 @@ class Group:
             return f"{self.rounds[0].title} × {len(self.parts):,}"
         if self.caller:
             return text.printable(self.caller.title)
-        return {"round": "step", "span": f"ops {self.start + 1}–{self.stop}"}.get(self.kind, "tape")
+        if self.kind == "round":
+            return "pass" if any(map(_has_repeat, self.parts)) else "step"
+        return f"ops {self.start + 1}–{self.stop}" if self.kind == "span" else "tape"
 
     @property
     def path(self) -> str:
         """For a module, or a repeat of modules, where it is in the model."""
         first, last = (r.caller.path if r.caller else "" for r in (self.rounds[0], self.rounds[-1]))
-        if first == last:
-            return "" if first == self.rounds[0].title else text.printable(first)
-        if first.rpartition("[")[0] == last.rpartition("[")[0] != "":
-            return text.printable(f"{first[:-1]}…{last.rpartition('[')[2]}")
-        return text.printable(f"{first} … {last}")
+        return "" if first == last == self.rounds[0].title else path_range(first, last)
 
     @property
     def heading(self) -> str:
@@ -75,6 +75,14 @@ def reach(part: Part) -> range:
     return range(part.number - 1, part.number)
 
 
+def path_range(first: str, last: str) -> str:
+    """Such as "net[0…3].norm" for "net[0].norm" and "net[3].norm"."""
+    pairs = list(zip(re.split(r"(\d+)", first), re.split(r"(\d+)", last), strict=False))
+    if re.sub(r"\d+", "", first) != re.sub(r"\d+", "", last):
+        return text.printable(f"{first} … {last}")
+    return text.printable("".join(a if a == b else f"{a}…{b}" for a, b in pairs))
+
+
 def result_of(part: Part, ops: Sequence[Node]) -> Node:
     """The value that speaks for `part`: the largest that later ops read, or else its last."""
     if isinstance(part, Node):
@@ -90,26 +98,52 @@ def tree_of(ops: Sequence[Node]) -> Group:
     return Group("tape", _Grower(ops).parts(ops, 0), 0, len(ops))
 
 
-def outline(group: Group) -> Iterator[Part]:
-    """The layers and time steps: the parts, with the repeats and the largest groups taken apart."""
+def carried(repeat: Group, ops: Sequence[Node]) -> set[Node]:
+    """The values of the first round that the second reads."""
+    first, second = repeat.rounds[:2]
+    read = {source for node in ops[second.start : second.stop] for source in node.inputs}
+    return read.intersection(ops[first.start : first.stop])
 
-    def has_repeat(part: Part) -> bool:
-        return isinstance(part, Group) and (
-            part.kind == "repeat" or any(map(has_repeat, part.parts))
+
+def outline(root: Group, ops: Sequence[Node]) -> Iterator[Part]:
+    """The layers, and the repeats whose rounds are layers or time steps."""
+
+    def is_mere_frame(repeat: Group) -> bool:
+        """Whether it is a few rounds around the true steps, as the layers of an LSTM are."""
+        first, count = repeat.rounds[0], len(repeat.rounds)
+        if not first.caller and count < _FEW_ROUNDS and all(map(is_layer, first.parts)):
+            return True
+        inner = [part for part in outline(first, ops) if _is_repeat(part)]
+        return any(
+            2 * part.size > first.size and len(part.rounds) > count and carried(part, ops)
+            for part in cast(list[Group], inner)
         )
 
     def within(part: Part) -> Iterator[Part]:
-        if isinstance(part, Node):
+        if isinstance(part, Node) or (_is_repeat(part) and not is_mere_frame(part)):
             yield part
-        elif part.kind == "repeat":
-            yield from part.rounds
-        elif part.kind == "span" or 2 * part.size > group.size or has_repeat(part):
+        elif not part.caller or 2 * part.size > root.size or _has_repeat(part):
             for inner in part.parts:
                 yield from within(inner)
         else:
             yield part
 
-    return within(group)
+    return within(root)
+
+
+def is_layer(part: Part) -> bool:
+    """Whether it is a call of a module: a group, or the one op that the module ran."""
+    if isinstance(part, Group):
+        return part.kind == "module"
+    return any(caller.path and caller.ops == 1 for caller in part._callers)
+
+
+def _is_repeat(part: Part) -> bool:
+    return isinstance(part, Group) and part.kind == "repeat"
+
+
+def _has_repeat(part: Part) -> bool:
+    return isinstance(part, Group) and (_is_repeat(part) or any(map(_has_repeat, part.parts)))
 
 
 class _Grower:

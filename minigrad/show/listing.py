@@ -23,15 +23,20 @@ def listing(view: View) -> Table:
 
 
 def lines_of(view: View) -> Iterator[Box | str]:
-    """The boxes, with the headings between them."""
-    seen: set[Group] = set()
-    for box in view.boxes:
-        for level, group in enumerate(_headed(box, view)):
-            if group not in seen:
-                seen.add(group)
+    """The boxes, with headings between them, and the result of each repeat after it."""
+    before: list[Group] = []
+    for box in [*view.boxes, Box([])]:
+        now = _headed(box, view)
+        for level, group in reversed(list(enumerate(before))):
+            if group.kind == "repeat" and group not in now:
+                yield f"{'  ' * level}Round {len(group.rounds):,} gives:"
+                yield view.ending(group, tuple(before[: level + 1]))
+        for level, group in enumerate(now):
+            if group not in before:
                 rest = ". The first round" * (group.kind == "repeat")
                 yield f"{'  ' * level}{group.heading} ({text.count(group.size, 'op')}){rest}:"
-        yield box
+        yield from [box] if box.nodes else []
+        before = now
 
 
 def _headed(box: Box, view: View) -> list[Group]:

@@ -4,10 +4,12 @@ import inspect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from keyword import iskeyword
 from operator import itemgetter
 from types import FrameType
 from typing import Any
 
+from minigrad.compiler.spelling import identifier
 from minigrad.nn.module import Module
 from minigrad.show.node import Node
 from minigrad.show.text import printable
@@ -103,6 +105,13 @@ def assign_labels(nodes: Sequence[Node]) -> dict[str, Node]:
             label = f"{wish}#{uses[wish] + 1}"
         taken[label] = node
         node._label, node._labelled_as = label, node.name
+    identifiers = set(taken)
+    for label, node in taken.items():
+        name = label
+        while name in identifiers and (name != label or not name.isidentifier() or iskeyword(name)):
+            name = identifier(label) if name == label and not iskeyword(name) else f"{name}_"
+        identifiers.add(name)
+        node._identifier = name
     return taken
 
 

@@ -38,6 +38,7 @@ class Node:
         self._python_name: str | None = None
         self._role = ""  # the parameter that an input was first passed as
         self._callers: tuple[Caller, ...] = ()
+        self._identifier = ""  # the label as a Python name, which is unique too
         self._last_reader = 0  # the number of the last op that read it
         self._tangent: Array | None = None
 

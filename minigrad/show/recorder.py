@@ -54,6 +54,7 @@ class Recorder(Observer):
         self.ops: list[Node] = []
         self.made_by: dict[Entry, Node] = {}
         self.log = GradientLog()
+        self.log.reveal = weakref.WeakMethod(self.reveal)
         self.is_open = False
         self._latest: dict[Hashable, Node] = {}  # by `_identity`
         self._by_label: dict[str, Node] = {}
@@ -65,6 +66,7 @@ class Recorder(Observer):
         self._stack: CallStack | None = None
         self._paths: dict[int, tuple[Module, str]] = {}
         self._running = _Running()
+        self._rates: dict[Node, Array | None] = {}  # the first that each had; None for zero
         # The ops that found tangents, in order. They join the tape only if a gradient needs them.
         self._aside: dict[Hashable, tuple[int, Call, tuple[Caller, ...]]] = {}
 
@@ -78,10 +80,8 @@ class Recorder(Observer):
         self.look_for_names()
         self.is_open, self._block, self._last_frames, self._stack = False, None, [], None
         self.refresh()  # for nodes that outlive the Tape
-        self._watch()
-
-    def _watch(self) -> None:
-        self.log.watch({entry: node._array.dtype for entry, node in self.made_by.items()})
+        calls = [node._call for node in self.ops] + [call for _, call, _ in self._aside.values()]
+        self.log.watch({call.entry: call.out.dtype for call in calls if call and call.entry})
 
     def refresh(self) -> None:
         """Bring the labels up to date, since a name can be given at any time."""
@@ -112,7 +112,7 @@ class Recorder(Observer):
             running.pop()
         if outer and type(outer.layer) is ForwardLayer:
             outer.has_its_value = True
-        if type(layer) is ForwardLayer and not call.is_aside:
+        elif type(layer) is ForwardLayer and not call.is_aside:  # the innermost jvp's, if they nest
             for value in (*args, *as_tuple(out)):
                 self._note_tangent(layer, value)
         elif layer is None and outer is None:
@@ -120,10 +120,18 @@ class Recorder(Observer):
         return out
 
     def _note_tangent(self, layer: ForwardLayer, value: Any) -> None:
+        """A value that two calls of jvp give different tangents is shown with none."""
+        node = self.node_of(value) if isinstance(value, Variable) else None
+        if node is None:
+            return
         rate = raw(value._tag.rate) if layer.owns(value) and value._tag else None
-        node = self.node_of(value)
-        if node and rate is not None and rate.shape == node.shape:  # vmap has one for each example
-            node._tangent = rate
+        if node not in self._rates:
+            self._rates[node] = rate
+            node._tangent = rate if getattr(rate, "shape", 0) == node.shape else None  # no batch
+        elif not _same(
+            *[np.zeros(node.shape) if r is None else r for r in (rate, self._rates[node])]
+        ):
+            node._tangent = None
 
     def _on_plain_call(self, op: Op, args: Sequence[Any], out: Any, seconds: float) -> None:
         """A layer's work on its input belongs on the tape, though no Variable has met it yet."""
@@ -158,8 +166,6 @@ class Recorder(Observer):
                 waiting += map(_identity, made[1].args)
         for _, call, callers in sorted(found, key=itemgetter(0)):
             self._record(call, callers)
-        if found and not self.is_open:
-            self._watch()
 
     def _find_paths(self, callers: Sequence[Caller]) -> None:
         for caller in callers:

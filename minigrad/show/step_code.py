@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import count
-from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from minigrad.autodiff.backward import BackwardPass, fit, for_users
 from minigrad.autodiff.entry import Edge, Entry
 from minigrad.compiler.capture import Capture
 from minigrad.compiler.program import Value, needed, nested, values_in
-from minigrad.compiler.spelling import Speller, identifier, tidy
+from minigrad.compiler.spelling import Speller, tidy
 from minigrad.core import layers
 from minigrad.core.frames import SourceLine
 from minigrad.core.state import setting, unrecorded
@@ -21,6 +20,7 @@ from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array
 from minigrad.ops.complex_parts import conjugated
 from minigrad.ops.sparse import Patches
+from minigrad.show.node import Node
 
 _LARGEST_WRITTEN = 8  # elements, of an array that has no name
 _LONGEST_SHARED = 24  # characters, of an expression that is written twice rather than named
@@ -28,19 +28,16 @@ _RESHAPES = ("reshape", "broadcast_to")
 _PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*|\[(\d+|'\w*')\])*")
 
 
-def code_name(label: str) -> str:
-    """`label` as Python would take it: "model[0].weight" as it is, and "h#2" as "h_2"."""
-    return (
-        label
-        if _PATH.fullmatch(label) and not iskeyword(label)
-        else identifier(label) + "_" * iskeyword(label)
-    )
+def code_name(node: Node) -> str:
+    """The label as Python would take it: "model[0].weight" as it is, and "h#2" as "h_2"."""
+    label = node.label
+    return label if _PATH.fullmatch(label) and not label.isidentifier() else node._identifier
 
 
 def code_of(
-    entry: Entry, edge: Edge, g: Array, names: Sequence[Any], receiver: str, adds: bool, real: Array
+    entry: Entry, edge: Edge, g: Array, names: Sequence[Any], target: str, adds: bool, real: Array
 ) -> str:
-    """Statements that give `receiver` its share, found by running the rule on stand-ins.
+    """Statements that add a share to `target` or start it, found by running the rule on stand-ins.
 
     `names` are for g and then for what the rule saved. They nest as that does, with None for a
     value that can be written out. `real` is the share that the pass gave.
@@ -87,7 +84,6 @@ def code_of(
         for value in node.results:
             texts[value] = f"_{next(numbers)}"
         lines.append(f"{', '.join(texts[value] for value in node.results)} = {text}")
-    target = f"grad_{identifier(receiver)}"
     if not is_sliced:
         lines.append(f"{target} {'+=' if adds else '='} {tidy(speller.text(result))}")
         if np.isnan(getattr(share, "_sample", 0)).sum() > np.isnan(real).sum():

@@ -11,7 +11,6 @@ import numpy as np
 from minigrad.autodiff import observers
 from minigrad.autodiff.entry import Edge, Entry
 from minigrad.compiler.program import flattened
-from minigrad.compiler.spelling import identifier
 from minigrad.core.errors import Unreplayable
 from minigrad.core.ownership import read_only
 from minigrad.core.rule import OUT, Rule
@@ -61,17 +60,17 @@ class Share:
             if isinstance(place, slice):
                 return [named(p) for p in range(place.start, len(op._call.args))]  # type: ignore[union-attr]
             node = op if place == OUT else op._inputs.get(place)
-            return node and code_name(node.label)
+            return node and code_name(node)
 
         names = [None if only_shape else named(place) for place, only_shape in self._rule.wishes]
-        g = f"grad_{identifier(op.label)}" if "g" in flattened(names) else "g"
-        adds = self.before is not None
+        g = f"grad_{op._identifier}" if "g" in flattened(names) else "g"
+        target, adds = f"grad_{self.node._identifier}", self.before is not None
         try:
-            return code_of(entry, self._edge, self._g, [g, *names], self.name, adds, self.gradient)
+            return code_of(entry, self._edge, self._g, [g, *names], target, adds, self.gradient)
         except (Exception, Unreplayable):  # a rule that looks at the numbers has no one line
             given = [a if isinstance(a, str) else b for a, b in zip(names, self.saved, strict=True)]
             call = f"{self._rule_name}({', '.join([g, *given])})"
-            return f"grad_{identifier(self.name)} {'+=' if adds else '='} {call}"
+            return f"{target} {'+=' if adds else '='} {call}"
 
     @property
     def _rule_name(self) -> str:

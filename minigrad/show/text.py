@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.layers import raw
 from minigrad.kernels.types import Array
+from minigrad.kernels.windows import Window
 
 LONGEST_NAME = 60
 _RIGHT_TO_LEFT = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
@@ -105,6 +106,8 @@ def literal(value: Any) -> str:
     if type(value) in (tuple, list):
         items = ", ".join([*map(literal, value[:6]), *["..."] * (len(value) > 6)])
         return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, Window):
+        return f"{'×'.join(map(str, value.size))} by {value.stride}"
     if isinstance(value, np.dtype):
         return value.name
     if value is None or isinstance(value, int | str):

@@ -70,6 +70,10 @@ class View:
         """Whether every value has a box of its own."""
         return self._opened is None
 
+    def ending(self, repeat: Group, around: tuple[Group, ...]) -> Box:
+        """A box for what the last round of an open repeat hands on."""
+        return Box([result_of(repeat, self._ops)], None, around)
+
     def _place(
         self, parts: list[Part], around: tuple[Group, ...], shifts: dict[int, tuple[int, ...]]
     ) -> Iterator[Box]:
@@ -145,6 +149,9 @@ def _is_private(source: Node, user: Node) -> bool:
     """Whether a value belongs inside the one group that uses it, as a layer's weights do."""
     if source.kind == "parameter":
         return user.module is not None
+    modules = [caller.module for caller in user._callers if caller.module is not None]
+    if modules and any(source._holder is own for own in vars(modules[-1]).values()):
+        return True  # a buffer, or a frozen weight
     return source.kind == "constant" and source.name is None and source._key > 0
 
 

@@ -7,7 +7,6 @@ import pytest
 from scipy.sparse import csr_array
 
 import minigrad as mg
-from minigrad.compiler.spelling import identifier
 from minigrad.show.step_code import code_name
 from tests.ops.samples import ROWS
 
@@ -42,11 +41,11 @@ def test_running_the_line_of_a_step_gives_its_share(row):
     ours = [m for name, m in list(sys.modules.items()) if name.startswith(HOMES)]
     helpers = {name: thing for module in ours for name, thing in vars(module).items()}
     helpers |= {"mg": mg, "np": np, "csr_array": csr_array, "abs": abs}
-    values = {code_name(node.label): node.value for node in [*tape.inputs, *tape]}
+    values = {code_name(node): node.value for node in [*tape.inputs, *tape]}
     for step in tape.steps(out, np.random.default_rng(0).normal(size=out.shape)):
         for share in step.shares:
             # The arrays that are no nodes go by the rule's names for them.
-            space, target = helpers | share.saved | values, f"grad_{identifier(share.name)}"
+            space, target = helpers | share.saved | values, f"grad_{share.node._identifier}"
             space |= {"g": step.gradient, target: np.array(share.before)}
             with np.errstate(all="ignore"):
                 exec(share.code, space)

@@ -75,3 +75,21 @@ def test_names_stay_text():
 def test_an_empty_tape():
     with pytest.raises(ValueError, match="no op on this tape"):
         mg.Tape().flow()
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_the_state_is_followed_and_not_the_loss_or_the_outputs(cut):
+    cell, head, h, sizes, loss = nn.GRUCell(3, 5), nn.Linear(5, 50), mg.zeros(2, 5), [], 0
+    with mg.Tape() as tape:
+        for x in mg.randn(12, 2, 3):
+            h = cell(x, h.detach() if cut else h)
+            loss = loss + (head(h) ** 2).sum()
+            sizes.append(np.sqrt(np.mean(h.data**2)))
+    np.testing.assert_allclose(10 ** curves(tape.flow())["activation"][-11:], sizes[1:], 1e-5)
+
+
+@pytest.mark.parametrize("options", [{"num_layers": 2}, {"bidirectional": True}])
+def test_time_is_kept_in_an_lstm_of_several_passes(options):
+    with mg.Tape() as tape:
+        nn.LSTM(3, 4, **options)(mg.randn(30, 2, 3))[0].sum()
+    assert len(curves(tape.flow())["activation"]) == 60

@@ -9,7 +9,7 @@ from tests.show.tapes import loop, perceptron, recurrent, transformer
 
 
 def headings(tape, **options):
-    return [line.strip() for line in tape.listing(**options).splitlines() if line.endswith(":")]
+    return [line.strip() for line in tape.listing(**options).splitlines() if "ops)" in line]
 
 
 def irregular(ops=300):
@@ -73,7 +73,7 @@ def test_a_loop_of_loops_and_a_function():
         for _ in range(3):
             h = inner(h) * 0.5
     assert headings(tape) == [
-        "step × 3 (303 ops). The first round:",
+        "pass × 3 (303 ops). The first round:",
         "inner (100 ops):",
         "step × 50 (100 ops). The first round:",
     ]
@@ -132,3 +132,31 @@ def test_a_layer_on_a_plain_array_is_on_the_tape():
     with mg.Tape() as tape:
         nn.functional.layer_norm(x, 3, layer.weight)
     assert tape[0].op == "center"
+
+
+def test_the_listing_has_the_result_of_the_last_round():
+    h = mg.Variable(1.0)
+    with mg.Tape() as tape:
+        for _ in range(50):
+            h = h * 1 + 2
+    assert str(tape).splitlines()[-2] == "Round 50 gives:"
+    assert str(tape).split()[-1] == "101"
+
+
+def test_buffers_stay_inside_their_layer():
+    model = nn.Sequential(*[nn.BatchNorm1d(3) for _ in range(8)])
+    with mg.Tape() as tape:
+        model(mg.randn(4, 3))
+    assert "num_batches" in tape.listing(limit=None)
+    assert "num_batches" not in tape.listing(depth=1)
+
+
+def test_plain_classes_have_their_names_and_recursion_may_go_deep():
+    class Neuron:
+        def __call__(self, x, depth):
+            return self(mg.sin(x), depth - 1) if depth else x
+
+    with mg.Tape() as tape:
+        Neuron()(mg.Variable(1.0), 300)
+    assert headings(tape)[0] == "Neuron (300 ops):"
+    assert tape.to_html().html

@@ -86,7 +86,7 @@ def test_a_tape_of_100_000_ops_folds_or_refuses(tmp_path):
     tape, _, _ = chain(100_000)
     lines = str(tape).splitlines()
     assert lines[2] == "step × 100,000 (100,000 ops). The first round:"
-    assert len(lines) == 4
+    assert len(lines) == 6
     assert len(tape._repr_html_()) < 50_000
     for show in (tape.to_dot, lambda: tape.to_html(tmp_path / "tape.html")):
         with pytest.raises(ValueError, match=r"100,001 values .* the limit is"):

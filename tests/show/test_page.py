@@ -395,3 +395,13 @@ def test_the_page_runs_in_a_notebook(browser):
     ]
     assert errors == []
     page.close()
+
+
+def test_a_mask_is_no_alarm_but_an_overflow_is(visit):
+    x = mg.Variable([1.0, 800.0])
+    with mg.Tape() as tape:
+        mg.softmax(mg.where([True, False], x, -np.inf) + np.array([0, -np.inf]))
+    assert visit(tape).is_hidden("#trouble")
+    with tape, np.errstate(over="ignore"):
+        mg.exp(x)
+    assert texts(visit(tape), "#trouble") == ["⚠ First inf: v4, op 4"]

@@ -187,3 +187,11 @@ def test_the_line_of_a_users_rule():
         y = size(b)
     codes = [step.code for step in tape.steps(y)]
     assert codes == ["grad_b = by_sign(g, b)", "grad_a = 3 * np.square(a) * g"]
+
+
+def test_names_that_python_would_confuse_stay_apart():
+    h, h_2 = mg.Variable(1.0), mg.Variable(2.0)
+    with mg.Tape() as tape:
+        h = h + 1
+        y = h * h_2
+    assert next(tape.steps(y)).code == "grad_h_2_ = g * h_2\ngrad_h_2 = g * h_2_"

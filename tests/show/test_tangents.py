@@ -55,3 +55,19 @@ def test_a_batch_of_tangents_is_not_shown_as_one():
         mg.vmap(lambda v: mg.jvp(mg.exp, np.zeros(2), v)[1])(np.eye(2))
     assert tape[0].op == "exp"
     assert tape[0].tangent is None
+
+
+def test_a_later_backward_from_a_tangent_is_shown_whole():
+    w = mg.Variable(2.0)
+    with mg.Tape() as tape:
+        _, slope = mg.jvp(lambda x: mg.sin(w * x), 1.0, 1.0)
+    slope.backward()
+    assert tape[w].grad == w.grad == pytest.approx(math.cos(2) - 2 * math.sin(2))
+
+
+def test_a_value_with_two_tangents_shows_neither():
+    x, y = mg.Variable(2.0), mg.Variable(3.0)
+    with mg.Tape() as tape:
+        mg.jvp(lambda a: a * y, x, 1.0)
+        mg.jvp(lambda b: x * b, y, 1.0)
+    assert [node.tangent for node in [*tape.inputs, *tape]] == [None, None, 3, 2]

@@ -46,7 +46,7 @@ def page(nodes: Sequence[Node], root: Group, steps: Iterable[Step]) -> Page:
         "looks": {key: look._asdict() for key, look in graph.LOOKS.items()},
         "nodes": [frames.described(node, grids) for node in nodes],
         "views": views.views(ops, root, widest),
-        "outline": views.overview(root),
+        "outline": views.overview(ops, root),
         "forward": [frames.forward(node, grids) for node in ops],
         "backward": backward,
         "results": results,

@@ -2,19 +2,22 @@
 
 const MOST_FOUND = 200;
 
-// The first step that has a NaN, or else an infinity, in what it makes.
+// An infinity that an op was given, such as a mask's, is no news.
+function troublesOf(frame) {
+  if (!frame.values) return [grids[frame.total]?.trouble];
+  const kinds = frame.values.map(({ value, tangent }) => grids[value].trouble || grids[tangent]?.trouble);
+  const wasGiven = kinds.slice(0, -1).includes("inf") || /\binf\b/.test(nodes[frame.node].formula);
+  return kinds.filter((kind) => kind === "nan" || !wasGiven);
+}
+
+// The first step that meets a NaN, or else makes an infinity, and the value that has it.
 function firstTrouble() {
-  const troubleOf = (frame, index) => {
-    const made = index ? [frame.values?.at(-1).value, frame.values?.at(-1).tangent, frame.total]
-      : nodes.filter((node) => !node.number).map((node) => node.value);
-    return made.map((grid) => grids[grid]?.trouble);
-  };
   for (const kind of ["nan", "inf"]) {
-    const index = frames.findIndex((frame, at) => troubleOf(frame, at).includes(kind));
+    const index = frames.findIndex((frame) => troublesOf(frame).includes(kind));
     if (index < 0) continue;
-    if (index) return { kind, index, key: frames[index].receiver ?? frames[index].node };
-    const key = nodes.findIndex((node) => !node.number && grids[node.value].trouble === kind);
-    return { kind, key, index: firstUse(key) };
+    const { values, receiver, node } = frames[index];
+    const culprit = values?.find(({ value }) => grids[value].trouble === kind)?.node;
+    return { kind, index, key: receiver ?? culprit ?? node };
   }
 }
 
@@ -63,7 +66,7 @@ function search() {
   const line = (node) => (node.number ? `#${node.number} ${equation(node)}` : `${node.label}: ${node.formula}`);
   const isExact = (key) => [plain(nodes[key].label), `${nodes[key].number}`, `#${nodes[key].number}`].includes(query);
   const keys = [...nodes.keys()]
-    .filter((key) => query.split(/\s+/).every((word) => plain(`${line(nodes[key])} ${nodes[key].module}`).includes(word)))
+    .filter((key) => query.split(/\s+/).every((word) => plain(`${line(nodes[key])} ${nodes[key].module} ${nodes[key].within}`).includes(word)))
     .sort((a, b) => isExact(b) - isExact(a));
   const choose = (key) => () => {
     jumpTo(key);

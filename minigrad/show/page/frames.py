@@ -23,6 +23,7 @@ def described(node: Node, grids: Grids) -> Json:
         "formula": node.formula,
         "number": node.number,
         "module": text.printable(node.module or ""),
+        "within": " ".join(text.printable(caller.title) for caller in node._callers),
         "value": grids.add(node.value),
         "tangent": "" if node.tangent is None else brief(node.tangent),
     }
@@ -103,7 +104,7 @@ def _share(step: Step, share: Share, grids: Grids) -> Json:
         "saved": [
             {"label": node.label, "grid": grids.add(node.value, window)}
             for node in dict.fromkeys(node for _, node, _ in bindings if node)
-            if code_name(node.label) in share.code
+            if code_name(node) in share.code
         ],
         "summed": share.summed_from and f"{share.summed_from} to {share.node.shape}",
         "share": grids.add(share.gradient, window),

@@ -118,7 +118,7 @@ function lightGraph(frame, index) {
     const element = drawn.boxes[place];
     const keys = box.ops ? forward.slice(...box.ops).map((f) => f.node) : [box.node, ...box.others];
     const troubles = keys.flatMap((key) => [grids[nodes[key].value].trouble, gradients.get(key)?.trouble]);
-    const trouble = ["nan", "inf"].find((kind) => troubles.includes(kind));
+    const trouble = !byId("trouble").hidden && ["nan", "inf"].find((kind) => troubles.includes(kind));
     element.classList.toggle("waiting", isWaiting(box));
     element.classList.toggle("unfinished", box.ops !== null && box.ops[1] > index);
     element.classList.toggle("current", has(box, frame.node));

@@ -52,10 +52,10 @@ def views(ops: Sequence[Node], root: Group, gradients: Mapping[int, str]) -> lis
     return made
 
 
-def overview(root: Group) -> list[tuple[int, int, str]]:
+def overview(ops: Sequence[Node], root: Group) -> list[tuple[int, int, str]]:
     """The ops of each layer or time step, with its heading."""
-    groups = [part for part in outline(root) if isinstance(part, Group)]
-    return [(reach(group).start, reach(group).stop, group.heading) for group in groups]
+    groups = [one for part in outline(root, ops) if isinstance(part, Group) for one in part.rounds]
+    return [(group.start, group.stop, group.heading) for group in groups]
 
 
 def _box(box: Box, gradients: Mapping[int, str], names_module: bool) -> Json:
