@@ -107,7 +107,7 @@ def literal(value: Any) -> str:
         items = ", ".join([*map(literal, value[:6]), *["..."] * (len(value) > 6)])
         return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
     if isinstance(value, Window):
-        return f"{'×'.join(map(str, value.size))} by {value.stride}"
+        return "{}×{} by {}×{}".format(*value.size, *value.stride)
     if isinstance(value, np.dtype):
         return value.name
     if value is None or isinstance(value, int | str):

@@ -186,9 +186,18 @@ def _next_to_open(view: View, root: Group) -> Iterator[set[Group]]:
     closed = {box.group: len(box.nodes) for box in view.boxes if box.group}
     bulk = [group for group, rounds in closed.items() if 2 * rounds * group.size > root.size]
     spans = [group for group in closed if group.kind == "span"]
-    for groups in dict.fromkeys([tuple(closed), tuple(bulk), tuple(spans[:1])]):
+    level = [group for group in closed if group in bulk or not _is_stock(group)]
+    for groups in dict.fromkeys([tuple(level), tuple(bulk), tuple(spans[:1])]):
         if groups:
             yield set(groups)
+
+
+def _is_stock(group: Group) -> bool:
+    """Whether it is one of minigrad's plain layers or functions, whose name says enough."""
+    module = group.caller and group.caller.module
+    if module is None:
+        return group.kind == "composite"
+    return type(module).__module__.startswith("minigrad.") and len(list(module._walk())) == 1
 
 
 def at_depth(caller: str, ops: Sequence[Node], root: Group, depth: int, lean: bool = False) -> View:
