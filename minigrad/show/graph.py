@@ -53,7 +53,11 @@ def caption(box: Box, length: int) -> tuple[str, list[str], str]:
         for outer in reversed(box.around):
             if group.path.startswith(f"{outer.rounds[0].path}."):
                 return group.path[len(outer.rounds[0].path) :], [*lines, result], outer.path
-        return group.path or group.title, [*lines, result], ""
+        is_own = (
+            len(box.nodes) > 1 and group.path == node.module
+        )  # so it differs from round to round
+        path = path_range(group.path, box.nodes[-1].module or "") if is_own else group.path
+        return path or group.title, [*lines, result], ""
     if box.is_input:
         return box.label, [], ""
     owner = path_range(node.module or "", box.nodes[-1].module or "")

@@ -183,7 +183,7 @@ def fitted(
 
 def _next_to_open(view: View, root: Group) -> Iterator[set[Group]]:
     """A whole level, so that like things look alike; failing that, the bulk, or the first span."""
-    closed = {box.group: len(box.nodes) for box in view.boxes if box.group}
+    closed = {b.group: 1 if _is_stock(b.group) else len(b.nodes) for b in view.boxes if b.group}
     bulk = [group for group, rounds in closed.items() if 2 * rounds * group.size > root.size]
     spans = [group for group in closed if group.kind == "span"]
     level = [group for group in closed if group in bulk or not _is_stock(group)]
@@ -194,7 +194,7 @@ def _next_to_open(view: View, root: Group) -> Iterator[set[Group]]:
 
 def _is_stock(group: Group) -> bool:
     """Whether it is one of minigrad's plain layers or functions, whose name says enough."""
-    module = group.caller and group.caller.module
+    module = group.caller.module if group.caller else None
     if module is None:
         return group.kind == "composite"
     return type(module).__module__.startswith("minigrad.") and len(list(module._walk())) == 1
