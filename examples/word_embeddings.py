@@ -3,6 +3,9 @@
 Each word's vector learns to tell the words near it from words drawn at random, so words that keep
 the same company get similar vectors. A step reads a few rows of two large tables, and since their
 gradients are row-sparse, it updates only those rows.
+
+Each Chinese or Japanese character counts as a word. Other scripts that have no spaces, such as
+Thai, cannot be split.
 """
 
 from collections import Counter

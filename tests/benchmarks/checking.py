@@ -1,4 +1,8 @@
-"""Four gradient checkers, with their default settings, on the same right and wrong gradients."""
+"""Four gradient checkers, with their default settings, on the same right and wrong gradients.
+
+The cases in tests/check/corpus.py were written to be hard, and `gradcheck` was developed against
+them, so the rates are not those of everyday code.
+"""
 
 import time
 import warnings
