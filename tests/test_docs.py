@@ -14,6 +14,8 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
+# The course puts its outputs in this. JupyterLab's own style hides it, and other viewers show it.
+NOT_IN_NOTEBOOKS = '<div class="lm-Widget lm-mod-hidden">'
 
 RELEASES = ["224e5a5"]
 ONCE_REFUSED = (
@@ -25,11 +27,18 @@ ONCE_REFUSED = (
 def blocks(page):
     """Each fenced block: its language, its text, and whether it directly follows another."""
     found = re.finditer(r"^```(\w*)\n(.*?)^```$", text := page.read_text("utf-8"), re.M | re.S)
-    return [(m[1], m[2], text[: m.start()].rstrip().endswith("```")) for m in found]
+    after_code = ("```", f"```\n\n{NOT_IN_NOTEBOOKS}")
+    return [(m[1], m[2], text[: m.start()].rstrip().endswith(after_code)) for m in found]
 
 
 def lines(text):
     return [line.rstrip() for line in text.strip("\n").splitlines()]
+
+
+def close_figures():
+    import matplotlib.pyplot as plt
+
+    plt.close("all")
 
 
 def git(*arguments):
@@ -61,6 +70,9 @@ def test_python_blocks_run_and_print_what_the_page_shows(page, tmp_path, monkeyp
         if language == "python":
             for library in re.findall(r"^(?:import|from) (torch|dask)\b", text, re.M):
                 pytest.importorskip(library)
+            if "plt.show()" in text:
+                pytest.importorskip("matplotlib").use("agg")
+                monkeypatch.setattr("matplotlib.pyplot.show", close_figures)
             name = f"block{number}.py"
             entry = (len(text), None, text.splitlines(keepends=True), name)
             monkeypatch.setitem(linecache.cache, name, entry)  # rules are shown from their source
