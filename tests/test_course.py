@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pytest
 
 from tests import course_pictures
-from tests.test_docs import NOT_IN_NOTEBOOKS, ROOT, blocks, lines
+from tests.test_docs import ROOT, blocks, lines
 
 COURSE = ROOT / "docs" / "course"
 CHAPTERS = {int(page.name.split("-")[0]): page for page in COURSE.glob("[0-9]*.md")}
@@ -156,6 +156,10 @@ assert __import__("minigrad").__path__ == [{str(ROOT / "minigrad")!r}]
     return run
 
 
+def is_folded(cell):
+    return cell.cell_type == "raw" and cell.metadata.get("jupyter") == {"source_hidden": True}
+
+
 def shown(cell, kind):
     return [output.data[kind] for output in cell.outputs if kind in output.get("data", ())]
 
@@ -165,13 +169,12 @@ def test_a_chapter_runs_untouched_and_shows_what_its_page_shows(chapter, run_all
     cells = run_all(CHAPTERS[chapter].read_text("utf-8"))
     lesson, exercises = parts(chapter)
     wanted = lesson + [question + CHECK + check for question, check, _ in exercises]
-    assert [cell.source + "\n" for cell in cells if cell.cell_type != "markdown"] == wanted
+    assert [cell.source + "\n" for cell in cells if cell.cell_type == "code"] == wanted
     assert any(shown(cell, "image/png") for cell in cells if cell.cell_type == "code")
     for cell, after in zip(cells, [*cells[1:], None], strict=True):
-        if cell.cell_type == "markdown":
-            visible = re.sub(f"{NOT_IN_NOTEBOOKS}.*?</div>", "", cell.source, flags=re.S)
-            assert visible.strip(), "it would be an empty cell"
-            assert not re.search(r"```|!\[", re.sub("(?s)<details>.*?</details>", "", visible))
+        if cell.cell_type != "code":
+            if re.search(r"```|!\[", cell.source):  # an output or a solution
+                assert is_folded(cell) or re.fullmatch("(?s)<details>.*</details>", cell.source)
             continue
         streams = [output for output in cell.outputs if output.output_type == "stream"]
         assert [output.text for output in streams if output.name != "stdout"] == []
@@ -180,7 +183,7 @@ def test_a_chapter_runs_untouched_and_shows_what_its_page_shows(chapter, run_all
             assert printed == UNANSWERED
             assert after.source.startswith("<details>")
             continue
-        stored = after.source.partition("</div>")[0] if NOT_IN_NOTEBOOKS in after.source else ""
+        stored = after.source if is_folded(after) else ""
         assert lines(printed) == lines("".join(re.findall("```text\n(.*?)```", stored, re.S)))
         assert len(shown(cell, "image/png")) == stored.count("![")
         others = [output.data for output in cell.outputs if output not in streams]

@@ -14,8 +14,9 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
-# The course puts its outputs in this. JupyterLab's own style hides it, and other viewers show it.
-NOT_IN_NOTEBOOKS = '<div class="lm-Widget lm-mod-hidden">'
+# In the course this comes before each output, so that a notebook folds it away. The cell is raw
+# because Run All unfolds Markdown cells.
+FOLDED = '<!-- #raw jupyter={"source_hidden": true} -->\n<!-- Expected output -->'
 
 RELEASES = ["224e5a5"]
 ONCE_REFUSED = (
@@ -27,7 +28,7 @@ ONCE_REFUSED = (
 def blocks(page):
     """Each fenced block: its language, its text, and whether it directly follows another."""
     found = re.finditer(r"^```(\w*)\n(.*?)^```$", text := page.read_text("utf-8"), re.M | re.S)
-    after_code = ("```", f"```\n\n{NOT_IN_NOTEBOOKS}")
+    after_code = ("```", f"```\n\n{FOLDED}")
     return [(m[1], m[2], text[: m.start()].rstrip().endswith(after_code)) for m in found]
 
 
