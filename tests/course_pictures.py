@@ -22,7 +22,7 @@ from tests.test_docs import ROOT
 
 PAGES = [ROOT / "docs" / "tape.md", *sorted((ROOT / "docs" / "course").glob("*.md"))]
 BLOCK_OR_LINK = re.compile(r"^```python\n(.*?)^```$|!\[[^]]*\]\(([^)]+\.png)\)", re.M | re.S)
-DPI, COLOURS = 100, 128
+COLOURS = 128
 
 
 def run(code, name, namespace):
@@ -48,7 +48,7 @@ def pictures(page):
                 continue
             written = Path(Path(link).name)
             if not written.exists() and isinstance(figure, plt.Figure):
-                figure.savefig(written, dpi=DPI, facecolor="white")
+                figure.savefig(written, facecolor="white")
             if written.exists():
                 with Image.open(written) as image:
                     yield (page.parent / link).resolve(), image.convert("RGB")
