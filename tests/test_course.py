@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests import course_pictures
+from tests import doc_pictures
 from tests.test_docs import ROOT, blocks, lines
 
 COURSE = ROOT / "docs" / "course"
@@ -77,14 +77,14 @@ def parts(chapter):
 @each_chapter
 def test_exercises_pass_their_solutions_and_nothing_less(chapter, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    course_pictures.plt.switch_backend("agg")
+    doc_pictures.plt.switch_backend("agg")
     lesson, exercises = parts(chapter)
     namespace = {"__name__": "__main__"}
 
     def run(code):
         capsys.readouterr()
-        course_pictures.run(code, f"cell{hash(code)}.py", namespace)
-        course_pictures.plt.close("all")
+        doc_pictures.run(code, f"cell{hash(code)}.py", namespace)
+        doc_pictures.plt.close("all")
         return capsys.readouterr().out
 
     for code in lesson:
@@ -119,7 +119,7 @@ def test_pictures_are_remade_from_a_figure_or_a_file(tmp_path):
         "saved = tape.draw('file.png')\n```\n![](file.png)\n"
         "```python\ntape.draw()\n```\n![](figure.png)\n"
     )
-    assert [path.name for path, _ in course_pictures.pictures(page)] == ["file.png", "figure.png"]
+    assert [path.name for path, _ in doc_pictures.pictures(page)] == ["file.png", "figure.png"]
 
 
 # As notebooks

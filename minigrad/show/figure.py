@@ -56,31 +56,27 @@ class _Grid:
         self.cells = cells
 
     @property
+    def _pitch(self) -> float:
+        return graph.span(" " * (self.cell + 2)) * self.size
+
+    @property
     def width(self) -> float:
-        return graph.span(self.lines()[0]) * self.size + 10
+        return self._pitch * len(self.cells[0]) - 2
 
     @property
     def height(self) -> float:
         return len(self.cells) * LINE + self.pad
 
-    def lines(self) -> list[str]:
-        return ["  ".join(cell.rjust(self.cell) for cell in row) for row in self.cells]
-
     def draw(self, axes: Axes, middle: float, top: float) -> None:
-        left = middle - graph.span(self.lines()[0]) * self.size / 2
-        for row, line in enumerate(self.lines()):
-            _write(
-                axes, left, top + self.pad / 2 + (row + 0.5) * LINE, line, self.size, self.colour
-            )
-        if self.tints is None:
-            return
-        space = graph.span(" ") * self.size
-        pitch, squares, colours = space * (self.cell + 2), [], []
-        for (row, column), strength in np.ndenumerate(self.tints):
-            x, y = left - space + column * pitch, top + self.pad / 2 + row * LINE
-            squares.append([(x, y), (x + pitch, y), (x + pitch, y + LINE), (x, y + LINE)])
-            is_gradient = self.colour != INK
-            colours.append(to_rgba(self.colour, 0.03 + 0.24 * strength if is_gradient else 0.05))
+        pitch, squares, colours = self._pitch, [], []
+        for (row, column), cell in np.ndenumerate(np.array(self.cells, object)):
+            x = middle + (column - len(self.cells[0]) / 2) * pitch
+            y, end = top + self.pad / 2 + row * LINE, x + pitch - pitch / (self.cell + 2)
+            _write(axes, end, y + LINE / 2, cell, self.size, self.colour, ha="right")
+            if self.tints is not None:
+                strength = 0.05 if self.colour == INK else 0.03 + 0.24 * self.tints[row, column]
+                squares.append([(x, y), (x + pitch, y), (x + pitch, y + LINE), (x, y + LINE)])
+                colours.append(to_rgba(self.colour, strength))
         axes.add_collection(
             PolyCollection(squares, facecolors=colours, edgecolors="white", linewidths=1, zorder=3)
         )

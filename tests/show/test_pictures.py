@@ -69,7 +69,7 @@ def test_low_precision(tmp_path, dtype):
     y.backward()
     tape.to_html(tmp_path / "t.html")
     assert "[2, 4]" in str(tape)
-    assert {"2  4", "0 to 8"} <= set(texts(tape.draw()))
+    assert {"2", "4", "0 to 8"} <= set(texts(tape.draw()))
 
 
 def test_the_limit_is_exact():

@@ -1,4 +1,4 @@
-"""Remake the pictures in docs/images from the docs' own code: `python -m tests.course_pictures`.
+"""Remake the pictures in docs/images from the docs' own code: `python -m tests.doc_pictures`.
 
 A picture that a page links to is the file of that name which its code writes. Failing that, it is
 the figure that the block before the link ends with or shows. Name pages to remake only theirs.
