@@ -74,7 +74,9 @@ class _Grid:
             y, end = top + self.pad / 2 + row * LINE, x + pitch - pitch / (self.cell + 2)
             _write(axes, end, y + LINE / 2, cell, self.size, self.colour, ha="right")
             if self.tints is not None:
-                strength = 0.05 if self.colour == INK else 0.03 + 0.24 * self.tints[row, column]
+                strength = (
+                    0.05 if self.colour == INK else 0.03 + 0.24 * self.tints.item(row, column)
+                )
                 squares.append([(x, y), (x + pitch, y), (x + pitch, y + LINE), (x, y + LINE)])
                 colours.append(to_rgba(self.colour, strength))
         axes.add_collection(
