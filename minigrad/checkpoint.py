@@ -14,11 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
+from minigrad.kernels.packages import needed
 from minigrad.kernels.types import Array, DType
 
 __all__ = ["load", "save"]
@@ -65,8 +64,9 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
         raise _too_long()
     metadata = {_VERSION_KEY: str(FORMAT_VERSION), _OUTLINE_KEY: outline}
     metadata[_CHECKSUM_KEY] = _checksum(metadata, tensors)
+    safetensors = needed("safetensors")
     try:
-        content = safetensors.numpy.save(tensors, metadata)
+        content = needed("safetensors.numpy").save(tensors, metadata)
     except safetensors.SafetensorError as error:
         raise _too_long() if "too large" in str(error) else error from None
     if _header_size(content) > _LONGEST_HEADER:
@@ -88,8 +88,9 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _decoded(content: bytes, where: str) -> Any:
+    safetensors = needed("safetensors")
     try:
-        stored = dict(safetensors.deserialize(content))  # type: ignore[no-untyped-call]
+        stored = dict(safetensors.deserialize(content))
     except safetensors.SafetensorError as error:
         raise ValueError(f"{where} {_diagnosis(content)} ({error})") from None
     metadata = json.loads(content[8 : 8 + _header_size(content)]).get(_METADATA) or {}

@@ -13,6 +13,7 @@ from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.grad_slot import GradSlot
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.storage import Storage
+from minigrad.core.chains import chained
 from minigrad.core.op import Op, Tensor
 from minigrad.ops import arithmetic, convert, logic, products
 
@@ -27,6 +28,7 @@ def _augmented(op: Op) -> Any:
     return update
 
 
+@chained("_source")
 class Changeable(Storage):
     """A value with a place on the tape, which a change in place may move."""
 

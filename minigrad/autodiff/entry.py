@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from minigrad.autodiff.grad_slot import GradSlot
+from minigrad.core.chains import chained
 from minigrad.core.dtypes import working_dtype
 from minigrad.core.op import Op
 from minigrad.core.rule import Rule
@@ -20,6 +21,7 @@ Schedule: TypeAlias = list[tuple["Entry", list[Edge]]]
 next_number = count().__next__
 
 
+@chained("edges", "replaces")
 class Entry:
     """The record of one tracked value. It points at older entries only, so there are no cycles."""
 

@@ -44,7 +44,7 @@ def _loss_and_errors(scores: Array, labels: Array, ignore_index: int) -> tuple[A
         loss = np.add.reduce(np.log(mass) - shifted.take(at)) / rows
         if loss < np.inf:
             errors /= mass[:, None]
-            errors.put(at, errors.take(at) - 1)
+            errors.ravel()[at] -= 1
             errors /= rows
             return np.asarray(loss), errors
     given = scores, labels, ignore_index

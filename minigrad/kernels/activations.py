@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.kernels import fast, normal
 from minigrad.kernels.blocks import LARGE, blockwise
+from minigrad.kernels.packages import optional
 from minigrad.kernels.types import Array
 
 TANH_SCALE, TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
@@ -73,17 +74,19 @@ def softplus(x: Array) -> Array:
     return relu(x) + np.log1p(np.exp(-np.abs(x)))
 
 
+def _one_by_one(function: Callable[[float], float], x: Array) -> Array:
+    return np.fromiter(map(function, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+
+
 def erf(x: Array) -> Array:
     """The error function."""
-    from scipy import special  # takes 0.2 s to import
-
-    return special.erf(x)
+    special = optional("scipy.special")
+    return special.erf(x) if special else _one_by_one(math.erf, x)
 
 
 def _normal_cdf(x: Array) -> Array:
-    from scipy import special
-
-    return special.ndtr(x)
+    special = optional("scipy.special")
+    return special.ndtr(x) if special else _one_by_one(lambda u: math.erfc(-u * 0.5**0.5) / 2, x)
 
 
 def _gelu_into(x: Array, out: Array) -> None:

@@ -48,6 +48,14 @@ def as_index(index: Any) -> Array:
     return array.astype(np.int64) if array.size == 0 and isinstance(index, list | tuple) else array
 
 
+def as_intp(numbers: Array) -> Array:
+    """int64 `numbers` for NumPy's `repeat`, which may refuse them on a 32-bit machine."""
+    narrow = numbers.astype(np.intp, copy=False)
+    if narrow.itemsize < numbers.itemsize and (narrow != numbers).any():
+        raise ValueError(f"{numbers[narrow != numbers][0]} is too large for a 32-bit machine")
+    return narrow
+
+
 def _unsigned_max(index: Array) -> int:
     """Read as unsigned, a negative int64 is huge, so one maximum checks both ends of a range."""
     unsigned = index.view(np.uint64)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from minigrad.kernels.types import Array, Shape
+from minigrad.kernels.wide import NOTICES_OVERFLOW
 
 _WORTH_ARRANGING = 8192  # elements
 _LONGEST_RUN = 1024  # terms that are added one after another, which bounds the rounding error
@@ -65,15 +66,16 @@ def sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
 
 
 def norm(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
-    """The Euclidean length over `axes`, rescaled first if the squares would leave the range."""
+    """The Euclidean length over `axes`, rescaled first if the squares may leave the range."""
     try:
-        with np.errstate(over="raise", under="raise"):
-            length = np.sqrt(sum(x * x, axes, keepdims))
-        if not np.isinf(length).any():  # an overflow in one of BLAS's threads raises nothing
-            return length
+        if NOTICES_OVERFLOW:
+            with np.errstate(over="raise", under="raise"):
+                length = np.sqrt(sum(x * x, axes, keepdims))
+            if not np.isinf(length).any():  # an overflow in one of BLAS's threads raises nothing
+                return length
     except FloatingPointError:
         pass
-    _, exponent = np.frexp(np.abs(x).max(axes, keepdims=True))
+    _, exponent = np.frexp(np.abs(x).max(axes, keepdims=True, initial=0))
     with np.errstate(under="ignore"):
         length = np.ldexp(np.sqrt(sum(np.ldexp(x, -exponent) ** 2, axes, True)), exponent)
     return length if keepdims else length.squeeze(axes)

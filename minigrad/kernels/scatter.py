@@ -5,6 +5,7 @@ import numpy as np
 from minigrad.kernels import fast, order
 from minigrad.kernels.addressing import around, check_index, element_addresses
 from minigrad.kernels.blocks import LARGE
+from minigrad.kernels.packages import optional
 from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array
 
@@ -115,11 +116,11 @@ def sum_repeated_rows(index: Array, rows: Array, scale: float = 1) -> tuple[Arra
         sums = np.zeros((len(distinct), *rows.shape[1:]), rows.dtype)
         combine_into(np.add, sums, 0, group, rows if scale == 1 else scale * rows)
         return distinct, sums
-    from scipy import sparse  # takes 0.2 s to import
-
     by_row = order.argsort(index, False)
     in_order = index[by_row]
     edges = np.flatnonzero(np.concatenate(([True], in_order[1:] != in_order[:-1], [True])))
+    if not (sparse := optional("scipy.sparse")):
+        return in_order[edges[:-1]], scale * np.add.reduceat(rows[by_row], edges[:-1])
     weights = np.full(len(index), scale, rows.dtype)
     adder = sparse.csr_array((weights, by_row, edges), (len(edges) - 1, len(index)))
     sums = adder @ rows.reshape(len(rows), -1)

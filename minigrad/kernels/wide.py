@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,16 @@ import numpy as np
 from minigrad.kernels.types import Array, Shape
 
 _EXPONENT_OF_ZERO = -(2**60)  # below all others, so that a zero never sets the scale of a sum
+
+
+def _notices_overflow() -> bool:
+    with suppress(FloatingPointError), np.errstate(over="raise"):
+        np.square(np.float64(1e200))
+        return False
+    return True
+
+
+NOTICES_OVERFLOW = _notices_overflow()  # WebAssembly has no floating-point flags for NumPy to read
 
 
 @dataclass(frozen=True)
@@ -57,10 +68,11 @@ class Wide:
 
 
 def with_room(compute: Callable[..., Any], *arrays: Array) -> Array:
-    """`compute(*arrays)`, redone on `Wide` arrays if any step overflows or underflows."""
+    """`compute(*arrays)`, redone on `Wide` arrays if any step may have left the range."""
     try:
-        with np.errstate(over="raise", under="raise", invalid="ignore"):
-            return compute(*arrays)
+        if NOTICES_OVERFLOW:
+            with np.errstate(over="raise", under="raise", invalid="ignore"):
+                return compute(*arrays)
     except FloatingPointError:
         pass  # retrying in here would keep the first attempt's arrays alive
     with np.errstate(all="ignore"):

@@ -11,6 +11,7 @@ import numpy as np
 
 from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, as_tensor
+from minigrad.kernels.packages import needed
 from minigrad.kernels.types import Array
 from minigrad.ops.convert import rounds_once, stop_gradient, widened
 from minigrad.ops.joins import concatenate
@@ -326,9 +327,7 @@ def cho_solve(c_and_lower: Any, b: Tensor) -> Tensor:
 @Op.declare(accepts=dtypes.AS_FLOAT)
 def expm(a: Array) -> Array:
     """The matrix exponential."""
-    from scipy import linalg
-
-    return np.asarray(linalg.expm(_matrices(a, square=True)), a.dtype)
+    return np.asarray(needed("scipy.linalg").expm(_matrices(a, square=True)), a.dtype)
 
 
 def _expm_rule(g: Tensor, a: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.op import Op, Tensor, as_tensor
-from minigrad.kernels.addressing import as_index, check_axes, check_axis
+from minigrad.kernels.addressing import as_index, as_intp, check_axes, check_axis
 from minigrad.kernels.types import Array, Axes, Shape
 from minigrad.ops.convert import astype
 from minigrad.ops.slices import take
@@ -179,7 +179,7 @@ tile.backward(x=_sum_of_tiles)
 @Op
 def repeat_index(size: int, repeats: Any) -> Array:
     """Each number below `size`, `repeats` times in a row."""
-    return np.repeat(np.arange(size), _whole_numbers("repeats", repeats))
+    return np.repeat(np.arange(size), as_intp(_whole_numbers("repeats", repeats)))
 
 
 repeat_index.not_differentiable()

@@ -7,7 +7,7 @@ import numpy as np
 from minigrad.core.layers import Traced, as_one_step
 from minigrad.core.op import Op, Tensor
 from minigrad.kernels import gather
-from minigrad.kernels.addressing import as_index, check_axis, check_index
+from minigrad.kernels.addressing import as_index, as_intp, check_axis, check_index
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.logic import where
 from minigrad.ops.sparse import Patches
@@ -151,7 +151,7 @@ def bag_numbers(offsets: Any, length: int, include_last: bool) -> Array:
             f"offsets must rise from 0 to {'exactly' if include_last else 'at most'} "
             f"the input's length, {length}, not {np.asarray(offsets)}"
         )
-    return np.arange(len(edges) - 1).repeat(np.diff(edges))
+    return np.arange(len(edges) - 1).repeat(as_intp(np.diff(edges)))
 
 
 bag_numbers.not_differentiable()

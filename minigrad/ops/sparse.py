@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from minigrad.core.chains import chained
 from minigrad.core.layers import Traced, capturing
 from minigrad.core.op import Tensor
 from minigrad.kernels import scatter
@@ -15,8 +16,6 @@ from minigrad.ops.traits import accumulate, internal
 
 # Checked row numbers as a 1-D array, or a key of integers and slices.
 Place: TypeAlias = Array | tuple[Any, ...]
-# A linked list, newest first, so that adding a patch copies nothing.
-_Chain: TypeAlias = tuple[Place, Tensor, "_Chain | None"]
 _BOOKKEEPING = 64  # what a patch costs besides its values, counted in elements
 
 
@@ -36,10 +35,11 @@ def assemble(shape: Shape, places: tuple[Any, ...], *values: Array) -> Array:
 assemble.backward(values=lambda g, places, position: g[places[position]])
 
 
+@chained("_rest")
 class Patches:
     """The sum of some values, each placed in zeros of `shape`. It is never changed once made."""
 
-    __slots__ = ("_chain", "_held", "_rows", "dtype", "is_rows", "shape")
+    __slots__ = ("_held", "_part", "_rest", "_rows", "dtype", "is_rows", "shape")
     __array_ufunc__ = None  # makes `array + patches` call __radd__
 
     def __init__(self, shape: Shape, place: Place, values: Tensor, rest: Patches | None = None):
@@ -47,17 +47,20 @@ class Patches:
         self.dtype: DType = values.dtype
         plain_rows = isinstance(place, np.ndarray) and not isinstance(values, Traced)
         self.is_rows: bool = plain_rows and (rest is None or rest.is_rows)
-        self._chain: _Chain = (place, values, rest._chain if rest else None)
+        # A linked list, newest first, so that adding a patch copies nothing.
+        self._part, self._rest = (place, values), rest
         self._held: int = values.size + _BOOKKEEPING + (rest._held if rest else 0)
         self._rows: tuple[Array, Array] | None = None
+        if rest:
+            rest._rows = None  # or each link could keep a sum of all before it
 
     def parts(self) -> list[tuple[Place, Tensor]]:
         """Each place with its values, oldest first."""
         parts = []
-        link: _Chain | None = self._chain
+        link: Patches | None = self
         while link:
-            place, values, link = link
-            parts.append((place, values))
+            parts.append(link._part)
+            link = link._rest
         return parts[::-1]
 
     def raw_rows(self) -> tuple[Array, Array]:
@@ -69,9 +72,8 @@ class Patches:
 
     def rows(self) -> tuple[Array, Array]:
         """If `is_rows`: the distinct row numbers in order, and the sum of the values for each."""
-        if self._rows is None:
-            self._rows = scatter.sum_repeated_rows(*self.raw_rows())
-        return self._rows
+        self._rows = rows = self._rows or scatter.sum_repeated_rows(*self.raw_rows())
+        return rows
 
     def compact(self) -> tuple[Array, Array]:
         """`rows`; or in a rehearsal `raw_rows`, whose shapes are the same in every replay."""

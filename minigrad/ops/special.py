@@ -7,6 +7,7 @@ import numpy as np
 
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.addressing import check_axis
+from minigrad.kernels.packages import needed
 from minigrad.kernels.types import Array
 from minigrad.ops.arithmetic import logaddexp
 from minigrad.ops.convert import rounds_once
@@ -19,9 +20,7 @@ _ROOT_PI = math.sqrt(math.pi)
 
 
 def _scipy(name: str, *args: Any) -> Array:
-    from scipy import special  # takes 0.2 s to import
-
-    return np.asarray(getattr(special, name)(*args), args[-1].dtype)
+    return np.asarray(getattr(needed("scipy.special"), name)(*args), args[-1].dtype)
 
 
 @real_function

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias, cast
 from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.observers import Call
 from minigrad.autodiff.variable import Variable
+from minigrad.core.chains import chained
 from minigrad.core.frames import SourceLine
 from minigrad.core.ownership import read_only
 from minigrad.kernels.types import Array, Shape
@@ -19,6 +20,7 @@ from minigrad.show.gradient_log import GradientLog
 Kind: TypeAlias = Literal["op", "parameter", "constant", "earlier"]
 
 
+@chained("_inputs")
 class Node:
     """A value as it was when an op made it or first read it. Its arrays are read-only."""
 
