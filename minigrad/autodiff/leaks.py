@@ -8,10 +8,12 @@ those records is put in doubt. The warning comes when a derivative passes throug
 import sys
 import weakref
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from minigrad.autodiff.entry import Entry, Schedule
+from minigrad.core.chains import chained
 from minigrad.core.errors import warn
 from minigrad.core.frames import SourceLine, user_line
 from minigrad.core.layers import Traced, hooks, innermost, raw
@@ -23,7 +25,9 @@ from minigrad.kernels.types import Array
 _MOST_FOLLOWED = 64  # places in the user's code
 
 
-class Leak(NamedTuple):
+@chained("entry")
+@dataclass(eq=False)
+class Leak:
     """A tracked value that was read as a number."""
 
     way_out: str

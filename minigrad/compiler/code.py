@@ -4,7 +4,6 @@ import dis
 import os
 import re
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, wraps
@@ -18,6 +17,7 @@ from minigrad.core.frames import SourceLine
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PACKAGES = os.path.dirname(os.path.dirname(np.__file__)) + os.sep
+_STANDARD = os.path.dirname(dis.__file__) + os.sep  # not where sysconfig says, if it is a zip
 # Layers and optimizers have settings. The rest of minigrad holds nothing that a program leaves out.
 _WITH_SETTINGS = (f"{_PACKAGE}nn{os.sep}", f"{_PACKAGE}optim{os.sep}")
 _DYNAMIC = {"getattr", "hasattr", "setattr", "vars", "__dict__", "attrgetter", "__reduce_ex__"}
@@ -46,7 +46,7 @@ def _origin_of(file: str) -> str:
         return "ours"
     if file.startswith((f"{_PACKAGES}numpy{os.sep}", f"{_PACKAGES}scipy{os.sep}")):
         return "numeric"
-    standard = file.startswith((sysconfig.get_path("stdlib"), "<frozen "))
+    standard = file.startswith((_STANDARD, "<frozen "))
     return "library" if standard and "-packages" not in file else "user"
 
 
