@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from minigrad.array.plotting import is_drawing
 from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.core.chains import chained
 from minigrad.core.errors import warn
@@ -102,6 +103,7 @@ def as_number(variable: Tensor, way_out: str) -> Any:
         spent
         or watchers(Exits)
         or not (variable.requires_grad and is_recording(variable._layer.level))
+        or is_drawing()
     ):
         return number
     from minigrad.autodiff import dataflow  # it parses source, which most programs never need

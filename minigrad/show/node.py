@@ -14,6 +14,7 @@ from minigrad.core.ownership import read_only
 from minigrad.kernels.types import Array, Shape
 from minigrad.show import text
 from minigrad.show.arguments import written_arguments
+from minigrad.show.callers import Caller
 from minigrad.show.gradient_log import GradientLog
 
 # "earlier" is a tracked value that no op on this tape made.
@@ -38,6 +39,10 @@ class Node:
         self._given_name: str | None = None
         self._python_name: str | None = None
         self._role = ""  # the parameter that an input was first passed as
+        self._callers: tuple[Caller, ...] = ()
+        self._identifier = ""  # the label as a Python name, which is unique too
+        self._last_reader = 0  # the number of the last op that read it
+        self._tangent: Array | None = None
 
     @property
     def label(self) -> str:
@@ -82,9 +87,23 @@ class Node:
         return self._entry is not None
 
     @property
+    def _is_followed(self) -> bool:
+        return self.tracked or self._tangent is not None
+
+    @property
     def grad(self) -> Array | None:
         """The gradient from the latest backward pass that reached this value, or None."""
         return read_only(self._log.gradient(self._key))
+
+    @property
+    def tangent(self) -> Array | None:
+        """The rate of change that `jvp` carried beside this value, or None."""
+        return read_only(self._tangent)
+
+    @property
+    def module(self) -> str | None:
+        """The path of the innermost module that the op ran in, such as "model.blocks[0]"."""
+        return next((caller.path for caller in reversed(self._callers) if caller.path), None)
 
     @property
     def source(self) -> SourceLine | None:
@@ -103,6 +122,10 @@ class Node:
     def formula(self) -> str:
         """Such as "mul(a, b)", or the kind of an input."""
         return f"{text.printable(self.op)}({self.arguments})" if self._call else self.kind
+
+    def _role_of(self, position: int) -> str:
+        assert self._call is not None
+        return self._call.op.label(position).partition("[")[0]
 
     def __repr__(self) -> str:
         return f"<{self.label} = {self.formula}, shape {self.shape}>"

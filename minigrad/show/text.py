@@ -1,5 +1,6 @@
 """Numbers, arrays, arguments and names as short, single lines of text."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
@@ -9,8 +10,11 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.layers import raw
 from minigrad.kernels.types import Array
+from minigrad.kernels.windows import Window
 
 LONGEST_NAME = 60
+_RIGHT_TO_LEFT = "\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
+_RUN = re.compile(f"[{_RIGHT_TO_LEFT}](?: *[{_RIGHT_TO_LEFT}]|\\w)*")
 
 
 def printable(name: object) -> str:
@@ -19,6 +23,11 @@ def printable(name: object) -> str:
     if not text.isprintable():
         text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     return clipped(text, LONGEST_NAME)
+
+
+def in_order(text: str) -> str:
+    """`text`, marked so that names in Hebrew or Arabic do not change places when it is drawn."""
+    return text if text.isascii() else _RUN.sub("\u200e\\g<0>\u200e", text)
 
 
 def clipped(text: str, length: int) -> str:
@@ -97,6 +106,8 @@ def literal(value: Any) -> str:
     if type(value) in (tuple, list):
         items = ", ".join([*map(literal, value[:6]), *["..."] * (len(value) > 6)])
         return f"[{items}]" if type(value) is list else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, Window):
+        return f"{'×'.join(map(str, value.size))} by {value.stride}"
     if isinstance(value, np.dtype):
         return value.name
     if value is None or isinstance(value, int | str):
