@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core.chains import chained
 from minigrad.core.frames import SourceLine
 from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import IMMUTABLE
@@ -21,7 +20,6 @@ _STEADY = {*vars(operator), "getattr", "astype", "asarray", "reshape", "swapaxes
 _NESTS = (tuple, list, dict, slice)
 
 
-@chained("node")
 class Value:
     """An array or a number in a program. It never changes, and has one layout in every call."""
 

@@ -133,8 +133,8 @@ class Speller:
             return f"np.full({shape}, {self.text(_plain(number))}{dtype})"
         if array.dtype == bool and array.ndim == 2 and (array == np.tri(*shape)).all():
             return f"np.tri({shape[0]}, {shape[1]}, dtype=bool)"
-        dtype = "" if array.dtype in (bool, np.int64) else dtype
-        if array.dtype == np.int64 and array.ndim == 1 and (array == np.arange(shape)).all():
+        dtype = "" if array.dtype in (bool, np.int_) else dtype
+        if array.dtype == np.int_ and array.ndim == 1 and (array == np.arange(shape)).all():
             return f"np.arange({shape})"
         text = f"np.array({self.text(_plain(core))}{dtype})"
         return text if core.shape == array.shape else f"np.broadcast_to({text}, {shape})"

@@ -1,7 +1,6 @@
 """What must hold with NumPy alone, and in WebAssembly. test_browser.py runs these in both."""
 
 import gc
-import math
 import weakref
 from statistics import NormalDist
 
@@ -203,10 +202,9 @@ def picked_from(x):
     assert x.grad == LONG
 
 
-def logged(x):
+def leaked(x):
     for _ in range(LONG):
-        x = x + 1
-        assert math.isfinite(logged := float(x)), logged
+        x = x + 1 / float(x)
 
 
 def on_a_tape(x):
@@ -226,7 +224,7 @@ def compiled(x):
     "use",
     [
         *(added_to, differentiated, retained, in_a_cycle, changed_in_place),
-        *(viewed, picked_from, logged, on_a_tape, compiled),
+        *(viewed, picked_from, leaked, on_a_tape, compiled),
     ],
 )
 def test_a_long_chain_is_freed(use):
