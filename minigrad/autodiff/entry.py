@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from minigrad.autodiff.grad_slot import GradSlot
+from minigrad.core.chains import chained
 from minigrad.core.dtypes import working_dtype
 from minigrad.core.op import Op
 from minigrad.core.rule import Rule
@@ -25,6 +26,7 @@ UPDATE_IN_PLACE = (
 )
 
 
+@chained("edges", "replaces")
 class Entry:
     """The record of one tracked value. It points at older entries only, so there are no cycles."""
 
