@@ -257,8 +257,9 @@ class Comparison:
         is_visible = (rounding <= 100 * self.precision * scale.max()) | (self._noise == 0)
         if np.all((np.abs(by_rule - middle) <= tolerance) & smooth & is_visible):
             return Slope(direction, by_rule, middle, tolerance, ~smooth, left, right)
-        # If a second, unrelated step gives the very same slopes, they need no ladder either.
-        again = np.mean(self.one_sided(direction, np.array([step * 0.37])), axis=0)[0]
+        # If a second, unrelated step gives the very same slopes, they need no ladder either. Its
+        # ratio is no simple fraction, or a staircase could give both the same wrong slope.
+        again = np.mean(self.one_sided(direction, np.array([step / np.e])), axis=0)[0]
         spread = np.abs(again - middle)
         is_settled = (spread <= 1e-8 * abs(middle)) & (abs(right - left) <= 1e-3 * abs(middle))
         if np.all(is_settled & is_visible & ((middle != 0) | (by_rule == 0))):
