@@ -9,6 +9,7 @@ from minigrad.kernels.packages import optional
 from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array
 
+_MOST_SLOTS = 1 << 20  # of the hash table that finds repeated rows more quickly than a sort
 _WORTH_GROUPING = 8192  # elements: from here on, sorting the index beats ufunc.at on rows
 
 
@@ -88,13 +89,15 @@ def add_rows(out: Array, index: Array, rows: Array, scale: float) -> None:
         flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
         loops.add_rows(out.reshape(len(out), -1), index, flat, out.dtype.type(scale))
         return
-    by_row = np.argsort(index)
-    repeats = by_row[1:][np.diff(index[by_row]) == 0]
-    if 8 * len(repeats) > len(index):
+    # Most rows come once. One term for each is written, and the few others go round again.
+    holders = np.empty(min(32 << len(index).bit_length(), _MOST_SLOTS), np.int32)
+    slots, places = index & (len(holders) - 1), np.arange(len(index), dtype=np.int32)
+    holders[slots] = places
+    is_first = holders[slots] == places
+    firsts, others = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+    if 8 * len(others) > len(index):
         index, rows = sum_repeated_rows(index, rows, scale)
-        scale, repeats = 1, repeats[:0]
-    # Most rows come once. All are written with one term, and then the few others are added.
-    firsts = np.delete(np.arange(len(index)), repeats)
+        scale, firsts, others = 1, np.arange(len(index)), others[:0]
     step = max(LARGE // max(rows[:1].size, 1), 1)
     for start in range(0, len(firsts), step):
         picks = firsts[start : start + step]
@@ -102,11 +105,8 @@ def add_rows(out: Array, index: Array, rows: Array, scale: float) -> None:
         block *= scale
         block += out.take(numbers, 0)
         out[numbers] = block
-    if len(repeats):
-        repeats.sort()
-        numbers = index[repeats].reshape(-1, *[1] * (out.ndim - 1))
-        terms = scale * rows[repeats]
-        _elements_into(np.add, out, 0, np.broadcast_to(numbers, terms.shape), terms)
+    if len(others):
+        add_rows(out, index[others], rows[others], scale)
 
 
 def sum_repeated_rows(index: Array, rows: Array, scale: float = 1) -> tuple[Array, Array]:

@@ -100,7 +100,7 @@ def test_training_compiled_or_not_and_under_a_tape(kind, tier):
     for x in RANDOM.normal(size=(2, 6, 16, 32)).astype(np.float32):
         with mg.Tape() as tape:
             expected = mg.ravel_tree(step(x))[0]
-        assert "inverse_rms" in str(tape)
+        assert "inverse_rms" in tape.listing(limit=None)
         for f in (step, compiled):
             assert_close(mg.ravel_tree(f(x))[0], expected, 1e-4, 1e-5 * np.abs(expected).max())
     assert compiled.replays == 1

@@ -173,7 +173,8 @@ def test_forward_mode_is_the_transpose_of_backward(row):
                 return f(*inputs[:chosen], x, *inputs[chosen + 1 :])
 
             value, tangent = mg.jvp(of_one, (inputs[chosen],), (v,))
-            assert_same(value, f(*inputs), sample)
+            # jvp works on a copy, and BLAS adds up in an order that depends on the layout.
+            assert_same(value, of_one(inputs[chosen].copy("K")), sample)
             if np.isfinite(slope).all():
                 assert_close(np.sum(g * tangent), np.sum(slope * v), **CLOSE, note=sample)
 
