@@ -5,6 +5,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn
+from minigrad.show.view import at_depth
 from tests.show.tapes import loop, perceptron, recurrent, transformer
 
 
@@ -160,3 +161,36 @@ def test_plain_classes_have_their_names_and_recursion_may_go_deep():
         Neuron()(mg.Variable(1.0), 300)
     assert headings(tape)[0] == "Neuron (300 ops):"
     assert tape.to_html().html
+
+
+def random_program(rng, depth):
+    """A function that adds to a list of values, with loops, calls and reads from far back."""
+    kind = rng.integers(5) if depth else 0
+    if kind == 0:
+        op, back = [mg.add, mg.mul, mg.maximum][rng.integers(3)], rng.integers(1, 9)
+        return lambda xs: xs.append(op(mg.tanh(xs[-1]), xs[-min(back, len(xs))]))
+    parts = [random_program(rng, depth - 1) for _ in range(rng.integers(1, 4))]
+    rounds = rng.integers(2, 7) if kind < 3 else 1
+
+    def named(xs):
+        for part in parts * rounds:
+            part(xs)
+
+    return named if kind % 2 else lambda xs: [part(xs) for part in parts * rounds]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_at_any_depth_each_op_is_in_one_box_and_each_read_has_an_arrow(seed):
+    program, values = random_program(np.random.default_rng(seed), 3), [mg.Variable([0.5, 1.0])]
+    with mg.Tape() as tape:
+        program(values)
+    for depth in range(5):
+        view = at_depth("test", list(tape), tape._tree(), depth)
+        made = [box for box in view.boxes if not box.is_input]
+        assert sum(len(box.nodes) * (box.group.size if box.group else 1) for box in made) == len(
+            tape
+        )
+        place = {node: k for k, box in enumerate(view.boxes) for node in box.nodes if not box.group}
+        reads = {(place[x], place[y]) for y in tape for x in y.inputs if x in place and y in place}
+        assert reads <= {(arrow.source, arrow.target) for arrow in view.arrows}
+        assert tape.listing(depth=depth)
