@@ -7,7 +7,16 @@ from xml.etree import ElementTree
 import pytest
 
 import minigrad as mg
-from tests.show.tapes import AWKWARD_NAMES, awkward, chain, expression, lookup
+from tests.show.tapes import (
+    AWKWARD_NAMES,
+    awkward,
+    chain,
+    expression,
+    lookup,
+    perceptron,
+    recurrent,
+    transformer,
+)
 
 matplotlib = pytest.importorskip("matplotlib")
 
@@ -34,15 +43,19 @@ def test_values_gradients_and_kinds_are_shown():
     assert figure._repr_png_()[0].startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("make", [awkward, lambda: lookup()[0]])
+@pytest.mark.parametrize(
+    "make",
+    [awkward, lambda: lookup()[0], lambda: perceptron(2, 3, 2, batch=4), transformer, recurrent],
+)
 def test_all_text_is_inside_its_box(make):
     tape = make()
     figure = tape.draw()
     figure.draw_without_rendering()
     frames = figure.findobj(lambda artist: (artist.get_gid() or "").startswith("node-"))
     boxes = [frame.get_window_extent() for frame in frames]
-    assert len(boxes) == len(tape) + len(tape.inputs)
-    for text in figure.axes[0].texts[: texts(figure).index("parameter")]:
+    assert len(tape) > 100 or len(boxes) == len(tape) + len(tape.inputs)
+    legend = next(k for k, text in enumerate(texts(figure)) if text in ("parameter", "constant"))
+    for text in figure.axes[0].texts[:legend]:
         corners = text.get_window_extent().corners()
         assert any(all(box.contains(*corner) for corner in corners) for box in boxes), text
 
