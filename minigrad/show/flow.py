@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from minigrad.core import dtypes
+from minigrad.kernels import reduce
 from minigrad.kernels.types import Array
 from minigrad.show import graph, text
 from minigrad.show.groups import Group, Part, carried, is_layer, outline, reach, result_of
@@ -96,10 +97,10 @@ def _state_of(repeat: Group, ops: Sequence[Node]) -> Node:
 def _size(arrays: list[Array | None]) -> float | None:
     parts = [abs(array.astype(complex)).ravel() for array in arrays if array is not None]
     sizes = np.concatenate(parts) if parts else np.zeros(0)
-    if not sizes.size or not 0 < (largest := float(sizes.max())) < np.inf:
-        return largest if sizes.size else None
-    with np.errstate(under="ignore"):  # scaled first, since the squares might leave the range
-        return largest * float(np.sqrt(np.mean((sizes / largest) ** 2)))
+    with np.errstate(all="ignore"):
+        return (
+            float(reduce.norm(sizes / math.sqrt(sizes.size), (0,), False)) if sizes.size else None
+        )
 
 
 def plot(found: Sequence[Stage]) -> "TapeFigure":

@@ -53,10 +53,9 @@ def caption(box: Box, length: int) -> tuple[str, list[str], str]:
         for outer in reversed(box.around):
             if group.path.startswith(f"{outer.rounds[0].path}."):
                 return group.path[len(outer.rounds[0].path) :], [*lines, result], outer.path
-        is_own = (
-            len(box.nodes) > 1 and group.path == node.module
-        )  # so it differs from round to round
-        path = path_range(group.path, box.nodes[-1].module or "") if is_own else group.path
+        path = group.path
+        if len(box.nodes) > 1 and path == node.module:  # it may differ from round to round
+            path = path_range(path, box.nodes[-1].module or "")
         return path or group.title, [*lines, result], ""
     if box.is_input:
         return box.label, [], ""

@@ -53,13 +53,8 @@ def variables(frames: Iterable[FrameType]) -> list[tuple[str, Any]]:
 def members(found: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
     """The parameters of the models among `found`, and the items of its small containers."""
     for name, value in found:
-        kind = type(value)
-        if kind in (list, tuple, dict):
-            if len(value) <= LARGEST_CONTAINER:
-                for key, item in list(value.items() if kind is dict else enumerate(value)):
-                    if type(key) in (int, str):
-                        yield f"{name}[{key!r}]", item
-        elif issubclass(kind, Module):
+        yield from _items(name, value, LARGEST_CONTAINER)
+        if issubclass(type(value), Module):
             try:
                 parameters = list(value.named_parameters())
             except Exception:  # a model that is half built must not fail the user's op
@@ -70,12 +65,7 @@ def members(found: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
 
 def module_paths(found: Iterable[tuple[str, Any]]) -> dict[int, tuple[Module, str]]:
     """The modules that `found` lead to, by id, each with the path that says most of its place."""
-    roots = []
-    for name, value in found:
-        if type(value) in (list, tuple, dict) and len(value) <= _MOST_LAYERS:
-            items = value.items() if type(value) is dict else enumerate(value)
-            roots += [(f"{name}[{key!r}]", item) for key, item in items if type(key) in (int, str)]
-        roots.append((name, value))
+    roots = [root for named in found for root in (*_items(*named, _MOST_LAYERS), named)]
     ranked = []
     for name, root in roots:
         if name != "self" and issubclass(type(root), Module):
@@ -84,6 +74,14 @@ def module_paths(found: Iterable[tuple[str, Any]]) -> dict[int, tuple[Module, st
                     ranked.append((inner.count("."), "[" in name, module, name + _as_typed(inner)))
     ranked.sort(key=itemgetter(0, 1), reverse=True)
     return {id(module): (module, path) for *_, module, path in reversed(ranked)}
+
+
+def _items(name: str, value: Any, most: int) -> list[tuple[str, Any]]:
+    """The items of a list, tuple or dict of at most `most`, each named as it would be typed."""
+    if type(value) not in (list, tuple, dict) or len(value) > most:
+        return []
+    items = list(value.items() if type(value) is dict else enumerate(value))
+    return [(f"{name}[{key!r}]", item) for key, item in items if type(key) in (int, str)]
 
 
 def _as_typed(path: str) -> str:
@@ -105,14 +103,21 @@ def assign_labels(nodes: Sequence[Node]) -> dict[str, Node]:
             label = f"{wish}#{uses[wish] + 1}"
         taken[label] = node
         node._label, node._labelled_as = label, node.name
-    identifiers = set(taken)
-    for label, node in taken.items():
-        name = label
-        while name in identifiers and (name != label or not name.isidentifier() or iskeyword(name)):
-            name = identifier(label) if name == label and not iskeyword(name) else f"{name}_"
-        identifiers.add(name)
-        node._identifier = name
+    _assign_identifiers(taken)
     return taken
+
+
+def _assign_identifiers(by_label: dict[str, Node]) -> None:
+    """A label that Python would take stays as it is, and the others keep clear of those."""
+    taken = set(by_label)
+    for label, node in by_label.items():
+        name = label
+        if not label.isidentifier() or iskeyword(label):
+            name = identifier(label)
+            while name in taken:
+                name += "_"
+            taken.add(name)
+        node._identifier = name
 
 
 def _stand_in(node: Node) -> str:

@@ -103,7 +103,11 @@ class Node:
     @property
     def module(self) -> str | None:
         """The path of the innermost module that the op ran in, such as "model.blocks[0]"."""
-        return next((caller.path for caller in reversed(self._callers) if caller.path), None)
+        return caller.path if (caller := self._module_call) else None
+
+    @property
+    def _module_call(self) -> Caller | None:
+        return next((caller for caller in reversed(self._callers) if caller.path), None)
 
     @property
     def source(self) -> SourceLine | None:

@@ -78,11 +78,6 @@ class Share:
         return name if name.isidentifier() else "rule"
 
     @property
-    def brief_rule(self) -> str:
-        """The rule if it is one line, and else its name."""
-        return self._rule_name if "\n" in self.rule else self.rule
-
-    @property
     def saved(self) -> dict[str, Any]:
         """What the tape kept for the rule, by the names of the rule's parameters."""
         _, rule, kept = self._edge
@@ -108,7 +103,8 @@ class Share:
 
     def __repr__(self) -> str:
         here = "" if self.input == self.name else f" (here {self.name})"
-        lines = [f"rule for {self.input}{here}: {self.brief_rule}"]
+        rule = self._rule_name if "\n" in self.rule else self.rule
+        lines = [f"rule for {self.input}{here}: {rule}"]
         given = [
             f"{name} = {text.literal(value)}"
             if node is None or node.label == name

@@ -149,8 +149,8 @@ def _is_private(source: Node, user: Node) -> bool:
     """Whether a value belongs inside the one group that uses it, as a layer's weights do."""
     if source.kind == "parameter":
         return user.module is not None
-    modules = [caller.module for caller in user._callers if caller.module is not None]
-    if modules and any(source._holder is own for own in vars(modules[-1]).values()):
+    call = user._module_call
+    if call and any(source._holder is own for own in vars(call.module).values()):
         return True  # a buffer, or a frozen weight
     return source.kind == "constant" and source.name is None and source._key > 0
 
