@@ -12,7 +12,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad import nn, optim
-from tests.benchmarks.worker import median_seconds
+from tests.benchmarks.turns import median_seconds
 
 RANDOM = np.random.default_rng(0)
 

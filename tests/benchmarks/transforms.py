@@ -1,14 +1,13 @@
 """The transforms against `torch.func`: `python -m tests.benchmarks.transforms`."""
 
-import subprocess
+import os
 import sys
-from statistics import median
 
 import numpy as np
 
 from tests.benchmarks.libraries import LIBRARIES
 from tests.benchmarks.training import apply, dense, normal
-from tests.benchmarks.worker import median_seconds
+from tests.benchmarks.turns import serve, side_by_side
 
 
 def per_example(loss, weights, *shape):
@@ -65,31 +64,21 @@ JOBS = {
 }
 
 
-def worker(library, title):
+def worker(library):
     func = __import__("torch").func if library == "PyTorch" else __import__("minigrad")
-    run = JOBS[title](LIBRARIES[library][0](), func, np.random.default_rng(0))
-    check = sum(np.abs(np.asarray(part)).sum(dtype=np.float64) for part in run())
-    print(median_seconds(run, 0.6), check)
-
-
-def compared(title):
-    """PyTorch's seconds and our multiple of them, from alternating processes."""
-    rounds = []
-    for _ in range(5):
-        command = [sys.executable, "-m", "tests.benchmarks.transforms"]
-        outputs = [
-            subprocess.check_output([*command, name, title]) for name in ("PyTorch", "minigrad")
-        ]
-        (theirs, expected), (ours, found) = (map(float, output.split()) for output in outputs)
-        np.testing.assert_allclose(found, expected, rtol=1e-3, err_msg=title)
-        rounds.append((theirs, ours / theirs))
-    return map(median, zip(*rounds, strict=True))
+    jobs = {}
+    for title, make in JOBS.items():
+        run = make(LIBRARIES[library][0](), func, np.random.default_rng(0))
+        jobs[title] = run, sum(np.abs(np.asarray(part)).sum(dtype=np.float64) for part in run())
+    serve(jobs)
 
 
 if __name__ == "__main__" and sys.argv[1:]:
     worker(*sys.argv[1:])
 elif __name__ == "__main__":
+    environment = os.environ | {"MINIGRAD_FAST": "0"}
+    rivals = {n: (["tests.benchmarks.transforms", n], environment) for n in ("PyTorch", "minigrad")}
     print("| Transform | torch.func | minigrad |\n| --- | ---: | ---: |")
-    for title in JOBS:
-        seconds, ratio = compared(title)
-        print(f"| {title} | {seconds * 1e3:.3g} ms | {ratio:.2f} |")
+    for title, found in side_by_side(rivals, rounds=3, turns=4).items():
+        (theirs, _), (ours, _) = found.values()
+        print(f"| {title} | {theirs * 1e3:.3g} ms | {ours / theirs:.2f} |")
