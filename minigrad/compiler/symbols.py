@@ -97,13 +97,10 @@ class StandIn(Symbol):
     def astype(self, dtype: Any, order: str = "K", **options: Any) -> Any:
         """As NumPy's. A copy costs a program nothing, since its values never change."""
         sample = self._sample
-        if (
-            self._value.is_array
-            and sample.dtype == dtype
-            and sample.flags.c_contiguous
-            and order != "F"
-        ):
-            return self if options.get("copy") is False else self.__copy__()
+        if self._value.is_array and sample.dtype == dtype and order != "F":
+            is_kept = order == "K" and np.empty_like(sample).strides == sample.strides
+            if is_kept or sample.flags.c_contiguous:
+                return self if options.get("copy") is False else self.__copy__()
         options |= {} if order == "K" else {"order": order}
         return self._capture.record(Method("astype"), self, np.dtype(dtype), **options)
 

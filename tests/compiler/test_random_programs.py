@@ -41,13 +41,14 @@ STEPS = [
 ]
 
 
-@quick
-@given(
+programs = given(
     st.lists(st.sampled_from(SIZES), min_size=3, max_size=3),
     st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 9), st.integers(0, 2)), max_size=6),
     st.sampled_from([np.float32, np.float64]),
 )
-def test_random_programs(tier, shape, steps, dtype):
+
+
+def check_program(shape, steps, dtype):
     def program(x, y):
         values = [y, x]
         for step, other, axis in steps:
@@ -63,6 +64,12 @@ def test_random_programs(tier, shape, steps, dtype):
         assert found.dtype == dtype
         assert_close(found, expected, 0, tolerance)
     assert compiled.replays == 1
+
+
+@quick
+@programs
+def test_random_programs(tier, shape, steps, dtype):
+    check_program(shape, steps, dtype)
 
 
 @quick

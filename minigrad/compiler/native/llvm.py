@@ -206,7 +206,7 @@ class Function:
 
     def pointer(self, tensor: Tensor) -> Pointer:
         """Where `tensor` starts."""
-        key = tensor.buffer, tensor.offset
+        key = tensor.buffer, tensor.offset, tensor.step
         if key not in self._pointers:
             self.tensors.append(tensor)
             name = self._pointers[key] = f"%p{len(self.tensors)}"
@@ -249,6 +249,11 @@ class Pointer:
             return vector if stride else vector.shuffled(vector, [0] * lanes)
         load = f"load {type_of(self._stored, lanes)}, ptr {self.name}, align {self.dtype.itemsize}"
         return self.code.value(load, self._stored, lanes).astype(self.dtype)
+
+    def prefetch(self) -> None:
+        """Start fetching this cache line."""
+        self.code.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.code.lines.append(f"call void @llvm.prefetch.p0(ptr {self.name}, i32 0, i32 3, i32 1)")
 
     def store(self, value: Register, stride: int = 1) -> None:
         """The other way."""

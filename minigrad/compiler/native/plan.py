@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from minigrad.compiler.native.tensors import Buffer, Job, Tensor
 
@@ -42,6 +41,13 @@ class Kernel:
         order = self.order
         by_rows = not axes or (order[-1] in axes and order[0] not in axes)
         return order_of(job) == order and (by_rows or bool(job.reduced and first.reduced))
+
+
+class Chain(NamedTuple):
+    """Kernels that run in turn: once, or for each of several strips."""
+
+    kernels: list[Kernel]
+    strips: int = 1
 
 
 def order_of(job: Job) -> list[int]:
@@ -119,32 +125,42 @@ def fused(jobs: list[Job]) -> list[Kernel]:
     return kernels
 
 
-def allocate(kernels: Iterable[Kernel]) -> int:
+def allocate(chains: list[Chain]) -> int:
     """Give each buffer of the arena a start, and return its size. Dead buffers are reused."""
-    spans: dict[Buffer, list[int]] = {}
-    for number, kernel in enumerate(kernels):
-        made = {
-            job.out.buffer
-            for job in kernel.jobs
-            if job.out is not None and job not in kernel.stored
-        }
-        for job in kernel.jobs:
-            tensors = [t for t in reads_of(job) if t.buffer in spans or t.buffer not in made]
-            for tensor in tensors + (writes_of(job) if job in kernel.stored else []):
-                if not tensor.buffer.slot:
-                    spans.setdefault(tensor.buffer, [number, number])[1] = number
+    spans: dict[Buffer, list[tuple[int, int]]] = {}  # the chain and kernel of its first, last use
+    shared: set[tuple[Buffer, int]] = set()  # in that chain, several strips read the same part
+    for place, (kernels, strips) in enumerate(chains):
+        for number, kernel in enumerate(kernels):
+            made = {t.buffer for j in kernel.jobs if j not in kernel.stored for t in writes_of(j)}
+            for job in kernel.jobs:
+                tensors = [t for t in reads_of(job) if t.buffer in spans or t.buffer not in made]
+                for tensor in tensors + (writes_of(job) if job in kernel.stored else []):
+                    if not tensor.buffer.slot:
+                        spans.setdefault(tensor.buffer, [(place, number)] * 2)[1] = place, number
+                    if strips > 1 and not tensor.is_own_strip(strips):
+                        shared.add((tensor.buffer, place))
+
+    def is_done(old: Buffer, new: Buffer) -> bool:
+        """Strips get through a chain at their own pace, so there the two must be cut alike."""
+        last, first = spans[old][1], spans[new][0]
+        if last[0] != first[0] or chains[last[0]].strips == 1:
+            return last < first
+        alike = (old.nbytes, old.is_passing) == (new.nbytes, new.is_passing)
+        return last < first and alike and (old, last[0]) not in shared
+
     end = ARENA_START
-    blocks: list[list[int]] = []  # each a size, a start, and the last kernel that uses it
+    blocks: dict[Buffer, int] = {}  # the size of each, by its latest tenant
     for buffer, (first, last) in spans.items():
+        buffer.is_passing = first[0] == last[0] and chains[first[0]].strips > 1
+        least, most = buffer.nbytes, 4 * buffer.nbytes + 128
         free = [
-            b for b in blocks if b[2] < first and buffer.nbytes <= b[0] <= 4 * buffer.nbytes + 128
+            old for old, size in blocks.items() if least <= size <= most and is_done(old, buffer)
         ]
         if free:
-            block = max(free, key=lambda block: block[2])  # the likeliest to be in cache
+            old = max(free, key=lambda old: spans[old][1])  # the likeliest to be in cache
+            buffer.start, blocks[buffer] = old.start, blocks.pop(old)
         else:
             # An odd number of cache lines, so that like buffers do not compete for the same ones.
-            size = (-(-buffer.nbytes // 64) | 1) * 64
-            blocks.append(block := [size, end, last])
-            end += size
-        buffer.start, block[2] = block[1], last
+            buffer.start, blocks[buffer] = end, (-(-buffer.nbytes // 64) | 1) * 64
+            end += blocks[buffer]
     return end

@@ -14,7 +14,7 @@ from minigrad.compiler.native.tensors import Job, Tensor
 
 _TILE_ROWS = 6  # with two vectors each, these fill 12 of AVX2's 16 registers
 _MOST_TILES = 44  # in a task, so that its rows of x stay in the second cache
-_PANEL_BYTES = 1 << 14  # half of the first cache
+_DEPTH = 256  # terms in a round, so that a panel fits the first cache
 
 
 class Product:
@@ -27,7 +27,6 @@ class Product:
         ways = [[x, y, job.out, *start], [y.mT, x.mT, job.out.mT, *[s.mT for s in start]]]
         self.x, self.y, self.out, *self.start = min(ways, key=self._cost)
         self.code.work = self._cost([self.x, self.y, self.out]) * math.prod(x.shape[:-2])
-        self.depth = _PANEL_BYTES // (2 * width)
 
     def _cost(self, way: list[Tensor]) -> int:
         """About how many cycles it takes with the vectors along the rows of `y`."""
@@ -46,7 +45,7 @@ class Product:
         if blocks * panels * math.prod(stack) < 8 and tiles >= 8:
             blocks += blocks % 2  # so that two threads get even shares
         code.tasks = math.prod(stack) * blocks * panels
-        self.panel = code.scratch(self.depth * self.lanes, self.x.dtype)
+        self.panel = code.scratch(_DEPTH * self.lanes, self.x.dtype)
 
         def task(number: Register) -> None:
             indices = []
@@ -80,7 +79,7 @@ class Product:
         self, span: tuple[Any, Any], lanes: int, x: Pointer, y: Pointer, *results: Pointer
     ) -> None:
         code, (rows, terms) = self.code, self.x.shape[-2:]
-        rounds = -(-terms // self.depth)
+        rounds = -(-terms // _DEPTH)
         depth = -(-terms // rounds // 4) * 4 if rounds > 1 else terms
 
         def one_round(number: Register) -> None:
@@ -135,6 +134,9 @@ class Product:
 
         out, stride = rows_of(results[0], self.out), self.out.strides[-1]
         wide = _padded(lanes)
+        for row in out if stride == 1 else ():  # they arrive while the sums are made
+            for lane in range(0, lanes, 64 // x.dtype.itemsize):
+                row.at((lane, 1)).prefetch()
         totals = self.code.loop(0, count, term, [self.code.constant(0, x.dtype, wide)] * height)
         totals = [total.shuffled(total, range(lanes)) for total in totals]
         if is_first is not None:  # summing each round apart also keeps the rounding small

@@ -22,7 +22,8 @@ _MOST_POINTERS = 256
 _PAUSE = "call void @llvm.x86.sse2.pause()" if platform.machine() in ("x86_64", "AMD64") else ""
 
 # A step is: its kernel, its tasks, the most threads that are worth it, and how many pointers it
-# takes; then for each, a slot of the table and an offset. The table is a Python list of arrays.
+# takes; then for each, a slot of the table, an offset, and how that grows with the strip and with
+# the thread. The table is a Python list of arrays, and the slot -1 is for a plain number.
 # The board is: parts not yet taken, parts done, and the kernel, pointers, tasks and parts.
 _DRIVER = f"""
 declare void @llvm.x86.sse2.pause()
@@ -75,7 +76,34 @@ leave:
   ret void
 }}
 
+define void @strips(ptr %pointers, i64 %thread, i64 %end) {{
+entry:
+  %given = getelementptr ptr, ptr %pointers, i64 1
+  %chain = load {{ptr, ptr, i64}}, ptr %given
+  %table = extractvalue {{ptr, ptr, i64}} %chain, 0
+  %steps = extractvalue {{ptr, ptr, i64}} %chain, 1
+  %count = extractvalue {{ptr, ptr, i64}} %chain, 2
+  %taken = getelementptr ptr, ptr %pointers, i64 4
+  br label %claim
+claim:
+  %strip = atomicrmw add ptr %taken, i64 1 monotonic
+  %any = icmp slt i64 %strip, %count
+  br i1 %any, label %work, label %leave
+work:
+  call i64 @walk(ptr %table, ptr %steps, ptr null, i64 1, i64 %strip, i64 %thread)
+  br label %claim
+leave:
+  ret void
+}}
+
 define i64 @run(ptr %table, ptr %steps, ptr %board, i64 %threads) {{
+  %raised = call i64 @walk(ptr %table, ptr %steps, ptr %board, i64 %threads, i64 0, i64 0)
+  ret i64 %raised
+}}
+
+define internal i64 @walk(
+  ptr %table, ptr %steps, ptr %board, i64 %threads, i64 %strip, i64 %thread
+) {{
 entry:
   %pointers = alloca ptr, i64 {_MOST_POINTERS}
   %items.at = getelementptr i8, ptr %table, i64 {object.__basicsize__ + 8}
@@ -94,18 +122,27 @@ step:
 address:
   %n = phi i64 [0, %step], [%n.next, %address]
   %cursor = phi ptr [%list, %step], [%cursor.next, %address]
-  %pair = load {{i64, i64}}, ptr %cursor
-  %slot = extractvalue {{i64, i64}} %pair, 0
-  %offset = extractvalue {{i64, i64}} %pair, 1
-  %item.at = getelementptr ptr, ptr %items, i64 %slot
+  %where = load [4 x i64], ptr %cursor
+  %slot = extractvalue [4 x i64] %where, 0
+  %start = extractvalue [4 x i64] %where, 1
+  %per.strip = extractvalue [4 x i64] %where, 2
+  %per.thread = extractvalue [4 x i64] %where, 3
+  %for.strip = mul i64 %per.strip, %strip
+  %for.thread = mul i64 %per.thread, %thread
+  %moved = add i64 %for.strip, %for.thread
+  %offset = add i64 %start, %moved
+  %is.number = icmp slt i64 %slot, 0
+  %some.slot = select i1 %is.number, i64 0, i64 %slot
+  %item.at = getelementptr ptr, ptr %items, i64 %some.slot
   %item = load ptr, ptr %item.at
   %data.at = getelementptr i8, ptr %item, i64 {object.__basicsize__}
   %data = load ptr, ptr %data.at
-  %pointer = getelementptr i8, ptr %data, i64 %offset
+  %base = select i1 %is.number, ptr null, ptr %data
+  %pointer = getelementptr i8, ptr %base, i64 %offset
   %to = getelementptr ptr, ptr %pointers, i64 %n
   store ptr %pointer, ptr %to
   %n.next = add i64 %n, 1
-  %cursor.next = getelementptr i64, ptr %cursor, i64 2
+  %cursor.next = getelementptr i64, ptr %cursor, i64 4
   %again = icmp slt i64 %n.next, %count
   br i1 %again, label %address, label %launch
 launch:
@@ -138,11 +175,10 @@ join:
   br label %wait
 check:
   %flag = load ptr, ptr %pointers
-  %raised = load i64, ptr %flag
+  %raised = load atomic i64, ptr %flag monotonic, align 8
   %fine = icmp eq i64 %raised, 0
   br i1 %fine, label %step, label %bad
 bad:
-  store i64 0, ptr %flag
   ret i64 1
 good:
   ret i64 0
@@ -232,21 +268,27 @@ class Library:
         )
         self._engine = _built("\n".join(lines))
 
-    def runner(self, functions: Sequence[Function], table: list[Any]) -> Callable[[], int]:
-        """A function that runs these kernels in turn, and returns 1 if one of them gave up."""
-        numbers, most = [], 1
-        for function in functions:
-            worth = min(function.tasks, 2 * function.work // _WORTH_SHARING)
-            address = self._engine.get_function_address(self._names[function.text])
-            numbers += [address, function.tasks, worth, len(function.tensors) + 1, 0, 0]
-            for tensor in function.tensors:
-                buffer = tensor.buffer
-                numbers += [buffer.slot, buffer.start + tensor.offset * tensor.dtype.itemsize]
-            most = max(most, worth)
-        steps, drive = np.array([*numbers, 0, 0, 0, 0], np.int64), _driver()[0]
-        address = steps.ctypes.data
+    def runner(
+        self, chains: Sequence[tuple[list[Function], int]], table: list[Any]
+    ) -> Callable[[], int]:
+        """A function that runs kernels in turn, and returns 1 if one of them gave up.
 
-        def run(kept: Any = (self, steps)) -> int:
+        They come in chains, each with its number of strips. One that is not cut is one kernel.
+        """
+        steps, inner = [], []
+        for functions, strips in chains:
+            own = [self._step(function) for function in functions]
+            if strips > 1:
+                inner.append(_packed(own))
+                given = [(-1, n, 0, 0) for n in (id(table), inner[-1].ctypes.data, strips, 0)]
+                work = strips * sum(function.work for function in functions)
+                own = [_step(_driver()[2].get_function_address("strips"), strips, work, given)]
+            steps += own
+        packed, drive, most = _packed(steps), _driver()[0], max(1, *[step[2] for step in steps])
+        address, flag = packed.ctypes.data, table[0][:8].view(np.int64).data
+
+        def run(kept: Any = (self, packed, inner)) -> int:
+            flag[0] = 0
             if most == 1 or not (crew := _crew()).lock.acquire(blocking=False):
                 return drive(table, address, None, 1)
             try:
@@ -256,3 +298,21 @@ class Library:
                 crew.lock.release()
 
         return run
+
+    def _step(self, function: Function) -> list[int]:
+        pointers = []
+        for tensor in function.tensors:
+            buffer, size = tensor.buffer, tensor.dtype.itemsize
+            steps = (0, tensor.step * size) if buffer.is_passing else (tensor.step * size, 0)
+            pointers.append((buffer.slot, buffer.start + tensor.offset * size, *steps))
+        address = self._engine.get_function_address(self._names[function.text])
+        return _step(address, function.tasks, function.work, pointers)
+
+
+def _step(address: int, tasks: int, work: int, pointers: Sequence[Sequence[int]]) -> list[int]:
+    head = [address, tasks, min(tasks, 2 * work // _WORTH_SHARING), len(pointers) + 1]
+    return head + [number for pointer in [(0, 0, 0, 0), *pointers] for number in pointer]
+
+
+def _packed(steps: list[list[int]]) -> Any:
+    return np.array([number for step in [*steps, [0] * 4] for number in step], np.int64)

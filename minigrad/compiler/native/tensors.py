@@ -26,6 +26,7 @@ class Buffer:
     nbytes: int
     slot: int = 0  # the arena's own
     start: int = 0
+    is_passing: bool = False  # no strip outlives its turn, so each thread reuses one strip's room
     constant: Any = None  # an array that has yet to be given its slot
 
 
@@ -65,6 +66,7 @@ class Tensor:
     shape: Shape
     strides: tuple[int, ...]
     offset: int = 0
+    step: int = 0  # if it is the first of several strips, how far it is to the next
     __array_ufunc__ = None
 
     @property
@@ -79,6 +81,13 @@ class Tensor:
     def place(self) -> tuple[Any, ...]:
         """What two tensors share if they are the same elements in the same order."""
         return self.buffer, self.offset, self.shape, self.strides
+
+    def is_own_strip(self, count: int) -> bool:
+        """Whether, of `count` strips, each lies within its own equal share of the buffer."""
+        reaches = [(size - 1) * s for size, s in zip(self.shape, self.strides, strict=True)]
+        low, high = (self.offset + sum(side(reach, 0) for reach in reaches) for side in (min, max))
+        fills = count * self.step * self.dtype.itemsize == self.buffer.nbytes
+        return fills and 0 <= low <= high < self.step
 
     def new(self, shape: Shape, dtype: Any = None, like: Sequence[int] | None = None) -> Tensor:
         """A tensor in a buffer of its own, yet to be written."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler import flat
-from minigrad.compiler.native import lowering, plan, runtime, updates
+from minigrad.compiler.native import lowering, plan, runtime, strips, updates
 from minigrad.compiler.native.loops import Nest
 from minigrad.compiler.native.products import Product
 from minigrad.compiler.native.tensors import (
@@ -160,16 +160,17 @@ class _Translation:
     # From jobs to a function
 
     def function(self) -> Callable[..., Any] | None:
-        script, kernels = self.script, plan.fused(plan.useful(self.jobs))
+        script, chains = self.script, strips.chained(plan.fused(plan.useful(self.jobs)))
         width = runtime.vector_bytes()
         written = {
             kernel: (Product(job, width) if job.op == "matmul" else Nest(kernel, width)).write()
-            for kernel in kernels
+            for chain in chains
+            for kernel in chain.kernels
             if (job := kernel.jobs[0]).op != "python"
         }
         if not written:
             return None
-        memory = np.zeros(plan.allocate(kernels) + 64, np.uint8)
+        memory = np.zeros(plan.allocate(chains) + 64, np.uint8)
         self.table[0] = memory[-memory.ctypes.data % 64 :]
         self.used = {t.buffer for function in written.values() for t in function.tensors}
         for buffer in self.used:
@@ -181,12 +182,18 @@ class _Translation:
         script.objects["table"] = self.table
 
         lines = self._into_table(self.program.inputs) + self.fresh
-        for is_native, run in groupby(kernels, written.__contains__):
+        steps = [
+            plan.Chain(run, count)
+            for kernels, count in chains
+            for run in ([kernels] if count > 1 else [[kernel] for kernel in kernels])
+        ]
+        for is_native, run in groupby(steps, lambda step: step.kernels[0] in written):
             if is_native:
-                runner = library.runner([written[kernel] for kernel in run], self.table)
+                functions = [([written[k] for k in kernels], count) for kernels, count in run]
+                runner = library.runner(functions, self.table)
                 lines.append(f"if {script.refer(runner)}(): raise {script.refer(GaveUp)}")
                 continue
-            for kernel in run:
+            for (kernel,), _ in run:
                 options = kernel.jobs[0].options
                 if options["lines"] is None:  # the end of the body
                     flat.guarded(script, lines)
