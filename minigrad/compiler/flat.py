@@ -19,11 +19,12 @@ from minigrad.compiler.program import (
 )
 from minigrad.compiler.script import Script
 from minigrad.core.op import Op
+from minigrad.kernels.activations import relu
 from minigrad.kernels.blocks import LARGE
-from minigrad.ops import arithmetic, unary
+from minigrad.ops import activations, arithmetic, unary
 
 # These can write their result over an argument that nothing needs any more.
-_UFUNCS: dict[Any, np.ufunc] = {
+_UFUNCS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([operator.add, arithmetic.add], np.add),
     **dict.fromkeys([operator.sub, arithmetic.sub], np.subtract),
     **dict.fromkeys([operator.mul, arithmetic.mul], np.multiply),
@@ -31,13 +32,16 @@ _UFUNCS: dict[Any, np.ufunc] = {
     **dict.fromkeys([operator.neg, unary.neg], np.negative),
     unary.square: np.square,
     unary.sqrt: np.sqrt,
+    activations.relu: relu,
 }
 _UFUNCS_WHEN_SMALL = {unary.tanh: np.tanh, unary.exp: np.exp}
+_FRESH = ("matmul", "linear", "convolve", "to_cells", "gelu_slope")  # always a new array
 
 
 def replayer(program: Program) -> Callable[..., Any]:
     """A function from the program's inputs to its outputs."""
-    script, body = Script(), merging.with_joint_losses(program.body)
+    script, body = Script(), merging.with_dot_products(program)
+    body = merging.with_joint_losses(body)
     parameters = script.listed(program.inputs)
     last_use: dict[Value, Node | None] = {}
     for node in body:
@@ -124,7 +128,7 @@ def statements(script: Script, node: Node, dead: list[Value]) -> list[str]:
     return lines
 
 
-def _ufunc_for(node: Node) -> np.ufunc | None:
+def _ufunc_for(node: Node) -> Callable[..., Any] | None:
     out = node.out
     if type(out) is not Value or not out.shape or out.dtype.char not in "fd":
         return None
@@ -142,7 +146,7 @@ def _fits(value: Value, node: Node) -> bool:
     """Whether `value` is a fresh array that `node` may overwrite with its result."""
     out, maker = node.out, value.node
     assert maker is not None
-    fresh = _ufunc_for(maker) or maker.name in ("matmul", "linear")
+    fresh = _ufunc_for(maker) or maker.name in _FRESH
     unseen = all(other is value or other.root is not value for other in node.reads)
     same = (value.shape, value.dtype, value.strides) == (out.shape, out.dtype, out.strides)
     return bool(fresh and not maker.is_users and value.root is value and unseen and same)

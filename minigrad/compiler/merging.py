@@ -1,19 +1,59 @@
-"""For NumPy, where a small step's time goes into calls: steps that are quicker done as one."""
+"""For NumPy, where time goes into calls and temporaries: steps that are quicker done as one."""
 
-from collections import defaultdict
+import operator
+from collections import Counter, defaultdict
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from minigrad.compiler.program import Node, Value
+from minigrad.compiler.program import Node, Program, Value
 from minigrad.kernels import reduce, updates
-from minigrad.kernels.types import Array
-from minigrad.ops import classification
+from minigrad.kernels.addressing import check_axes
+from minigrad.kernels.blocks import LARGE
+from minigrad.kernels.types import Array, Shape
+from minigrad.ops import arithmetic, classification, reductions
 from minigrad.ops.updates import Options, State, adam_constants, adam_update, adamw_update
 
 _SMALL = 8192  # elements
+_LONGEST_DOT = 1024  # terms: longer sums drift in einsum
 _MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+def with_dot_products(program: Program) -> list[Node]:
+    """The body, with each large product that is only summed never made whole."""
+    nodes = program.body + program.updates
+    uses = Counter([value for node in nodes for value in node.reads] + program.outputs)
+    joined: dict[Node, Node | None] = {}
+    for node in program.body:
+        is_sum = node.function in (reductions.sum, reduce.sum_to_shape) and len(node.reads) == 1
+        terms = node.args[0] if is_sum else None
+        if type(terms) is not Value or terms.size < LARGE or uses[terms] > 1 or not terms.node:
+            continue
+        product, out = terms.node, node.out
+        if product.function not in (operator.mul, arithmetic.mul) or product.errors != node.errors:
+            continue
+        is_alike = all(type(x) is Value and x.dtype == out.dtype for x in product.args)
+        is_in_order = out.shape and out.strides == np.empty(out.shape, out.dtype).strides
+        is_short = terms.size <= _LONGEST_DOT * out.size
+        if is_alike and out.dtype.char in "fd" and is_in_order and is_short:
+            if node.function is reduce.sum_to_shape:
+                axes = reduce.broadcast_axes(terms.shape, out.shape)
+            else:
+                axes = check_axes(node.args[1], len(terms.shape))
+            both = Node(_dot, (*product.args, axes, out.shape), {}, node.line, reads=product.reads)
+            both.out, both.errors = out, node.errors
+            joined |= {product: None, node: both}
+    return [found for node in program.body if (found := joined.get(node, node))]
+
+
+def _dot(x: Array, y: Array, axes: tuple[int, ...], shape: Shape) -> Array:
+    every = range(max(x.ndim, y.ndim))
+    kept = [axis for axis in every if axis not in axes]
+    out = np.einsum(x, every[len(every) - x.ndim :], y, every[len(every) - y.ndim :], kept)
+    if not np.isfinite(out).all():  # einsum would not warn
+        out = reduce.sum(np.multiply(x, y), axes, False)
+    return np.ascontiguousarray(out).reshape(shape)
 
 
 def with_joint_losses(body: list[Node]) -> list[Node]:

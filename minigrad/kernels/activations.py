@@ -21,7 +21,8 @@ def _loops(x: Array) -> Any:
 
 def _tiered(name: str, into: Callable[[Array, Array], object], x: Array) -> Array:
     """Blockwise, by the Numba loop called `name` if there is one, and otherwise by `into`."""
-    return blockwise(getattr(_loops(x), name, into), x)
+    kernel = getattr(_loops(x), name, into)
+    return blockwise(kernel, x, is_brief=kernel in (_gelu_into, _gelu_slope_into))
 
 
 def _exp_into(x: Array, out: Array) -> None:
@@ -49,11 +50,11 @@ def tanh(x: Array) -> Array:
     return np.tanh(x) if x.size < LARGE else _tiered("tanh", np.tanh, x)
 
 
-def relu(x: Array) -> Array:
+def relu(x: Array, out: Array | None = None) -> Array:
     """max(x, 0)."""
     if x.size < 4096 or x.dtype.kind != "f":
-        return np.maximum(x, x.dtype.type(0))
-    return x.clip(0, np.inf)  # vectorised, unlike a maximum with a scalar
+        return np.maximum(x, x.dtype.type(0), out=out)
+    return x.clip(0, np.inf, out)  # vectorised, unlike a maximum with a scalar
 
 
 def _sigmoid_into(x: Array, out: Array) -> None:
@@ -90,11 +91,11 @@ def _normal_cdf(x: Array) -> Array:
 
 
 def _gelu_into(x: Array, out: Array) -> None:
-    u, bell, tail = normal.tail_factors(x)
-    tail *= u
-    tail *= bell
-    x.clip(0, np.inf, out)
-    out -= tail  # x·Φ(x) = relu(x) - |x|·Φ(-|x|)
+    u, bell, on_the_left = normal.tail_factors(x, -1)
+    on_the_left *= u
+    on_the_left *= bell
+    np.add(x, on_the_left, out=out)  # the value at x is x more than that at -x
+    np.maximum(out, on_the_left, out=out)
 
 
 def _gelu_slope_into(x: Array, out: Array) -> None:
@@ -114,8 +115,7 @@ def _gelu_slope_given_into(x: Array, value: Array, out: Array) -> None:
     squares = np.square(x)
     if not 1e-37 < squares.min() <= squares.max() < np.inf:
         return _gelu_slope_into(x, out)
-    squares *= -0.5
-    density = np.exp(squares, out=squares)
+    density = normal.bell_of(squares)
     density *= x
     density *= normal.PEAK_DENSITY
     np.divide(value, x, out=out)
@@ -141,7 +141,7 @@ def gelu_slope(x: Array, tanh: bool, value: Array | None = None) -> Array:
     """The derivative of `gelu`. It is found more quickly if `value`, gelu(x), is known."""
     if not tanh and x.dtype == np.float32 and x.size >= _GELU_WORTH_TUNING:
         if value is not None and not _loops(x):
-            return blockwise(_gelu_slope_given_into, x, value)
+            return blockwise(_gelu_slope_given_into, x, value, is_brief=True)
         return _tiered("gelu_slope", _gelu_slope_into, x)
     x = x.clip(-40, 40)
     if tanh:

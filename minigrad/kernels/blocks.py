@@ -19,11 +19,11 @@ def _flat_like(model: Array, x: Array) -> Array:
     return x.ravel("K")
 
 
-def blockwise(kernel: Callable[..., object], *inputs: Array) -> Array:
+def blockwise(kernel: Callable[..., object], *inputs: Array, is_brief: bool = False) -> Array:
     """An array like the inputs, filled by `kernel(*their blocks, its block)`, all 1-D."""
     out = np.empty_like(inputs[0])
     arrays = [_flat_like(out, x) for x in (*inputs, out)]
-    in_blocks(lambda block: kernel(*[array[block] for array in arrays]), out.size)
+    in_blocks(lambda block: kernel(*[array[block] for array in arrays]), out.size, 1, is_brief)
     return out
 
 

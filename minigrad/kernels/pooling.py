@@ -1,5 +1,8 @@
 """Reductions over sliding windows, and their transposes. Results keep their input's layout."""
 
+import math
+import operator
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -43,12 +46,28 @@ def _by_loop(loop: Any, inputs: list[Array], window: Window, size: Pair, dtype: 
     return out
 
 
+def _by_channels(kernel: Callable[..., None], window: Window, out: Array, *inputs: Array) -> Array:
+    """`out`, filled a few channels at a time, which stay in cache from one cell to the next."""
+    is_by_channel = out.strides[1] > out.strides[0]
+
+    def block(at: slice) -> None:
+        kernel(*[a[:, at] if is_by_channel else a[at] for a in (out, *inputs)])
+
+    length, others = out.shape[1::-1] if is_by_channel else out.shape[:2]
+    in_blocks(block, length, others * max(math.prod(window.image), 1), is_brief=True)
+    return out
+
+
 def window_max(x: Array, window: Window) -> Array:
     """The maximum of each window."""
-    out = _like(x, window.out, -np.inf if x.dtype.kind == "f" else x.min(initial=0))
-    for _, outputs, pixels in window.overlaps():
-        np.maximum(out[outputs], x[pixels], out=out[outputs])
-    return out
+    lowest = -np.inf if x.dtype.kind == "f" else x.min(initial=0)
+
+    def kernel(out: Array, x: Array) -> None:
+        out.fill(lowest)
+        for _, outputs, pixels in window.overlaps():
+            np.maximum(out[outputs], x[pixels], out=out[outputs])
+
+    return _by_channels(kernel, window, np.empty_like(x, shape=(*x.shape[:2], *window.out)), x)
 
 
 def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
@@ -57,14 +76,19 @@ def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
     dtype = np.min_scalar_type(cells)
     if loops := _loops_for(x, x.size, x.dtype):
         return _by_loop(loops.first_maxima, [x, maxima], window, window.out, dtype)
-    # Each winner scores the number of cells from it to the end, so the first scores highest.
-    best, has_nan = _like(maxima, window.out, 0, dtype), np.isnan(maxima).any()
-    for cell, outputs, pixels in window.overlaps():
-        wins = x[pixels] == maxima[outputs]
-        if has_nan:
-            wins |= x[pixels] != x[pixels]
-        np.maximum(best[outputs], wins.view(np.uint8) * dtype.type(cells - cell), out=best[outputs])
-    return cells - best
+
+    def kernel(best: Array, x: Array, maxima: Array) -> None:
+        """Each winner scores the number of cells from it to the end, so the first scores most."""
+        has_nan = np.isnan(maxima).any()
+        for cell, outputs, pixels in window.overlaps():
+            wins = x[pixels] == maxima[outputs]
+            if has_nan:
+                wins |= x[pixels] != x[pixels]
+            scores = wins.view(np.uint8) * dtype.type(cells - cell)
+            np.maximum(best[outputs], scores, out=best[outputs])
+        np.subtract(cells, best, out=best)
+
+    return _by_channels(kernel, window, _like(maxima, window.out, 0, dtype), x, maxima)
 
 
 def from_cells(x: Array, cells: Array, window: Window) -> Array:
@@ -81,10 +105,17 @@ def to_cells(values: Array, cells: Array, window: Window) -> Array:
         return _by_loop(loops.to_cells, [values, cells], window, window.image, values.dtype)
     if cells.strides[0] == cells.itemsize:
         values = as_batch_innermost(values)
-    image, zero = _like(cells, window.image, 0, values.dtype), np.zeros((), values.dtype)
-    for cell, outputs, pixels in window.overlaps():
-        image[pixels] += choose(cells[outputs] == cell, values[outputs], zero)
-    return image
+    zero = np.zeros((), values.dtype)
+    are_apart = window.dilation == (1, 1) and all(map(operator.ge, window.stride, window.size))
+
+    def kernel(image: Array, values: Array, cells: Array) -> None:
+        image.fill(0)
+        for cell, outputs, pixels in window.overlaps():
+            share = choose(cells[outputs] == cell, values[outputs], zero)
+            image[pixels] = share if are_apart else image[pixels] + share
+
+    image = np.empty_like(cells, values.dtype, shape=(*cells.shape[:2], *window.image))
+    return _by_channels(kernel, window, image, values, cells)
 
 
 def window_sum(x: Array, window: Window) -> Array:

@@ -6,6 +6,9 @@ import numpy as np
 
 from minigrad.kernels.types import Array, Shape
 
+_LONG, _RUN = 8192, 1024  # terms of a sum, and of one piece of it
+_FEW_SUMS = 512
+
 
 def rows_shape(shape: Shape) -> tuple[int, int]:
     """`shape` with all axes but the last merged."""
@@ -14,6 +17,8 @@ def rows_shape(shape: Shape) -> tuple[int, int]:
 
 def matmul(x: Array, y: Array) -> Array:
     """x @ y."""
+    if x.size >= _LONG and x.ndim == y.ndim > 1 and x.shape[-1] == y.shape[-2] >= _LONG:
+        return _long_sums(x, y)
     if x.ndim < 3 or y.ndim < 2:
         return x @ y
     if y.ndim == 2:  # NumPy would make one small product per matrix of the stack
@@ -22,6 +27,21 @@ def matmul(x: Array, y: Array) -> Array:
     if x.shape[-1] == 1 and x.dtype.kind == "f":  # outer products, which NumPy keeps from BLAS
         return np.einsum("...i,...j->...ij", x[..., 0], y[..., 0, :])
     return x @ y
+
+
+def _long_sums(x: Array, y: Array) -> Array:
+    """x @ y for a filter's gradient and the like, where BLAS spends most of its time packing."""
+    rows, columns, terms = x.shape[-2], y.shape[-1], x.shape[-1]
+    if x.dtype.char not in "fd" or min(rows, columns) < 2:
+        return x @ y
+    if rows * columns > _FEW_SUMS:  # it packs a long side of the result more quickly as rows
+        return np.ascontiguousarray((y.mT @ x.mT).mT) if rows < columns else x @ y
+    whole = terms - terms % _RUN  # and small products not at all
+    left, right = (
+        z[..., :whole].reshape(*z.shape[:-1], whole // _RUN, _RUN).swapaxes(-2, -3)
+        for z in (x, y.mT)
+    )
+    return (left @ right.mT).sum(-3) + x[..., whole:] @ y[..., whole:, :]
 
 
 def _matrices_together(x: Array) -> Array:

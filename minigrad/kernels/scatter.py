@@ -6,7 +6,7 @@ from minigrad.kernels import fast, order
 from minigrad.kernels.addressing import around, check_index, element_addresses
 from minigrad.kernels.blocks import LARGE
 from minigrad.kernels.packages import optional
-from minigrad.kernels.threads import in_blocks
+from minigrad.kernels.threads import BLOCK, in_blocks
 from minigrad.kernels.types import Array
 
 _MOST_SLOTS = 1 << 20  # of the hash table that finds repeated rows more quickly than a sort
@@ -89,24 +89,29 @@ def add_rows(out: Array, index: Array, rows: Array, scale: float) -> None:
         flat = np.ascontiguousarray(rows).reshape(len(rows), -1)
         loops.add_rows(out.reshape(len(out), -1), index, flat, out.dtype.type(scale))
         return
-    # Most rows come once. One term for each is written, and the few others go round again.
-    holders = np.empty(min(32 << len(index).bit_length(), _MOST_SLOTS), np.int32)
-    slots, places = index & (len(holders) - 1), np.arange(len(index), dtype=np.int32)
+    if not rows.size:
+        return
+    # Most rows come once. The last term for each is added as a whole, and the few others singly.
+    places = np.arange(len(index), dtype=np.min_scalar_type(len(index)))
+    holders = np.empty(min(32 << len(index).bit_length(), _MOST_SLOTS), places.dtype)
+    slots = index & (len(holders) - 1)
     holders[slots] = places
-    is_first = holders[slots] == places
-    firsts, others = np.flatnonzero(is_first), np.flatnonzero(~is_first)
+    others = np.flatnonzero(holders.take(slots) != places)
     if 8 * len(others) > len(index):
         index, rows = sum_repeated_rows(index, rows, scale)
-        scale, firsts, others = 1, np.arange(len(index)), others[:0]
-    step = max(LARGE // max(rows[:1].size, 1), 1)
-    for start in range(0, len(firsts), step):
-        picks = firsts[start : start + step]
-        block, numbers = rows.take(picks, 0), index[picks]
-        block *= scale
-        block += out.take(numbers, 0)
-        out[numbers] = block
-    if len(others):
-        add_rows(out, index[others], rows[others], scale)
+        scale, others = 1, others[:0]
+    table, rows = out.reshape(len(out), -1), rows.reshape(len(rows), -1)
+    items = table.view((np.void, table[0].nbytes))  # as one item, a row is copied more quickly
+    step = max(LARGE // table.shape[1], 1)
+    cuts = others.searchsorted(np.arange(0, len(index) + step, step)).tolist()
+    for number, start in enumerate(range(0, len(index), step)):
+        at = slice(start, start + step)
+        block = np.multiply(rows[at], scale, order="C", dtype=out.dtype)
+        block[others[cuts[number] : cuts[number + 1]] - start] = -0.0  # which adds nothing
+        block += table.take(index[at], 0)
+        items.put(index[at], block.view(items.dtype))
+    addresses = index[others, None] * table.shape[1] + np.arange(table.shape[1])
+    np.add.at(table.reshape(-1), addresses.ravel(), (rows[others] * scale).ravel())
 
 
 def sum_repeated_rows(index: Array, rows: Array, scale: float = 1) -> tuple[Array, Array]:
@@ -119,8 +124,10 @@ def sum_repeated_rows(index: Array, rows: Array, scale: float = 1) -> tuple[Arra
     by_row = order.argsort(index, False)
     in_order = index[by_row]
     edges = np.flatnonzero(np.concatenate(([True], in_order[1:] != in_order[:-1], [True])))
-    if not (sparse := optional("scipy.sparse")):
-        return in_order[edges[:-1]], scale * np.add.reduceat(rows[by_row], edges[:-1])
+    # On long runs that fit the cache NumPy is as quick, and SciPy takes long to import.
+    is_easy = rows.size <= 2 * BLOCK and 16 * len(edges) <= len(index)
+    if is_easy or not (sparse := optional("scipy.sparse")):
+        return in_order[edges[:-1]], scale * np.add.reduceat(rows.take(by_row, 0), edges[:-1])
     weights = np.full(len(index), scale, rows.dtype)
     adder = sparse.csr_array((weights, by_row, edges), (len(edges) - 1, len(index)))
     sums = adder @ rows.reshape(len(rows), -1)

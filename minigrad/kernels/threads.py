@@ -71,8 +71,13 @@ def _start_helpers(task: Callable[[], None], count: int) -> list[Future[None]]:
     return helpers
 
 
-def in_blocks(work: Callable[[slice], object], length: int, width: int = 1) -> None:
-    """Call `work` on slices that cover `range(length)`, where each item is `width` elements."""
+def in_blocks(
+    work: Callable[[slice], object], length: int, width: int = 1, is_brief: bool = False
+) -> None:
+    """Call `work` on slices that cover `range(length)`, where each item is `width` elements.
+
+    If it `is_brief` in each of its many NumPy calls, threads spend much of it passing the GIL.
+    """
     count = min(length, -(-length * width // BLOCK))
     # Without the GIL, an iterator could give two threads the same block. A deque cannot.
     blocks = deque([slice(length * i // count, length * (i + 1) // count) for i in range(count)])
@@ -85,7 +90,8 @@ def in_blocks(work: Callable[[slice], object], length: int, width: int = 1) -> N
                 return
             work(block)
 
-    threads = min(get_num_threads(), count) if length * width >= _WORTH_SHARING else 1
+    is_shared = length * width >= _WORTH_SHARING * (4 if is_brief else 1)
+    threads = min(get_num_threads(), count) if is_shared else 1
     helpers = _start_helpers(drain, threads - 1) if threads > 1 else []
     try:
         drain()

@@ -63,8 +63,8 @@ convolve.backward(
     patches=lambda g, patches_shape, weight, groups: _from_matrices(
         _filters(weight, groups).mT @ _as_matrices(g, groups), patches_shape
     ),
-    weight=lambda g, patches, weight_shape, groups: (
-        _as_matrices(g, groups) @ _as_matrices(patches, groups).mT
+    weight=lambda g, patches, weight_shape, groups: matmul(
+        _as_matrices(g, groups), _as_matrices(patches, groups).mT
     ).reshape(weight_shape),
     bias=lambda g: _as_matrices(g, 1).sum((0, 2)),
 )

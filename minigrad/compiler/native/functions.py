@@ -75,8 +75,8 @@ def _log(x: Register) -> Register:
 def _tail_factors(x: Register) -> tuple[Register, Register, Register]:
     """As `kernels.normal.tail_factors`."""
     u = (abs(x) > normal.LIMIT).choose(normal.LIMIT, abs(x))
-    t = 1 / (u + normal.SHIFT)
-    return u, _exp(u * u * -0.5), _polynomial(t, normal.COEFFICIENTS) * t
+    ratio = _polynomial(u, normal.NUMERATOR) / _polynomial(u, normal.DENOMINATOR)
+    return u, _exp(u * u * -0.5), ratio
 
 
 def _gelu(x: Register) -> Register:

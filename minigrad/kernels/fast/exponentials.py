@@ -14,8 +14,8 @@ _ROUNDER = f32(1.5 * 2**23)  # adding it rounds to an integer, which is left in 
 _ROUNDER_BITS = _ROUNDER.view(i32)
 # (expm1(r) - r) / r² on |r| ≤ ln(2)/2, a minimax fit, from r⁴ down.
 _SERIES = tuple(map(f32, (1.3882532e-3, 8.3665237e-3, 4.16672e-2, 0.16666544, 0.49999998)))
-_TAIL = tuple(map(f32, normal.COEFFICIENTS))
-_SHIFT, _LIMIT, _PEAK_DENSITY = f32(normal.SHIFT), f32(normal.LIMIT), f32(normal.PEAK_DENSITY)
+_NUMERATOR, _DENOMINATOR = tuple(map(f32, normal.NUMERATOR)), tuple(map(f32, normal.DENOMINATOR))
+_LIMIT, _PEAK_DENSITY = f32(normal.LIMIT), f32(normal.PEAK_DENSITY)
 
 
 @inlined
@@ -74,24 +74,23 @@ def tanh(x: Array, out: Array) -> None:
 @inlined
 def _tail_factors(x: Any) -> Any:
     u = _LIMIT if abs(x) > _LIMIT else abs(x)
-    t = f32(1) / (_SHIFT + u)
-    a, b, c, d, e, f, g, h = _TAIL
-    polynomial = (((((((a * t + b) * t + c) * t + d) * t + e) * t + f) * t + g) * t + h) * t
-    return u, _exp(f32(-0.5) * u * u), polynomial
+    (a, b, c, d), (_, e, f, g, h) = _NUMERATOR, _DENOMINATOR
+    ratio = (((a * u + b) * u + c) * u + d) / ((((u + e) * u + f) * u + g) * u + h)
+    return u, _exp(f32(-0.5) * u * u), ratio
 
 
 @loop
 def gelu(x: Array, out: Array) -> None:
     """x·Φ(x)."""
     for i in range(len(x)):
-        u, bell, polynomial = _tail_factors(x[i])
-        out[i] = (x[i] if x[i] > 0 else f32(0)) - u * polynomial * bell
+        u, bell, ratio = _tail_factors(x[i])
+        out[i] = (x[i] if x[i] > 0 else f32(0)) - u * ratio * bell
 
 
 @loop
 def gelu_slope(x: Array, out: Array) -> None:
     """Φ(x) + x·Φ'(x)."""
     for i in range(len(x)):
-        u, bell, polynomial = _tail_factors(x[i])
-        on_the_left = bell * (polynomial - u * _PEAK_DENSITY)
+        u, bell, ratio = _tail_factors(x[i])
+        on_the_left = bell * (ratio - u * _PEAK_DENSITY)
         out[i] = f32(1) - on_the_left if x[i] > 0 else on_the_left
