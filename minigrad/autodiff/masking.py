@@ -23,8 +23,10 @@ from minigrad.ops.sparse import dense
 
 def live_elements(marks: Tensor | None) -> Tensor | None:
     """Where `marks` are not zero, or None if that is everywhere."""
-    live = None if marks is None else dense(marks) != 0
-    return None if live is None or surely_all(live) else live
+    if marks is None:
+        return None
+    live = dense(marks) if marks.dtype == bool else dense(marks) != 0
+    return None if surely_all(live) else live
 
 
 def as_marks(live: Tensor | None, like: Any) -> Tensor:
@@ -93,6 +95,6 @@ class MaskedPass(BackwardPass):
             self._live[entry] = live_elements(self._marks[entry])
         live = self._live[entry]
         if not op.routes:
-            return None if live is None or live.shape != share.shape else as_marks(live, share)
+            return None if live is None or live.shape != share.shape else live
         marks = BackwardPass.share(self, entry, edge, as_marks(live, entry))
         return marks if op.exact else abs(marks)  # the rule itself shows where gradient can go

@@ -23,6 +23,8 @@ from minigrad.compiler.script import Script
 from minigrad.compiler.symbols import StandIn
 from minigrad.optim.optimizer import Optimizer
 
+_SCHEDULED = ("lr", "momentum", "betas")
+
 
 class Held(NamedTuple):
     """A Variable that is an input."""
@@ -129,21 +131,32 @@ class Inputs:
         return None
 
     def optimizer(self, optimizer: Optimizer) -> None:
-        """Make its learning rates inputs. Its updates look up their state for themselves."""
+        """Make inputs of what schedules move. Its updates look up their state for themselves."""
         refer = self.script.refer
         self.optimizers.append(optimizer)
         self._swaps.callback(vars(optimizer).__setitem__, "state", optimizer.state)
         vars(optimizer)["state"] = _Unreadable(self.capture)
         for group in optimizer.param_groups:
-            if type(rate := group.get("lr")) is float or isinstance(rate, np.floating):
-                others = {key: group[key] for key in group if key not in ("lr", "params")}
-                self._require(f"type({refer(group)}['lr']) is {refer(type(rate))}")
+            if _is_float(group.get("lr")):
+                moving = [key for key in _SCHEDULED if _is_float(group.get(key))]
+                others = {key: group[key] for key in group if key not in (*moving, "params")}
                 self._require(f"{refer(group)}['params'] is {refer(group['params'])}")
                 self._require(f"{refer(others.items())} <= {refer(group)}.items()")
-                self._swaps.callback(group.__setitem__, "lr", rate)
-                group["lr"] = self.stand_in(rate, f"{refer(group)}['lr']")
-                group["lr"]._value.name = "lr"
+                if "momentum" in moving:  # with none, the update is another
+                    self._require(f"bool({refer(group)}['momentum']) is {bool(group['momentum'])}")
+                for key in moving:
+                    self._swaps.callback(group.__setitem__, key, group[key])
+                    group[key] = self._option(group[key], f"{refer(group)}[{key!r}]", key)
             self.capture.options[id(group)] = dict(group)
+
+    def _option(self, value: Any, expression: str, name: str) -> Any:
+        self._require(f"type({expression}) is {self.script.refer(type(value))}")
+        if type(value) is tuple:
+            self._require(f"len({expression}) == {len(value)}")
+            return tuple(self._option(x, f"{expression}[{n}]", name) for n, x in enumerate(value))
+        symbol = self.stand_in(value, expression)
+        symbol._value.name = name
+        return symbol
 
     def _load(self, slot: LazySlot, name: str) -> None:
         real, there = slot.real, f"{name}._grad_entry.slot"
@@ -167,3 +180,9 @@ class Inputs:
 
     def _require(self, condition: str) -> None:
         self.script.add(f"if not ({condition}): return")
+
+
+def _is_float(option: Any) -> bool:
+    """Whether it is a float, or a tuple of them."""
+    parts = option if type(option) is tuple else [option]
+    return all(type(part) is float or isinstance(part, np.floating) for part in parts)

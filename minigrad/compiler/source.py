@@ -32,6 +32,9 @@ _NOUNS = {"add": "total", "sum": "total", "sub": "difference", "mul": "product",
 _NOUNS |= {"div": "ratio", "truediv": "ratio", "matmul": "product", "where": "chosen"}
 _NOUNS |= {"getitem": "part", "astype": "converted", "joint_norm": "norm", "relu": "rectified"}
 _NOUNS |= {"getattr": "transposed", "reshape": "reshaped", "unfold": "patches", "linear": "mapped"}
+_NOUNS |= {"convolve": "convolved", "max_pool2d": "pooled", "avg_pool2d": "pooled"}
+_NOUNS |= {"first_maxima": "winners", "transpose": "reordered", "pair_products": "scores"}
+_NOUNS |= {"softmax": "probabilities", "masked_matmul": "mixed", "sqrt": "root", "exp": "powers"}
 _MOST_STATE = 4096  # elements of an optimizer's state that are written out
 
 
@@ -88,7 +91,7 @@ def _may_need_masks(rehearsal: Rehearsal, args: Any, kwargs: Any) -> bool:
 class _Writer:
     def __init__(self, rehearsal: Rehearsal, reserved: Collection[str]) -> None:
         self.rehearsal, self.program = rehearsal, rehearsal.program
-        self.speller = Speller(self._text_of)
+        self.speller = Speller(self._text_of, self._fresh)
         self.texts: dict[Any, str] = {}
         self.inlined: set[Value] = set()
         self.taken = {"np", "mg", "slice", "float", "complex", "bool", *keyword.kwlist, *reserved}
@@ -311,9 +314,11 @@ class _Writer:
     def _text_of(self, value: Value) -> str:
         if value in self.texts:
             return self.texts[value]
-        if value.constant is None:  # a learning rate that the function reads
-            return self._defined("lr", value, self.rehearsal.capture.numbers[value])
+        if value.constant is None:  # an optimizer's option that the function reads
+            return self._defined(value.name or "lr", value, self.rehearsal.capture.numbers[value])
         text = self.speller.array(value.constant)
+        if text.startswith("np.tri(") and self.uses[value] > 1:
+            return self._defined("causal", value, value.constant)
         if len(text) > _LONGEST_INLINE:
             return self._defined(self._wish(value) or "constant", value, value.constant)
         if value.gradient_of is not None and (wish := self._wish(value)) and value.shape:

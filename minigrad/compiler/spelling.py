@@ -18,7 +18,9 @@ import numpy as np
 from minigrad.compiler.program import Method, Node, Rows, Value, compact
 from minigrad.core.op import Op
 from minigrad.kernels.reduce import broadcast_axes
+from minigrad.kernels.windows import Window
 from minigrad.ops import index
+from minigrad.ops.windows import make_window
 
 _DATA = (int, float, complex, str, tuple, list, dict, np.ndarray, np.generic, np.dtype, type(None))
 _SIGNS = {
@@ -38,10 +40,14 @@ _SIGNS |= {"not_equal": "!=", "bitwise_xor": "^", "neg": "-", "invert": "~", "po
 
 
 class Speller:
-    """`text_of` gives a Value's name or expression. Imports and definitions are collected."""
+    """`text_of` gives a Value's name or expression. Imports and definitions are collected.
 
-    def __init__(self, text_of: Callable[[Value], str]) -> None:
-        self._text_of = text_of
+    With `fresh`, which gives an unused name, each window is defined once and then named.
+    """
+
+    def __init__(self, text_of: Callable[[Value], str], fresh: Any = None) -> None:
+        self._text_of, self._fresh = text_of, fresh
+        self._windows: dict[Window, str] = {}
         self.imports: dict[str, str] = {}  # by the name that each binds
         self.definitions: dict[str, str] = {}
         self._copied: dict[Any, str] = {}
@@ -97,6 +103,8 @@ class Speller:
         if kind is Rows:
             zeros = self.array(np.broadcast_to(np.zeros((), thing.values.dtype), thing.shape))
             return f"mg.select_add({zeros}, 0, {self._listed(thing[1:])})"
+        if kind is Window and self._fresh:
+            return self._window(thing)
         if kind is float and not math.isfinite(thing):
             return "np.nan" if math.isnan(thing) else "np.inf" if thing > 0 else "-np.inf"
         if isinstance(thing, np.dtype):
@@ -148,6 +156,14 @@ class Speller:
             parts = [self.text(part) if type(part) is tuple else self.key(part) for part in key]
             return ", ".join(parts) + "," * (len(key) == 1 and type(key[0]) is not slice)
         return self.text(key)
+
+    def _window(self, window: Window) -> str:
+        if window not in self._windows:
+            name = self._windows[window] = self._fresh("window")
+            fields = [f"{field}={pair}" for field, pair in window._asdict().items()]
+            lines = "".join(f"    {', '.join(part)},\n" for part in (fields[:5], fields[5:]))
+            self.definitions[name] = f"{name} = {self.function(Window)}(\n{lines})"
+        return self._windows[window]
 
     def _listed(self, args: Any, kwargs: Any = ()) -> str:
         named = [f"{key}={self.text(kwargs[key])}" for key in kwargs]
@@ -271,6 +287,18 @@ def _assembled(speller: Speller, node: Node, shape: Any, keys: Any, *parts: Valu
     return speller.text(Rows(shape, keys[0][0], parts[0])) if is_rows else None
 
 
+def _max_pooled(speller: Speller, node: Node, x: Value, window: Window) -> str | None:
+    usual = {"stride": window.size, "padding": (0, 0), "dilation": (1, 1)}
+    given = {"stride": window.stride, "padding": window.before, "dilation": window.dilation}
+    if (
+        make_window(window.image, window.size, window.stride, window.before, window.dilation)
+        != window
+    ):
+        return None
+    named = "".join(f", {key}={pair}" for key, pair in given.items() if pair != usual[key])
+    return f"mg.max_pool2d({speller.text(x)}, {window.size}{named})"
+
+
 _SHARED = ("asarray", "swapaxes")  # NumPy's function or method of this name is the same
 _SPECIAL: dict[str, Callable[..., str | None]] = {
     "getitem": lambda s, _, x, key: f"({s.text(x)})" + f"[{s.key(key)}]" * (repr(key) != "()"),
@@ -280,6 +308,7 @@ _SPECIAL: dict[str, Callable[..., str | None]] = {
     "transpose": lambda s, _, x, axes=None: f"({s.text(x)}).T" if axes is None else None,
     "check_index": lambda s, _, numbers, size, axis: s.text(numbers),
     "sum_to_shape": _summed_to,
+    "max_pool2d": _max_pooled,
     "assemble": _assembled,
     "concatenate": lambda s, node, axis, _, *xs: f"mg.concatenate({s.text(list(xs))}, {axis})",
     "stack": lambda s, node, axis, *xs: f"mg.stack({s.text(list(xs))}, {axis})",

@@ -31,8 +31,9 @@ def attend(settings: Settings, query: Array, key: Array, value: Array) -> tuple[
     def block(at: slice) -> None:
         own = np.matmul(query[at], _scaled_columns(key[at], scale * unit), out=weights[at])
         if not -_MODERATE <= own.min() <= own.max() <= _MODERATE:
+            finite(own)
             if allowed is not None:
-                np.copyto(finite(own), -np.inf, where=allowed[at] == 0)
+                np.copyto(own, -np.inf, where=allowed[at] == 0)
             own -= own.max(-1, keepdims=True)
         power(own, out=own)
         if allowed is not None:

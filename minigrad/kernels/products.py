@@ -50,7 +50,7 @@ def _matrices_together(x: Array) -> Array:
         return x
     order = sorted(range(1, x.ndim), key=lambda axis: -x.strides[axis])
     columns = x.transpose(*order, 0).reshape(-1, len(x))
-    out, step = np.empty(columns.shape[::-1], x.dtype), max(8192 // len(x), 16)
+    out, step = np.empty(columns.shape[::-1], x.dtype), max(32768 // len(x), 16)
     for start in range(0, len(columns), step):  # a piece at a time, which stays in cache
         out[:, start : start + step] = columns[start : start + step].T
     out = out.reshape(len(x), *[x.shape[axis] for axis in order])

@@ -149,14 +149,24 @@ def test_each_optimizer_with_dense_and_sparse_gradients(kind, options, name, cli
     assert twins.step.replays == 5
 
 
-def test_a_schedule_needs_no_new_program():
-    twins = Twins(mlp)
-    schedules = [optim.lr_scheduler.StepLR(t.optimizer, 1, 0.5) for t in twins.both]
+@pytest.mark.parametrize("kind", [optim.SGD, optim.Adam, optim.AdamW, optim.RMSprop])
+def test_a_schedule_of_rate_and_momentum_needs_no_new_program(kind):
+    twins = Twins(mlp, kind)
+    schedules = [optim.lr_scheduler.OneCycleLR(t.optimizer, 0.05, 10) for t in twins.both]
     for seed in range(5):
         twins.train((7, 5), 1, seed)
         for schedule in schedules:
             schedule.step()
     assert twins.step.replays == 4
+
+
+def test_momentum_can_be_turned_on_and_off():
+    twins = Twins(mlp, optim.SGD)
+    for momentum in (0.0, 0.9, 0.5, 0.0, 0.7):
+        for trainer in twins.both:
+            trainer.optimizer.param_groups[0]["momentum"] = momentum
+        twins.train((7, 5), 2)
+    assert twins.step.replays == 8
 
 
 CHANGES = {

@@ -72,6 +72,44 @@ def test_extreme_values_give_what_the_plain_path_gives(name):
     assert_allclose(tuned, np.tile(plain, 20_000), rtol=2e-6, atol=1e-38)
 
 
+@pytest.mark.parametrize("power", [(np.exp, 1.0), (np.exp2, 1 / np.log(2).item())])
+def test_gelu_and_attention_with_either_exponential(random, monkeypatch, power):
+    monkeypatch.setattr("minigrad.kernels.powers.quickest", lambda dtype: power)
+    x = np.linspace(-13, 13, 20_001, dtype=np.float32)
+    assert_allclose(mg.gelu(x), x * special.ndtr(x.astype(float)), 2e-5)
+    query, key, value = random.normal(size=(3, 40, 70, 4))
+    for scale in (0.5, 30.0):
+        scores = np.where(np.tri(70), scale * query @ key.mT, -np.inf)
+        found = mg.scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale)
+        assert_allclose(found, special.softmax(scores, -1) @ value, atol=1e-11)
+
+
+@floats
+@pytest.mark.parametrize("stacks", [((), ()), ((2,), (2,)), ((1,), (3,))])
+@pytest.mark.parametrize("rows, columns", [(1, 3), (4, 9), (9, 70), (70, 9)])
+def test_products_with_many_terms(random, dtype, stacks, rows, columns):
+    x = random.integers(-3, 4, (*stacks[0], rows, 8200))
+    y = random.integers(-3, 4, (*stacks[1], columns, 8200)).mT
+    for layout in (LAYOUTS["contiguous"], np.asfortranarray):
+        found = mg.matmul(layout(x.astype(dtype)), layout(y.astype(dtype)))
+        assert found.dtype == dtype
+        assert_array_equal(found, x @ y)
+
+
+@pytest.mark.parametrize("other", [(), (50,), (30, 1, 50), (1, 40, 1), (30, 40, 50)])
+@pytest.mark.parametrize("axis", [0, -1, (0, 1), (1, 2), None])
+def test_a_compiled_sum_of_products(random, other, axis):
+    def f(x, y):
+        total = mg.sum(x * y, axis)
+        return (total * total).sum(), total
+
+    compiled = mg.compile(plain := mg.grad(f, (0, 1), has_aux=True))
+    for special_value in (1, np.nan):
+        x, y = (random.integers(-3, 4, shape).astype(float) for shape in ((30, 40, 50), other))
+        x[3, 4, 5] = special_value
+        assert_array_equal(*[mg.ravel_tree(g(x, y))[0] for g in (compiled, plain)])
+
+
 def test_an_overflow_in_any_block_is_reported_as_numpy_would():
     x = np.zeros(1 << 20, np.float32)
     x[-1] = 100

@@ -14,7 +14,7 @@ from minigrad.ops.updates import Options, State
 
 
 def lower(node: Node, argument: Callable[..., Any], supply: Callable[..., list[Tensor]]) -> None:
-    """List the jobs of an update. Its options are guarded, but for the rate."""
+    """List the jobs of an update. Its options are guarded, but for those that schedules move."""
     if node.name not in ("sgd_update", "adam_update", "adamw_update"):
         raise Unsupported
     weights, grad, _, found = node.args
@@ -23,7 +23,7 @@ def lower(node: Node, argument: Callable[..., Any], supply: Callable[..., list[T
     if type(grad) is Rows:
         index, rows = (argument(part, True) for part in grad[1:])
         if is_sgd and not (options["momentum"] or options["weight_decay"]):
-            (rates,) = supply(partial(_for_sgd, ()), (2,))
+            (rates,) = supply(partial(_for_sgd, ()), (3,))
             return weights.add_rows(index, rows * (rates[0] if options["maximize"] else -rates[0]))
         grad = weights.new(weights.shape).assign(0)
         grad.add_rows(index, rows)
@@ -36,13 +36,7 @@ def lower(node: Node, argument: Callable[..., Any], supply: Callable[..., list[T
         return _sgd(weights, grad, options, supply)
     names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if options["amsgrad"] else 2]
     decay = "weights" if node.name == "adamw_update" else "gradient"
-    fixed = (
-        decay,
-        weights.dtype,
-        tuple(map(float, options["betas"])),
-        float(options["eps"]),
-        float(options["weight_decay"]),
-    )
+    fixed = decay, weights.dtype, float(options["eps"]), float(options["weight_decay"])
     prepare = partial(_for_adam, names, fixed)
     numbers, mean, square, *peak = supply(prepare, (6,), *[weights.shape] * len(names))
     gain1, beta2, gain2, rate, eps, shrink = (numbers[n] for n in range(6))
@@ -55,9 +49,10 @@ def lower(node: Node, argument: Callable[..., Any], supply: Callable[..., list[T
 
 
 def _sgd(weights: Tensor, grad: Tensor, options: Options, supply: Any) -> None:
-    names = ("momentum_buffer",) * bool(momentum := float(options["momentum"]))
-    numbers, *velocity = supply(partial(_for_sgd, names), (2,), *[weights.shape] * len(names))
-    if momentum:
+    names = ("momentum_buffer",) * bool(options["momentum"])
+    numbers, *velocity = supply(partial(_for_sgd, names), (3,), *[weights.shape] * len(names))
+    if velocity:
+        momentum = numbers[2]
         velocity[0].assign(velocity[0] * momentum + grad * numbers[1])
         grad = grad + momentum * velocity[0] if options["nesterov"] else velocity[0]
     weights.assign(weights - grad * numbers[0])
@@ -66,18 +61,26 @@ def _sgd(weights: Tensor, grad: Tensor, options: Options, supply: Any) -> None:
 def _for_sgd(names: Any, weights: Array, state: State, options: Options) -> tuple[Array, ...]:
     buffers = _advanced(names, weights, state)
     gain = 1 - options["dampening"] if state["step"] > 1 else 1
-    return _typed((float(options["lr"]), gain), weights.dtype), *buffers
+    return _typed((float(options["lr"]), gain, float(options["momentum"])), weights.dtype), *buffers
 
 
 def _for_adam(names: Any, fixed: Any, weights: Array, state: State, options: Options) -> Any:
     buffers = _advanced(names, weights, state)
-    return _adam_constants(state["step"], float(options["lr"]), fixed), *buffers
+    return _adam_constants(
+        state["step"], float(options["lr"]), (*options["betas"],), fixed
+    ), *buffers
 
 
 @lru_cache(8)  # the weights of a group have the same
-def _adam_constants(step: int, rate: float, fixed: Any) -> Array:
+def _adam_constants(step: int, rate: float, betas: Any, fixed: Any) -> Array:
     decay, dtype, *values = fixed
-    options = dict(zip(("lr", "betas", "eps", "weight_decay"), (rate, *values), strict=True))
+    options = dict(
+        zip(
+            ("lr", "betas", "eps", "weight_decay"),
+            (rate, (*map(float, betas),), *values),
+            strict=True,
+        )
+    )
     return np.array(updates.adam_constants(step, options, decay), dtype)
 
 
