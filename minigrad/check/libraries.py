@@ -4,13 +4,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from minigrad.check.arguments import argument_names, leaf_names
 from minigrad.check.outside import Outside
-from minigrad.check.stillness import Dice, dice_of
+from minigrad.check.stillness import dice_of
 from minigrad.core.dtypes import FLOAT64, is_float
 from minigrad.core.trees import leaves, rebuild
 from minigrad.kernels.types import Array, DType
@@ -20,7 +21,7 @@ class _Torch:
     def __init__(self, f: Any, params: Any, dtype: DType) -> None:
         self.torch = torch = sys.modules["torch"]
         self.dtype = getattr(torch, dtype.name)
-        self.dice = [Dice(torch.get_rng_state, torch.set_rng_state)]
+        self.dice = [partial(torch.set_rng_state, torch.get_rng_state())]
         named = params.named_parameters() if hasattr(params, "named_parameters") else params
         named = named.items() if isinstance(named, dict) else named
         pairs = [p if isinstance(p, tuple) else (f"params[{n}]", p) for n, p in enumerate(named)]

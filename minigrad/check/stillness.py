@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -70,14 +70,11 @@ class Sandbox(Observer):
             put_back()
 
 
-class Dice(NamedTuple):
-    """A source of random numbers that can be rewound."""
-
-    get_state: Callable[[], Any]
-    set_state: Callable[[Any], None]
+# Each puts a source of random numbers back to where it was when the check began.
+Dice: TypeAlias = list[Callable[[], None]]
 
 
-def dice_of(f: Callable[..., Any]) -> list[Dice]:
+def dice_of(f: Callable[..., Any]) -> Dice:
     """minigrad's, NumPy's and Python's shared generators, and any that `f` refers to by name."""
     named = [generator(), *getattr(f, "__dict__", {}).values()]
     if inspect.isfunction(f):
@@ -87,26 +84,34 @@ def dice_of(f: Callable[..., Any]) -> list[Dice]:
     legacy: list[Any] = [value for value in named if isinstance(value, np.random.RandomState)]
     builtin: list[Any] = [value for value in named if type(value) is random.Random]
     return [
-        *(Dice(source.get_state, source.set_state) for source in [np.random, *legacy]),
-        *(Dice(source.getstate, source.setstate) for source in [random, *builtin]),
-        *(Dice(partial(getattr, bits, "state"), partial(setattr, bits, "state")) for bits in own),
+        *(partial(source.set_state, _legacy_state(source)) for source in [np.random, *legacy]),
+        *(partial(source.setstate, source.getstate()) for source in [random, *builtin]),
+        *(partial(setattr, bits, "state", bits.state) for bits in own),
     ]
 
 
+def _legacy_state(source: Any) -> dict[str, Any]:
+    state = source.get_state(legacy=False)
+    if state["bit_generator"] == "MT19937":  # NumPy sets it from a list in a twentieth of the time
+        state["state"]["key"] = state["state"]["key"].tolist()
+    return state
+
+
 @contextmanager
-def rewinding(dice: list[Dice]) -> Iterator[None]:
-    """Run a block with NumPy quiet, and then rewind the dice."""
-    states = [die.get_state() for die in dice]
+def rewinding(dice: Dice) -> Iterator[None]:
+    """Run a block with NumPy quiet, and with the dice rewound before and after."""
+    for rewind in dice:
+        rewind()
     try:
         with np.errstate(all="ignore"):
             yield
     finally:
-        for die, state in zip(dice, states, strict=True):
-            die.set_state(state)
+        for rewind in dice:
+            rewind()
 
 
 @contextmanager
-def held_still(sandbox: Sandbox, dice: list[Dice]) -> Iterator[None]:
+def held_still(sandbox: Sandbox, dice: Dice) -> Iterator[None]:
     """Run a block in `sandbox`, then undo its changes and rewind the dice."""
     try:
         with rewinding(dice), watching(sandbox, alone=True), watching(sandbox.exits), enable_grad():

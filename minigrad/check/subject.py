@@ -132,7 +132,7 @@ class Subject:
     body: Body
     point: list[Array]
     names: list[str]
-    dice: list[Dice]
+    dice: Dice
     dtype: DType = FLOAT64  # in which it is run; the point is kept in float64
     notes: list[str] = field(default_factory=list)
     complex_inputs: Sequence[int] = ()  # in the point, their parts lie along a last axis
