@@ -54,7 +54,7 @@ def _by_channels(kernel: Callable[..., None], window: Window, out: Array, *input
         kernel(*[a[:, at] if is_by_channel else a[at] for a in (out, *inputs)])
 
     length, others = out.shape[1::-1] if is_by_channel else out.shape[:2]
-    in_blocks(block, length, others * max(math.prod(window.image), 1), is_brief=True)
+    in_blocks(block, length, others * max(math.prod(window.out), 1), is_brief=True)
     return out
 
 
