@@ -41,6 +41,12 @@ def _shifted(x: Array, axes: tuple[int, ...]) -> Array:
     return np.where(infinite, 0, others)
 
 
+def _sums(powers: Array, axes: tuple[int, ...]) -> Array:
+    if powers.ndim == 2 and axes == (1,):  # scores for classes: BLAS sums short rows more quickly
+        return reduce.sum_to_shape(powers.T, powers.shape[:1])[:, None]
+    return np.asarray(reduce.sum(powers, axes, True))
+
+
 def _mass(powers: Array, axes: tuple[int, ...]) -> Array:
     """The sum of shifted exponentials. It is at least 1, or 0 for a row of -inf, taken as 1."""
     return np.maximum(reduce.sum(powers, axes, True), _CONSTANTS[powers.dtype][2])
@@ -65,7 +71,7 @@ def _softmax(x: Array, axes: tuple[int, ...], out: Array | None) -> Array:
     # The shift only guards against overflow and underflow, and moderate values do without it.
     if x.size and x.flags.c_contiguous and x.item(x.argmax()) < 50:
         powers = quiet_exp(x)
-        mass = np.asarray(reduce.sum(powers, axes, True))
+        mass = _sums(powers, axes)
         if mass.item(mass.argmin()) > 1e-6:
             return np.divide(powers, mass, out=out)
     powers = quiet_exp(_shifted(x, axes))

@@ -133,6 +133,9 @@ def _cross_entropy(input: Array, labels: Array, ignore_index: int = -100) -> Arr
         return general_cross_entropy(input, labels, None, ignore_index)
     rows, classes = input.shape
     addresses = np.arange(0, input.size, classes) + check_labels(labels, classes)
+    right = kernels.softmax(input, (1,)).take(addresses)
+    if right.item(right.argmin()) > 1e-20:  # or underflow has cost it digits
+        return np.add.reduce(np.log(right)) / -rows
     return np.add.reduce(kernels.log_softmax(input, (1,)).take(addresses)) / -rows
 
 
