@@ -1,9 +1,9 @@
 """The fast tier's back end: a program as native loops, built by LLVM for this CPU and these shapes.
 
-`lowering` says what each op is in a few kinds of job, `plan` fuses the jobs into kernels, `loops`
-and `products` write each kernel, and `runtime` builds and runs them. Any other op runs its own
-kernel. Native code handles only the usual case: at a bad index or an unexpected infinity it gives
-up, and NumPy replays the call.
+`lowering` says what each op is in a few kinds of job, `plan` fuses the jobs into kernels, `strips`
+cuts those along the batch, `loops` and `products` write each kernel, and `runtime` builds and runs
+them. Any other op runs its own kernel. Native code handles only the usual case: at a bad index or
+an unexpected infinity it gives up, and NumPy replays the call.
 """
 
 import os

@@ -55,6 +55,7 @@ def _count_for(kernels: list[Kernel]) -> int:
     largest = max(sizes.values(), default=0)
     if largest < _LEAST_BATCH:
         return 1
+    sizes = {kernel: size for kernel, size in sizes.items() if 64 * size >= largest}
     best = min(max(largest / _STRIP, 4), 32)
 
     def merit(count: int) -> float:
