@@ -348,7 +348,7 @@ class Capture(Watcher):
         for source, held in samples.items() if value.is_array else ():
             if source.is_array and np.may_share_memory(sample, held):
                 value.root = source.root
-                steady = sum(other.constant is None for other in samples) == 1
+                steady = node.ignores_values and sum(v.constant is None for v in samples) == 1
                 steady &= source.constant is None and value.dtype == source.dtype
                 if steady and source.offset is not None:
                     value.offset = source.offset + sample.ctypes.data - held.ctypes.data

@@ -33,7 +33,9 @@ def with_dot_products(program: Program) -> list[Node]:
         product, out = terms.node, node.out
         if product.function not in (operator.mul, arithmetic.mul) or product.errors != node.errors:
             continue
-        is_alike = all(type(x) is Value and x.dtype == out.dtype for x in product.args)
+        is_alike = all(
+            type(x) is Value and x.is_array and x.dtype == out.dtype for x in product.args
+        )
         is_in_order = out.shape and out.strides == np.empty(out.shape, out.dtype).strides
         is_short = terms.size <= _LONGEST_DOT * out.size
         if is_alike and out.dtype.char in "fd" and is_in_order and is_short:

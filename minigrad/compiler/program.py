@@ -17,6 +17,8 @@ from minigrad.kernels.types import Unusual
 
 _SIZED_BY_VALUES = {"unique", "unique_inverse", "nonzero", "bincount", "one_hot", "repeat_index"}
 _STEADY = {*vars(operator), "getattr", "astype", "asarray", "reshape", "swapaxes", "copy", "sum"}
+_REARRANGING = {"transpose", "moveaxis", "squeeze", "expand_dims", "ravel", "broadcast_to", "flip"}
+_REARRANGING |= {"diagonal", "split", "array_split", "atleast_1d", "atleast_2d", "fliplr", "flipud"}
 _NESTS = (tuple, list, dict, slice)
 
 
@@ -119,6 +121,11 @@ class Node:
             return len(self.reads) > 1 if op is operator.getitem else not self.out.is_array
         is_ours = str(getattr(op, "__module__", "")).startswith("minigrad.")
         return not (is_ours or self.name in _STEADY)
+
+    @property
+    def ignores_values(self) -> bool:
+        """Whether it is known that a view which it makes lies in the same place in every call."""
+        return isinstance(self.function, Op) or self.name in _REARRANGING | _STEADY
 
     @property
     def is_users(self) -> bool:

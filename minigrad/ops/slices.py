@@ -57,7 +57,12 @@ def add_into_zeros(shape: Shape, axis: int, index: Any, values: Tensor) -> Patch
     """`select_add` into zeros of `shape`. For rows at a known index, the zeros are never made."""
     if isinstance(index, Traced) or check_axis(axis, len(shape)):
         return select_add(np.zeros(shape, values.dtype), axis, index, values)
-    return Patches(shape, as_one_step(check_index, index, shape[0], 0), values)
+    return Patches(shape, as_one_step(row_numbers, index, shape[0]), values)
+
+
+def row_numbers(index: Any, size: int) -> Array:
+    """A checked index. It is always a new array, or a program would take it for a mere view."""
+    return check_index(index, size, 0).copy()
 
 
 @internal

@@ -198,6 +198,41 @@ def test_numpy_on_array_arguments_is_numpys():
     assert compiled.replays == 8
 
 
+LOOKUPS = {
+    "brackets": lambda x, i: x[i],
+    "twice": lambda x, i: x[i] * x[i[::-1]],
+    "columns": lambda x, i: x.T[:, i],
+    "pairs": lambda x, i: x[i, i],
+    "take": lambda x, i: mg.take(x, i, 0),
+    "flat": mg.take,
+    "select": lambda x, i: mg.select(x, 0, i),
+    "embedding": lambda x, i: mg.embedding(i, x),
+    "gather": lambda x, i: mg.gather(x[0], 0, i),
+    "select_add": lambda x, i: mg.select_add(x, 0, i, x[:3]),
+    "index_put": lambda x, i: mg.index_put(x, 0, i, x[:3]),
+    "scatter_add": lambda x, i: mg.scatter_add(x[0], 0, i, x[1, :3]),
+    "mapped": lambda x, i: mg.vmap(lambda row, n: row[n])(x[:3], i),
+}
+
+
+@pytest.mark.parametrize("name", LOOKUPS)
+def test_negative_indices_that_first_come_in_a_later_call(name):
+    slope = mg.grad(lambda x, i: (LOOKUPS[name](x, i) ** 2).sum())
+    compiled, x = mg.compile(slope), np.arange(16.0).reshape(4, 4)
+    compiled(x, np.array([0, 1, 2]))
+    index, written = np.array([3, -1, -4]), {}
+    exec(compiled.source, written)
+    expected = slope(x, index % (16 if name == "flat" else 4))
+    assert_close(compiled(x, index), expected)
+    assert_close(written["grad_f"](x, index), expected)
+    assert compiled.replays == 1
+
+
+def test_a_view_that_values_decide():
+    f = mg.compile(lambda x: np.trim_zeros(x) * 2)
+    assert [f(np.array(x)).tolist() for x in ([0.0, 1, 2], [3.0, 4, 0])] == [[2, 4], [6, 8]]
+
+
 def test_the_cache_is_bounded():
     f = mg.compile(lambda x: x * 2)
     for size in range(1, MOST_PROGRAMS + 9):

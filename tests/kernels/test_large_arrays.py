@@ -110,6 +110,13 @@ def test_a_compiled_sum_of_products(random, other, axis):
         assert_array_equal(*[mg.ravel_tree(g(x, y))[0] for g in (compiled, plain)])
 
 
+def test_a_compiled_sum_of_products_with_a_float():
+    compiled = mg.compile(lambda x, scale: mg.sum(x * scale, 1))
+    for scale in (0.5, 2.0):
+        assert_array_equal(compiled(np.ones((1000, 40)), scale), np.full(1000, 40 * scale))
+    assert compiled.replays == 1
+
+
 def test_an_overflow_in_any_block_is_reported_as_numpy_would():
     x = np.zeros(1 << 20, np.float32)
     x[-1] = 100
