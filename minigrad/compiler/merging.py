@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler.program import Node, Program, Value
-from minigrad.kernels import reduce, updates
+from minigrad.kernels import reduce, softmax, updates
 from minigrad.kernels.addressing import check_axes
 from minigrad.kernels.blocks import LARGE
 from minigrad.kernels.types import Array, Shape
@@ -64,11 +64,7 @@ def with_joint_losses(body: list[Node]) -> list[Node]:
     joined: dict[Node, Node | None] = {}
     for node in body:
         loss = losses.pop(node.args, None) if node.function is classification.label_errors else None
-        if (
-            loss is not None
-            and node.out.size <= _SMALL
-            and node.out.strides == node.args[0].strides
-        ):
+        if loss is not None and node.out.strides == node.args[0].strides:
             both = Node(_loss_and_errors, node.args, {}, loss.line, reads=node.reads)
             both.out, both.errors = (loss.out, node.out), node.errors
             joined |= {loss: both, node: None}
@@ -79,16 +75,12 @@ def _loss_and_errors(scores: Array, labels: Array, ignore_index: int) -> tuple[A
     rows, classes = scores.shape
     is_usual = labels.dtype == np.int64 and scores.flags.c_contiguous and ignore_index < 0
     if is_usual and labels.item(labels.view(np.uint64).argmax()) in range(classes):
-        starts = np.arange(0, scores.size, classes)
-        shifted = scores - np.maximum.reduceat(scores.reshape(-1), starts)[:, None]
-        errors, at = np.exp(shifted), starts + labels
-        mass = reduce.sum_to_shape(errors.T, (rows,))
-        loss = np.add.reduce(np.log(mass) - shifted.take(at)) / rows
-        if loss < np.inf:
-            errors /= mass[:, None]
-            errors.ravel()[at] -= 1
+        errors, at = softmax.softmax(scores, (1,)), np.arange(0, scores.size, classes) + labels
+        right = errors.take(at)
+        if right.item(right.argmin()) > classification.LEAST_EXACT:
+            errors.put(at, right - 1)
             errors /= rows
-            return np.asarray(loss), errors
+            return np.asarray(np.add.reduce(np.log(right)) / -rows), errors
     given = scores, labels, ignore_index
     return classification._cross_entropy(*given), classification.label_errors(*given)
 

@@ -80,7 +80,7 @@ def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
     def kernel(best: Array, x: Array, maxima: Array) -> None:
         """Each winner scores the number of cells from it to the end, so the first scores most."""
         has_nan = np.isnan(maxima).any()
-        for cell, outputs, pixels in window.overlaps():
+        for cell, outputs, pixels in window.overlaps()[:-1]:  # the last wins if no other does
             wins = x[pixels] == maxima[outputs]
             if has_nan:
                 wins |= x[pixels] != x[pixels]
@@ -88,7 +88,7 @@ def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
             np.maximum(best[outputs], scores, out=best[outputs])
         np.subtract(cells, best, out=best)
 
-    return _by_channels(kernel, window, _like(maxima, window.out, 0, dtype), x, maxima)
+    return _by_channels(kernel, window, _like(maxima, window.out, 1, dtype), x, maxima)
 
 
 def from_cells(x: Array, cells: Array, window: Window) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from minigrad.kernels.types import Array, Shape
 
-_LONG, _RUN = 8192, 1024  # terms of a sum, and of one piece of it
+_LONG, _RUN = 4096, 1024  # terms of a sum, and of one piece of it
 _FEW_SUMS = 512
 
 

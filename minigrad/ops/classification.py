@@ -19,6 +19,7 @@ from minigrad.ops.traits import composite, internal
 
 _on_scores = Op.declare(accepts=dtypes.AS_REAL_FLOAT)
 _TAKE_LOGITS = {softmax: "It applies softmax itself: remove yours, and pass the raw scores"}
+LEAST_EXACT = 1e-20  # a smaller probability may have lost digits to underflow
 
 
 def class_axis(shape: Shape) -> int:
@@ -134,7 +135,7 @@ def _cross_entropy(input: Array, labels: Array, ignore_index: int = -100) -> Arr
     rows, classes = input.shape
     addresses = np.arange(0, input.size, classes) + check_labels(labels, classes)
     right = kernels.softmax(input, (1,)).take(addresses)
-    if right.item(right.argmin()) > 1e-20:  # or underflow has cost it digits
+    if right.item(right.argmin()) > LEAST_EXACT:
         return np.add.reduce(np.log(right)) / -rows
     return np.add.reduce(kernels.log_softmax(input, (1,)).take(addresses)) / -rows
 

@@ -84,6 +84,49 @@ def test_gelu_and_attention_with_either_exponential(random, monkeypatch, power):
         assert_allclose(found, special.softmax(scores, -1) @ value, atol=1e-11)
 
 
+PAIRS = np.subtract.outer(np.arange(150), np.arange(170))
+MASKS = {
+    "causal": PAIRS >= 0,
+    "ahead": PAIRS <= 0,
+    "window": abs(PAIRS) < 9,
+    "padding": np.arange(170) < np.array([90, 3, 120])[:, None, None, None],
+    "late start": PAIRS >= 70,
+    "by query": np.arange(150)[:, None] >= 0,
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_attention_on_long_sequences_matches_its_ops(random, name):
+    def loss(query, key, value, mask=MASKS[name]):
+        out = mg.scaled_dot_product_attention(query, key, value, mask)
+        return mg.sin(out).sum(), out
+
+    inputs = [random.normal(size=(3, 2, *shape)) for shape in ((150, 4), (170, 4), (170, 5))]
+    f = mg.grad(loss, (0, 1, 2), has_aux=True)
+    with mg.Tape():
+        expected = mg.ravel_tree(f(*inputs))[0]
+    for g in (f, mg.compile(f)):
+        assert_allclose(mg.ravel_tree(g(*inputs))[0], expected, atol=1e-12)
+    compiled = mg.compile(f)
+    compiled(*inputs, np.flip(MASKS[name]) | (np.arange(MASKS[name].shape[-1]) == 0))
+    assert_allclose(mg.ravel_tree(compiled(*inputs, MASKS[name]))[0], expected, atol=1e-12)
+    assert compiled.replays == 1 or name == "late start"  # whose empty rows need the ops
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (700, 300)])
+@pytest.mark.parametrize("scale, shift", [(1, 0), (1, -95), (1, 500), (14, 0), (200, 0)])
+def test_cross_entropy_and_its_gradient(random, shape, scale, shift):
+    scores = (random.normal(size=shape) * scale + shift).astype(np.float32)
+    at = np.arange(shape[0]), random.integers(shape[1], size=shape[0])
+    logs = special.log_softmax(scores.astype(float), 1)
+    errors = np.exp(logs)
+    errors[at] -= 1
+    f = mg.value_and_grad(mg.cross_entropy)
+    for loss, gradient in (f(scores, at[1]), mg.compile(f)(scores, at[1])):
+        assert_allclose(loss, -logs[at].mean(), 2e-6)
+        assert_allclose(gradient * shape[0], errors, atol=1e-6)
+
+
 @floats
 @pytest.mark.parametrize("stacks", [((), ()), ((2,), (2,)), ((1,), (3,))])
 @pytest.mark.parametrize("rows, columns", [(1, 3), (4, 9), (9, 70), (70, 9)])
