@@ -24,6 +24,8 @@ _PAUSE = "call void @llvm.x86.sse2.pause()" if platform.machine() in ("x86_64", 
 # A step is: its kernel, its tasks, the most threads that are worth it, and how many pointers it
 # takes; then for each, a slot of the table, an offset, and how that grows with the strip and with
 # the thread. The table is a Python list of arrays, and the slot -1 is for a plain number.
+# `strips` is the kernel of a chain. It is given the table, the chain's steps, the number of strips
+# and a count of those taken, and its first task tells one thread from another.
 # The board is: parts not yet taken, parts done, and the kernel, pointers, tasks and parts.
 _DRIVER = f"""
 declare void @llvm.x86.sse2.pause()

@@ -66,21 +66,14 @@ def _for_sgd(names: Any, weights: Array, state: State, options: Options) -> tupl
 
 def _for_adam(names: Any, fixed: Any, weights: Array, state: State, options: Options) -> Any:
     buffers = _advanced(names, weights, state)
-    return _adam_constants(
-        state["step"], float(options["lr"]), (*options["betas"],), fixed
-    ), *buffers
+    rate, betas = float(options["lr"]), tuple(options["betas"])
+    return _adam_constants(state["step"], rate, betas, fixed), *buffers
 
 
 @lru_cache(8)  # the weights of a group have the same
 def _adam_constants(step: int, rate: float, betas: Any, fixed: Any) -> Array:
-    decay, dtype, *values = fixed
-    options = dict(
-        zip(
-            ("lr", "betas", "eps", "weight_decay"),
-            (rate, (*map(float, betas),), *values),
-            strict=True,
-        )
-    )
+    decay, dtype, eps, weight_decay = fixed
+    options = {"lr": rate, "betas": [*map(float, betas)], "eps": eps, "weight_decay": weight_decay}
     return np.array(updates.adam_constants(step, options, decay), dtype)
 
 
