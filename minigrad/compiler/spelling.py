@@ -306,9 +306,6 @@ _SPECIAL: dict[str, Callable[..., str | None]] = {
     "swapaxes": _swapped,
     "getattr": lambda s, _, x, name: f"({s.text(x)}).{name}",
     "transpose": lambda s, _, x, axes=None: f"({s.text(x)}).T" if axes is None else None,
-    "row_numbers": lambda s, _, index, size: (
-        f"({s.text(index)}){'.astype(np.int64)' * (index.dtype != np.int64)} % {size}"
-    ),
     "sum_to_shape": _summed_to,
     "max_pool2d": _max_pooled,
     "assemble": _assembled,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.layers import Traced, as_one_step
+from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor
 from minigrad.kernels import gather
 from minigrad.kernels.addressing import as_index, as_intp, check_axis, check_index
@@ -57,19 +57,14 @@ def add_into_zeros(shape: Shape, axis: int, index: Any, values: Tensor) -> Patch
     """`select_add` into zeros of `shape`. For rows at a known index, the zeros are never made."""
     if isinstance(index, Traced) or check_axis(axis, len(shape)):
         return select_add(np.zeros(shape, values.dtype), axis, index, values)
-    return Patches(shape, as_one_step(row_numbers, index, shape[0]), values)
-
-
-def row_numbers(index: Any, size: int) -> Array:
-    """A checked index. It is always a new array, or a program would take it for a mere view."""
-    return check_index(index, size, 0).copy()
+    return Patches(shape, checked_index(index, shape[0], 0), values)
 
 
 @internal
 @Op.declare(elementwise=True)
 def checked_index(index: Any, size: int, axis: int) -> Array:
     """`index` as int64 in `range(size)`, with negative entries counted from the end."""
-    return check_index(index, size, axis).copy()
+    return check_index(index, size, axis).copy()  # or a program would take it for a mere view
 
 
 checked_index.not_differentiable()

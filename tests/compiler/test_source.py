@@ -103,6 +103,13 @@ def test_what_where_discards_is_masked_in_the_source():
         assert written(np.array([0.0, 4.0])).tolist() == [0, 0.25]
 
 
+def test_a_bad_index_is_an_error_though_the_lookup_is_dead_code():
+    slope = mg.grad(lambda x, index: x[index].sum())
+    written = function_in(mg.to_source(slope, np.ones((4, 2)), np.array([0, 1])))
+    with pytest.raises(IndexError, match="9"):
+        written(np.ones((4, 2)), np.array([0, 9]))
+
+
 def test_a_users_op_comes_along():
     @mg.Op
     def cube(x):

@@ -333,7 +333,6 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "linear": lambda out, x, weight, bias: matmul(x, weight.mT, bias),
     "masked_matmul": lambda out, mask, x, y: _finite(matmul(x, y)),
     "pair_products": lambda out, mask, x, y: _finite(matmul(x, y.mT)),
-    "row_numbers": _checked_index,
     "checked_index": _checked_index,
     "take": _take,
     "select": lambda out, x, axis, index: _take(out, x, index, axis),
