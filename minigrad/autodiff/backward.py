@@ -48,6 +48,8 @@ class BackwardPass:
             if not rule.trusted:
                 return user_rules.run(rule, g, saved, self.joint_results, entry)
             function = rule.function
+            if len(saved) == 1:  # unpacking would cost a third of what a small rule does
+                return function(g, saved[0])
             return function(g, *saved) if saved else function(g)
         except (RuleError, MemoryError, Warning):
             raise

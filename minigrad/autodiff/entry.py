@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import count
-from operator import attrgetter
 from typing import Any, TypeAlias
 
 from minigrad.autodiff.grad_slot import GradSlot
@@ -16,7 +15,8 @@ from minigrad.kernels.types import DType, Shape
 
 # A tracked input: the entry that made it, the rule for it, and the values that the rule asked for.
 Edge: TypeAlias = tuple["Entry", Rule, Sequence[Any]]
-Schedule: TypeAlias = list[tuple["Entry", list[Edge]]]
+Edges: TypeAlias = Sequence[Edge]
+Schedule: TypeAlias = list[tuple["Entry", Edges]]
 
 next_number = count().__next__
 
@@ -32,7 +32,7 @@ class Entry:
 
     __slots__ = ("__weakref__", "dtype", "edges", "number", "op", "replaces", "shape", "slot")
     op: Op | None  # None for a leaf
-    edges: list[Edge] | None  # None once a backward pass has freed them
+    edges: Edges | None  # None once a backward pass has freed them
     shape: Shape
     dtype: DType  # of the gradient on its way, so at least float32
     number: int
@@ -45,7 +45,7 @@ class Entry:
         return self.op.name if self.op else "leaf"
 
 
-def new_entry(op: Op | None, edges: list[Edge], shape: Shape, dtype: DType) -> Entry:
+def new_entry(op: Op | None, edges: Edges, shape: Shape, dtype: DType) -> Entry:
     """The newest entry on the tape."""
     entry = Entry()
     entry.op, entry.edges, entry.slot = op, edges, None
@@ -55,45 +55,48 @@ def new_entry(op: Op | None, edges: list[Edge], shape: Shape, dtype: DType) -> E
 
 def new_leaf(value: Any) -> Entry:
     """An entry for `value` with nothing behind it."""
-    return new_entry(None, [], value.shape, value.dtype)
+    return new_entry(None, (), value.shape, value.dtype)
 
 
 def tape_behind(
-    roots: Collection[Entry], since: int = 0, kept: Mapping[Entry, list[Edge]] | None = None
+    roots: Collection[Entry], since: int = 0, kept: Mapping[Entry, Edges] | None = None
 ) -> Schedule:
     """The entries that `roots` depend on, newest first, each with its edges.
 
     Entries numbered below `since` end the walk. `kept` supplies edges that have been freed.
     """
-    found: dict[Entry, list[Edge]] = {}
-    waiting = list(roots)
-    while waiting:
-        entry = waiting.pop()
-        if entry in found:
-            continue
-        edges = entry.edges if entry.number >= since else []
+    found = set(roots)
+    reached = list(found)
+    schedule: Schedule = []
+    for entry in reached:  # which grows as it is read
+        edges = entry.edges if entry.number >= since else ()
         if edges is None:
             if kept is None or entry not in kept:
-                raise RuntimeError(
-                    f"the tape behind this {entry.name} was freed by an earlier backward(). "
-                    "Pass retain_graph=True to that call, compute the value again, "
-                    "or detach() it if it is carried over from an earlier step"
-                    + f". {UPDATE_IN_PLACE}"
-                    * (entry.name in ("add", "sub"))
-                )
+                raise _freed(entry)
             edges = kept[entry]
-        found[entry] = edges
-        for edge in edges:
-            if edge[0] not in found:
-                waiting.append(edge[0])
-    order = sorted(found, key=attrgetter("number"), reverse=True)
-    return list(zip(order, map(found.__getitem__, order), strict=True))
+        schedule.append((entry, edges))
+        for parent, _, _ in edges:
+            if parent not in found:
+                found.add(parent)
+                reached.append(parent)
+    schedule.sort(key=lambda step: -step[0].number)
+    return schedule
+
+
+def _freed(entry: Entry) -> Exception:
+    return RuntimeError(
+        f"the tape behind this {entry.name} was freed by an earlier backward(). "
+        "Pass retain_graph=True to that call, compute the value again, "
+        "or detach() it if it is carried over from an earlier step"
+        + f". {UPDATE_IN_PLACE}"
+        * (entry.name in ("add", "sub"))
+    )
 
 
 def leading_to(targets: Collection[Entry], schedule: Schedule) -> Schedule:
     """The part of `schedule` through which gradient reaches `targets`."""
     useful = set(targets)
-    pruned = []
+    pruned: Schedule = []
     for entry, edges in reversed(schedule):
         edges = [edge for edge in edges if edge[0] in useful]
         if edges or entry in useful:

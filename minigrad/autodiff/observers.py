@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.autodiff import results
-from minigrad.autodiff.entry import Edge, Entry
+from minigrad.autodiff.entry import Edges, Entry
 from minigrad.autodiff.owner import Owner
 from minigrad.core.frames import SourceLine, user_line
 from minigrad.core.layers import innermost, raw
@@ -29,7 +29,7 @@ class Call:
     result: Any  # the Variable that was returned
     out: Array
     entry: Entry | None  # None if the result is untracked
-    edges: list[Edge]  # the entry's edges, which a backward pass takes from the entry itself
+    edges: Edges  # the entry's edges, which a backward pass takes from the entry itself
     source: SourceLine
     seconds: float
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.entry import Edge, Entry, new_entry
+from minigrad.autodiff.entry import Edges, Entry, new_entry
 from minigrad.autodiff.owner import Owner, constant
 from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, as_tuple
@@ -15,7 +15,7 @@ from minigrad.ops.subscript import add_into_zeros_at
 from minigrad.ops.traits import move
 
 
-def of_any_kind(tape: Owner, op: Op, edges: list[Edge], out: Any) -> Any:
+def of_any_kind(tape: Owner, op: Op, edges: Edges, out: Any) -> Any:
     """The Variable or Variables for `out`. Integers and bools are never tracked."""
     if not edges or not has_gradient(op, out):
         return constant(out)

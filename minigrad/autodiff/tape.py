@@ -17,18 +17,19 @@ class TapeLayer(Owner):
     """A value's tag is the entry that made it. Level 0 is the tape of ordinary Variables."""
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
-        values, tracked, position = [*args], [], 0
+        values: list[Any] = []
+        tracked = []
         exposed = op.is_view  # whether the user could change anything before backward
         for arg in args:
             if isinstance(arg, Storage) and arg._layer is self:
                 if arg._lent and arg._still_lent():
                     exposed = True
                 if arg._tag is not None:
-                    tracked.append(position)
-                values[position] = arg._value
+                    tracked.append(len(values))
+                arg = arg._value
             elif type(arg) not in IMMUTABLE:
                 exposed = True
-            position += 1  # noqa: SIM113 - enumerate costs more than a small op does
+            values.append(arg)
         if not op.differentiable or self.level <= current_pause().level:
             tracked.clear()
 
@@ -36,14 +37,14 @@ class TapeLayer(Owner):
 
         if exposed:
             out = keep_apart(self, op, args, values, tracked, out)
-        edges = []
+        edges, known = [], tuple(values)  # tuples, which the garbage collector soon ignores
         for position in tracked:
             rule = op.rules.made.get(position) or op.rules[position]
-            edges.append((args[position]._tag, rule, rule.pick(values)))
+            edges.append((args[position]._tag, rule, rule.pick(known)))
         if not edges or type(out) is tuple or (dtype := out.dtype) not in USUAL:
             return results.of_any_kind(self, op, edges, out)
         entry = Entry()
-        entry.op, entry.edges, entry.slot = op, edges, None
+        entry.op, entry.edges, entry.slot = op, tuple(edges), None
         entry.shape, entry.dtype, entry.number = out.shape, dtype, next_number()
         return self.wrap(out, entry)
 

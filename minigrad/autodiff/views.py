@@ -38,7 +38,8 @@ def link(view: Tensor, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
     """Note that `view` is `op(base, *args)`, unless that is plainly a copy."""
     if op is subscript.getitem and not subscript.is_basic(args[0]):
         return
-    args = tuple(tuple(arg) if type(arg) is list else arg for arg in args)
+    if list in map(type, args):
+        args = tuple(tuple(arg) if type(arg) is list else arg for arg in args)
     view._source = Link(base, op, args, current_pause().level)
     known = base._views = base._views or Views()
     known.append(weakref.ref(view))

@@ -15,6 +15,7 @@ import numpy as np
 
 from minigrad.core.layers import Traced
 from minigrad.kernels.types import Array, Symbol
+from minigrad.kernels.windows import Window
 
 IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(...)})
 
@@ -60,7 +61,7 @@ def snapshot(value: Any) -> Any:
         return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
     if kind is memoryview:
         return np.array(value)
-    if isinstance(value, np.generic | np.dtype | MethodType):
+    if isinstance(value, np.generic | np.dtype | MethodType | Window):
         return value
     try:
         return copy.deepcopy(value)

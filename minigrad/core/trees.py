@@ -33,10 +33,13 @@ def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
 def leaves(tree: Any, like: Any = None) -> list[Any]:
     """The leaves of `tree` in order; or what it has in the places of the leaves of `like`."""
     found: list[Any] = []
-    if like is None:
-        tree_map(found.append, tree)
-    else:
+    if like is not None:
         tree_map(lambda _, leaf: found.append(leaf), like, tree)
+    elif not isinstance(tree, _NESTS):
+        return found if tree is None else [tree]
+    else:
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            found += leaves(item) if item is None or isinstance(item, _NESTS) else [item]
     return found
 
 

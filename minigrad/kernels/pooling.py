@@ -35,6 +35,14 @@ def _pixels_seen(window: Window) -> Array:
     return seen.reshape(len(seen), -1).T.copy()
 
 
+@lru_cache(32)
+def _sees_all(window: Window) -> bool:
+    seen = np.zeros(window.image, bool)
+    for _, _, pixels in window.overlaps():
+        seen[pixels] = True
+    return bool(seen.all())
+
+
 def _by_loop(loop: Any, inputs: list[Array], window: Window, size: Pair, dtype: Any) -> Array:
     out = batch_innermost((*inputs[0].shape[:2], *size), dtype)
     *sources, target = (
@@ -63,9 +71,13 @@ def window_max(x: Array, window: Window) -> Array:
     lowest = -np.inf if x.dtype.kind == "f" else x.min(initial=0)
 
     def kernel(out: Array, x: Array) -> None:
-        out.fill(lowest)
-        for _, outputs, pixels in window.overlaps():
-            np.maximum(out[outputs], x[pixels], out=out[outputs])
+        cells = [(out[outputs], x[pixels]) for _, outputs, pixels in window.overlaps()]
+        if len(cells) > 1 and cells[0][0].shape == cells[1][0].shape == out.shape:
+            np.maximum(cells.pop(0)[1], cells.pop(0)[1], out=out)
+        else:  # a window starts in the padding
+            out.fill(lowest)
+        for best, seen in cells:
+            np.maximum(best, seen, out=best)
 
     return _by_channels(kernel, window, np.empty_like(x, shape=(*x.shape[:2], *window.out)), x)
 
@@ -78,17 +90,15 @@ def first_maxima(x: Array, maxima: Array, window: Window) -> Array:
         return _by_loop(loops.first_maxima, [x, maxima], window, window.out, dtype)
 
     def kernel(best: Array, x: Array, maxima: Array) -> None:
-        """Each winner scores the number of cells from it to the end, so the first scores most."""
-        has_nan = np.isnan(maxima).any()
-        for cell, outputs, pixels in window.overlaps()[:-1]:  # the last wins if no other does
-            wins = x[pixels] == maxima[outputs]
+        """Count the cells that lose before any has won."""
+        has_nan, all_lost = np.isnan(maxima).any(), np.ones_like(best, bool)
+        for _, outputs, pixels in window.overlaps()[:-1]:  # the last wins if no other does
+            all_lost[outputs] &= x[pixels] != maxima[outputs]
             if has_nan:
-                wins |= x[pixels] != x[pixels]
-            scores = wins.view(np.uint8) * dtype.type(cells - cell)
-            np.maximum(best[outputs], scores, out=best[outputs])
-        np.subtract(cells, best, out=best)
+                all_lost[outputs] &= x[pixels] == x[pixels]
+            best += all_lost.view(np.uint8)
 
-    return _by_channels(kernel, window, _like(maxima, window.out, 1, dtype), x, maxima)
+    return _by_channels(kernel, window, _like(maxima, window.out, 0, dtype), x, maxima)
 
 
 def from_cells(x: Array, cells: Array, window: Window) -> Array:
@@ -109,7 +119,8 @@ def to_cells(values: Array, cells: Array, window: Window) -> Array:
     are_apart = window.dilation == (1, 1) and all(map(operator.ge, window.stride, window.size))
 
     def kernel(image: Array, values: Array, cells: Array) -> None:
-        image.fill(0)
+        if not (are_apart and _sees_all(window)):
+            image.fill(0)
         for cell, outputs, pixels in window.overlaps():
             share = choose(cells[outputs] == cell, values[outputs], zero)
             image[pixels] = share if are_apart else image[pixels] + share

@@ -8,6 +8,7 @@ from minigrad.kernels.types import Array, Shape
 
 _LONG, _RUN = 4096, 1024  # terms of a sum, and of one piece of it
 _FEW_SUMS = 512
+_PIECE = 16384  # elements that stay in cache
 
 
 def rows_shape(shape: Shape) -> tuple[int, int]:
@@ -24,9 +25,17 @@ def matmul(x: Array, y: Array) -> Array:
     if y.ndim == 2:  # NumPy would make one small product per matrix of the stack
         return (x.reshape(rows_shape(x.shape)) @ y).reshape(*x.shape[:-1], y.shape[1])
     x, y = _matrices_together(x), _matrices_together(y)
-    if x.shape[-1] == 1 and x.dtype.kind == "f":  # outer products, which NumPy keeps from BLAS
+    return _outer_products(x, y) if x.shape[-1] == 1 and x.dtype.kind == "f" else x @ y
+
+
+def _outer_products(x: Array, y: Array) -> Array:
+    """NumPy keeps a sum of one term from BLAS, so unless the matrices are thin, add a zero."""
+    if min(x.shape[-2], y.shape[-1]) < 8:
         return np.einsum("...i,...j->...ij", x[..., 0], y[..., 0, :])
-    return x @ y
+    left = np.zeros((*x.shape[:-1], 2), x.dtype)
+    right = np.zeros((*y.shape[:-2], 2, y.shape[-1]), y.dtype)
+    left[..., :1], right[..., :1, :] = x, y
+    return left @ right
 
 
 def _long_sums(x: Array, y: Array) -> Array:
@@ -48,10 +57,11 @@ def _matrices_together(x: Array) -> Array:
     """`x`, copied if its first axis is innermost in memory, as it is in images."""
     if x.ndim < 3 or len(x) < 4 or x.strides[0] != x.itemsize or x.size < 4096:
         return x
-    order = sorted(range(1, x.ndim), key=lambda axis: -x.strides[axis])
-    columns = x.transpose(*order, 0).reshape(-1, len(x))
-    out, step = np.empty(columns.shape[::-1], x.dtype), max(32768 // len(x), 16)
-    for start in range(0, len(columns), step):  # a piece at a time, which stays in cache
-        out[:, start : start + step] = columns[start : start + step].T
-    out = out.reshape(len(x), *[x.shape[axis] for axis in order])
-    return out.transpose(0, *[order.index(axis) + 1 for axis in range(1, x.ndim)])
+    # That axis changes places with the next one in memory, so each piece that is turned is small.
+    order = sorted(range(1, x.ndim), key=lambda axis: (x.shape[axis] > 1, -x.strides[axis]))
+    order.insert(-1, 0)
+    turned, step = x.transpose(order), max(_PIECE // len(x), 256)
+    out = np.empty(turned.shape, x.dtype)
+    for start in range(0, turned.shape[-1], step):
+        out[..., start : start + step] = turned[..., start : start + step]
+    return out.transpose([order.index(axis) for axis in range(x.ndim)])

@@ -13,6 +13,8 @@ from minigrad.kernels.types import Array, DType, Shape
 
 Pair = tuple[int, int]
 
+_LONG_RUN = 128
+
 
 class Window(NamedTuple):
     """Where a window goes on an image. Each field is for (height, width)."""
@@ -76,9 +78,12 @@ def unfold(x: Array, window: Window) -> Array:
     return patches
 
 
+@np.errstate()  # which puts the size of the buffers back
 def fold(patches: Array, window: Window) -> Array:
     """The transpose of `unfold`: each pixel is the sum of the cells that saw it."""
     image = batch_innermost((*patches.shape[:2], *window.image), patches.dtype, 0)
+    if window.stride[1] == 1 and len(image) * window.out[1] >= 2 * _LONG_RUN:
+        np.setbufsize(_LONG_RUN)  # or NumPy would copy the rows to join them, in twice the time
     for cell, outputs, pixels in window.overlaps():
         image[pixels] += patches[:, :, cell][outputs]
     return image

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.autodiff.entry import Edge, Entry, Schedule
+from minigrad.autodiff.entry import Edges, Entry, Schedule
 from minigrad.autodiff.grad_slot import GradSlot
 from minigrad.autodiff.observers import Step
 from minigrad.autodiff.passes import CarefulPass
@@ -25,7 +25,7 @@ class _Tracked(NamedTuple):
     """A recorded op that has an entry. Nodes are known here by their keys."""
 
     key: int
-    edges: list[Edge]
+    edges: Edges
     inputs: dict[int, int]  # by argument position, those that no op on the tape made
 
 
@@ -43,7 +43,7 @@ class GradientLog:
         # A weak reference to what adds the ops that were set aside, once a pass reaches them.
         self.reveal: Callable[[], Any] = lambda: None
 
-    def add(self, entry: Entry, key: int, edges: list[Edge], inputs: dict[int, int]) -> None:
+    def add(self, entry: Entry, key: int, edges: Edges, inputs: dict[int, int]) -> None:
         """Keep the edges of an op that has been recorded."""
         self.ops[entry] = _Tracked(key, edges, inputs)
 

@@ -90,6 +90,7 @@ def _rule_by_traits(op: Op, only_operands: bool) -> BatchRule | None:
 
 
 _OUTLINES: dict[Any, Array] = {}
+_INTEGERS = {int}
 
 
 def _outline_of_one(op: Op, args: list[Any], mapped: list[int], operands: Sequence[int]) -> Any:
@@ -121,6 +122,8 @@ def _as_key(setting: Any) -> Any:
         return _as_key((setting.start, setting.stop, setting.step, "slice"))
     if type(setting) is not tuple:
         return None
+    if _INTEGERS.issuperset(map(type, setting)):  # a shape, or axes
+        return tuple, setting
     items = [_as_key(item) for item in setting]
     return None if None in items else tuple(items)
 

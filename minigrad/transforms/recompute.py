@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from minigrad.autodiff.entry import Edge
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import random
 from minigrad.core.layers import Layer, Traced, capturing, innermost, raw
@@ -123,12 +122,13 @@ class _Forgetting(Watcher):
         if tape not in self._programs:
             self._programs[tape] = _Program(tape)
         program, parts = self._programs[tape], as_tuple(out)
-        number, edges = len(program.calls), _edges_of(tape, out)
-        rules = []
+        number, entry = len(program.calls), _entry_of(tape, out)
+        rules, edges = [], list(entry.edges if entry else ())
         for index, (parent, rule, saved) in enumerate(edges):
             if any(isinstance(value, np.ndarray | Traced | list | tuple) for value in saved):
                 edges[index] = parent, rule, _Deferred(program, number, rule.position)
                 rules.append(rule)
+                entry.edges = edges
         checksum = None if op.builtin else _checksum(out)
         program.calls.append(_Call(op, given, rules, current_pause().level, dice, checksum))
         for n, part in enumerate(parts):
@@ -158,11 +158,9 @@ class _Forgetting(Watcher):
             value = value._value
 
 
-def _edges_of(tape: TapeLayer, out: Any) -> list[Edge]:
+def _entry_of(tape: TapeLayer, out: Any) -> Any:
     entry = next((part._tag for part in as_tuple(out) if tape.owns(part) and part._tag), None)
-    if entry is None:
-        return []
-    return (entry.edges[0][0] if isinstance(out, tuple) else entry).edges
+    return entry.edges[0][0] if entry and isinstance(out, tuple) else entry
 
 
 def recompute(f: F) -> F:

@@ -144,8 +144,9 @@ class Trace:
 
     def handed_out(self, result: Tensor, vectors: Any = None) -> Tensor:
         """`result` as the caller should see it, given the `vectors` that went into it."""
-        as_variable = self._takes_variables or calls.has_variables(vectors)
-        if any(getattr(leaf, "requires_grad", False) for leaf in leaves(vectors)):
+        variables = [leaf for leaf in leaves(vectors) if isinstance(leaf, Traced)]
+        as_variable = self._takes_variables or bool(variables)
+        if any(variable.requires_grad for variable in variables):
             return calls.handed_out(result, as_variable)
         if self.tape.owns(result) and not self._has_outer_level:
             result = constant(result._contents())
