@@ -1,5 +1,7 @@
 """Set-up shared by the tests and the docstring examples."""
 
+import gc
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -65,6 +67,10 @@ def pytest_sessionfinish(session):
     is_main = not (hasattr(config, "workerinput") or config.getoption("reached_fast"))
     if is_main and hasattr(config, "cache"):
         config.cache.set(_REACHED, sorted(_reached))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would look through all the tests
 
 
 def pytest_collection_modifyitems(config, items):

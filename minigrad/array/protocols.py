@@ -144,7 +144,7 @@ class ArrayLike(habits.Habits):
         return np.array(read(self, "np.asarray()"), dtype)
 
     def _only_element(self, way_out: str) -> Any:
-        if self.size != 1:
+        if math.prod(self.shape) != 1:
             raise ValueError(f"{way_out} needs one element, not shape {self.shape}; use .data")
         return read(self, way_out).item()
 

@@ -1,6 +1,6 @@
 """The backward loop: visit the tape newest first, and hand each gradient on to the op's inputs."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from typing import Any
 
 from minigrad.autodiff import gradient_hooks, user_rules
@@ -23,8 +23,8 @@ class BackwardPass:
         self.hooked = {entry for entry, _ in schedule if hooks.get(entry)} if hooks else ()
         self.joint_results: dict[Entry, Any] = {}
 
-    def turns(self) -> Iterator[tuple[Entry, Tensor]]:
-        """The one backward loop. It yields each entry with its gradient, once that is handed on."""
+    def turns(self, stops: Container[Entry] | None = None) -> Iterator[tuple[Entry, Tensor]]:
+        """The one backward loop. After the turn of each of `stops`, or of all, it yields."""
         pending = self.pending = {entry: conjugated(seed) for entry, seed in self.seeds.items()}
         hooked = self.hooked
         for entry, edges in self.schedule:
@@ -39,7 +39,8 @@ class BackwardPass:
                 if share.shape != parent.shape or share.dtype is not parent.dtype:
                     share = fit(share, parent)
                 pending[parent] = pending[parent] + share if parent in pending else share
-            yield entry, g
+            if stops is None or entry in stops:
+                yield entry, g
 
     def share(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
         """What one input of the op at `entry` receives: its rule, run on `g`."""
@@ -59,7 +60,7 @@ class BackwardPass:
 
     def gradients(self, targets: Collection[Entry]) -> dict[Entry, Tensor]:
         """Go all the way, and return the gradient of each target that is reached."""
-        return {entry: for_users(g) for entry, g in self.turns() if entry in targets}
+        return {entry: for_users(g) for entry, g in self.turns(targets)}
 
     def after_hooks(self, entry: Entry, g: Tensor) -> Tensor:
         """What the user's hooks make of the gradient of `entry`."""

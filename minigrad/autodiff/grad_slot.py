@@ -80,6 +80,8 @@ class GradSlot:
     def plus(self, gradient: Array | Patches) -> Array | Patches:
         """What the slot should hold after `gradient` is added. The slot itself is not changed."""
         held = self.value
+        if held is None and type(gradient) is np.ndarray and gradient.dtype is self.dtype:
+            return gradient
         if held is not None:
             if not isinstance(held, Patches):
                 held = cast(held, working_dtype(self.dtype))

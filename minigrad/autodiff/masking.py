@@ -5,7 +5,7 @@ NaN. Clearing every NaN that meets a 0 would be wrong, as cbrt(x)**3 at 0 shows.
 that still matter, the *live* ones, are followed down the tape, and only the others are cleared.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -46,11 +46,12 @@ class MaskedPass(BackwardPass):
         self._marks: dict[Entry, Tensor | None] = dict.fromkeys(seeds) | marks  # None for all
         self._live: dict[Entry, Tensor | None] = {}  # of the entry whose turn it is
 
-    def turns(self) -> Iterator[tuple[Entry, Tensor]]:
+    def turns(self, stops: Container[Entry] | None = None) -> Iterator[tuple[Entry, Tensor]]:
         for entry, g in super().turns():
             self._marks.pop(entry, None)
             self._live.clear()
-            yield entry, g
+            if stops is None or entry in stops:
+                yield entry, g
 
     def share(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
         parent, rule, saved = edge

@@ -56,6 +56,8 @@ class Step:
 class Observer(Watcher):
     """Override the `on_` methods that you need. Of a transform, it sees what reaches the tape."""
 
+    wants_steps = True  # which take time to report
+
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         if innermost(args) is not Owner.base:
             return super().process(op, args)

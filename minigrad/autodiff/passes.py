@@ -1,5 +1,6 @@
 """Running a backward pass with as much care as it needs: masks, recording, and reports."""
 
+import cmath
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import Any
@@ -14,7 +15,7 @@ from minigrad.autodiff.grad_slot import add_to_slots
 from minigrad.autodiff.masking import MaskedPass
 from minigrad.autodiff.observers import Observer, Share, Step
 from minigrad.autodiff.owner import Owner, constant
-from minigrad.core.layers import Traced, capturing, raw
+from minigrad.core.layers import Traced, capturing, innermost, raw
 from minigrad.core.op import Tensor
 from minigrad.core.rule import OUT
 from minigrad.core.state import unrecorded
@@ -44,7 +45,7 @@ def gradients_of(
         # try without tracking them, unless a later derivative of this pass might meet one.
         capture = capturing()
         if not (tape or followed or observers) and (not capture or capture.expects_no_nan):
-            is_mapped = any(isinstance(seed, Traced) for seed in seeds.values())
+            is_mapped = innermost(seeds.values()) is not None
             quick = BackwardPass(unfused(schedule) if is_mapped else schedule, seeds)
             if capture and not quick.hooked:
                 return capture.gradients(quick, targets, check=True)
@@ -55,7 +56,10 @@ def gradients_of(
         careful = CarefulPass(schedule, seeds, marks, tape, constants)
         if capture:
             return capture.gradients(careful, targets, check=False)
-        return careful.gradients(targets) if not observers else careful.reported(targets)
+        if any(observer.wants_steps for observer in observers):
+            return careful.reported(targets)
+        careful.announce(observers)
+        return careful.gradients(targets)
 
 
 def commit(schedule: Schedule, gradients: dict[Entry, Tensor], retain_graph: bool) -> None:
@@ -117,12 +121,15 @@ class CarefulPass(MaskedPass):
             self._shares.append((edge, share, self.pending.get(edge[0])))
         return share
 
-    def steps(self, targets: Collection[Entry] = ()) -> Iterator[Step]:
-        """Go one entry at a time, telling the observers of each. `found` collects the targets."""
-        observers = watchers(Observer)
+    def announce(self, observers: Sequence[Observer]) -> None:
+        """Tell the observers where the pass starts."""
         for observer in observers:
             for root in self.seeds:
                 observer.on_backward(root)
+
+    def steps(self, targets: Collection[Entry] = ()) -> Iterator[Step]:
+        """Go one entry at a time, telling the observers of each. `found` collects the targets."""
+        self.announce(observers := watchers(Observer))
         turns = self.turns()
         while True:
             self._shares, started = [], perf_counter()
@@ -167,6 +174,5 @@ def _plain(gradient: Tensor) -> Array:
 def _has_nan(gradient: Tensor | Patches) -> bool:
     if type(gradient) is Patches:
         return any(_has_nan(values) for _, values in gradient.parts())
-    values = gradient if type(gradient) is np.ndarray else raw(gradient)
-    squares = np.vdot(values, values)  # one quick pass, with no temporary
-    return bool(squares != squares)
+    flat = (gradient if type(gradient) is np.ndarray else raw(gradient)).ravel("K")
+    return cmath.isnan(flat.dot(flat))  # one quick pass, with no temporary

@@ -41,7 +41,7 @@ class Direction(NamedTuple):
         return next(iter(self.moves))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Slope:
     """The slopes along one direction. Each array has an element per output row."""
 
@@ -53,7 +53,7 @@ class Slope:
     left: Array
     right: Array
 
-    @property
+    @cached_property
     def excess(self) -> Array:
         """The disagreement, in tolerances."""
         with np.errstate(all="ignore"):
@@ -61,7 +61,7 @@ class Slope:
             excess = np.where(gap == 0, 0, gap / self.tolerance)
         return np.where(self.unmeasured, 0, np.where(np.isnan(excess), np.inf, excess))
 
-    @property
+    @cached_property
     def unmeasured(self) -> Array:
         """Where differences give no slope: it is infinite, or the function is undefined nearby."""
         runs_away = np.isinf(self.by_rule) & (self.tolerance > 0.1 * np.abs(self.by_difference))

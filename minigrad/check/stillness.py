@@ -5,24 +5,30 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from minigrad.autodiff.observers import Call, Observer, Step
+from minigrad.autodiff.entry import Entry
+from minigrad.autodiff.leaks import ancestors
+from minigrad.autodiff.observers import Call, Observer
 from minigrad.core import dtypes
-from minigrad.core.layers import Traced
+from minigrad.core.layers import Traced, hooks
 from minigrad.core.op import Op
 from minigrad.core.random import generator
-from minigrad.core.state import enable_grad
-from minigrad.core.watchers import Exits, watching
+from minigrad.core.state import recorded, setting
+from minigrad.core.watchers import UNWATCHED, Exits
 from minigrad.kernels.types import Array, DType
 from minigrad.ops.convert import astype
 from minigrad.ops.slices import embedding
 
+R = TypeVar("R")
+
 
 class Sandbox(Observer):
     """Watches one run: keeps its ops, keeps it in its dtype, and can undo what it changed."""
+
+    wants_steps = False
 
     def __init__(self, dtype: DType, on_op: Callable[[], None] | None = None) -> None:
         """Only with `on_op`, which is called before each op, are the ops kept."""
@@ -52,10 +58,11 @@ class Sandbox(Observer):
     def on_call(self, call: Call) -> None:
         self.calls.append(call)
 
-    def on_step(self, step: Step) -> None:
-        if (slot := step.entry.slot) and id(slot) not in self._undo:  # the function ran backward
-            self._undo[id(slot)] = slot.saved()
-            slot.used_by = None
+    def on_backward(self, root: Entry) -> None:
+        for entry in ancestors(root):
+            if (slot := entry.slot) and id(slot) not in self._undo:
+                self._undo[id(slot)] = slot.saved()
+                slot.used_by = None
 
     def keep(self, target: Any) -> None:
         """Remember a Variable or an array as it is now, unless it is remembered already."""
@@ -110,11 +117,11 @@ def rewinding(dice: Dice) -> Iterator[None]:
             rewind()
 
 
-@contextmanager
-def held_still(sandbox: Sandbox, dice: Dice) -> Iterator[None]:
-    """Run a block in `sandbox`, then undo its changes and rewind the dice."""
+def held_still(sandbox: Sandbox, dice: Dice, f: Callable[[], R]) -> R:
+    """`f()`, recorded, with only `sandbox` watching. Then its changes and its draws are undone."""
+    sandbox.outer, sandbox.exits.outer = UNWATCHED, sandbox
     try:
-        with rewinding(dice), watching(sandbox, alone=True), watching(sandbox.exits), enable_grad():
-            yield
+        with rewinding(dice):
+            return setting(hooks, sandbox.exits, recorded, 0, f)
     finally:
         sandbox.undo()

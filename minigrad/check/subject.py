@@ -145,9 +145,10 @@ class Subject:
         for n in self.complex_inputs:
             arrays[n] = np.asarray(arrays[n][..., 0] + 1j * arrays[n][..., 1])
         inputs = [(new_leaf(array), array) for array in arrays]
-        with held_still(sandbox := Sandbox(self.dtype, on_op), self.dice):
-            result = self.body([lift(array, entry) for entry, array in inputs], sandbox.keep)
-            return Run(inputs, result, sandbox)
+        variables, sandbox = [lift(x, entry) for entry, x in inputs], Sandbox(self.dtype, on_op)
+        return held_still(
+            sandbox, self.dice, lambda: Run(inputs, self.body(variables, sandbox.keep), sandbox)
+        )
 
     def at(self, point: list[Array]) -> "Subject":
         """The same function at another point."""

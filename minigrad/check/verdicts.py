@@ -102,9 +102,11 @@ def _on_tape(subject: Subject, whole: Comparison, calls: list[Call], order: int)
     return report
 
 
-def _element(comparison: Comparison, slope: Slope, row: int | None = None) -> Element:
+def _element(
+    comparison: Comparison, slope: Slope, row: int | None = None, stride: int = 1
+) -> Element:
     row = int(slope.excess.argmax()) if row is None else row
-    steps = comparison.steps(slope.direction)
+    steps = comparison.steps(slope.direction)[::stride]
     with np.errstate(all="ignore"):
         measured = np.mean(comparison.one_sided(slope.direction, steps), axis=0)[:, row]
         errors = np.abs(measured - slope.by_rule[row])
@@ -197,5 +199,6 @@ def _passed(subject: Subject, whole: Comparison, rough: list[str], order: int) -
             notes.append(f"the gradient for {name} is zero here, which checks little")
         elif size and not rough and min(slope.tolerance.min() for slope in slopes) > 1e-2 * size:
             notes.append(f"the gradient for {name} is too small, next to rounding, to check well")
-    worst = _element(whole, blame.worst(whole.slopes)) if whole.slopes else None
+    # Each step runs the function twice more, and a pass needs only the outline of the curve.
+    worst = _element(whole, blame.worst(whole.slopes), stride=2) if whole.slopes else None
     return GradcheckReport(True, summary, worst=worst, notes=notes)

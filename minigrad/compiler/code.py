@@ -71,6 +71,11 @@ def slots_of(cls: type) -> list[str]:
 
 def names_in(code: CodeType) -> Names:
     """What `code` names."""
+    return _names_in(code, code.co_filename)  # which equal code need not share
+
+
+@lru_cache(1024)
+def _names_in(code: CodeType, file: str) -> Names:
     if origin(code) == "ours":
         return _our_names(code)
     if origin(code) != "user":
@@ -81,7 +86,7 @@ def names_in(code: CodeType) -> Names:
     is_dynamic = any(type(c) is str and re.search(r"{\w*\.\w", c) for c in code.co_consts)
     for number, step in enumerate(steps):
         place = step.positions and step.positions.lineno
-        line, name = SourceLine(code.co_filename, place or code.co_firstlineno), step.argval
+        line, name = SourceLine(file, place or code.co_firstlineno), step.argval
         if step.opname.endswith(("_GLOBAL", "_NAME")):
             (names.imports if "IMPORT" in step.opname else names.globals).setdefault(name, line)
         if step.opcode in dis.hasfree:
@@ -101,7 +106,6 @@ def names_in(code: CodeType) -> Names:
     return names._replace(is_dynamic=is_dynamic)
 
 
-@lru_cache(256)
 def _our_names(code: CodeType) -> Names:
     pairs = pairwise(dis.get_instructions(code))
     found = [b.argval for a, b in pairs if b.opcode in dis.hasname and "self" in str(a.argval)]

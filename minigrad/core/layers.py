@@ -7,7 +7,7 @@ own part, and passes the rest outward until only arrays are left.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -76,7 +76,7 @@ class Layer:
             op.run_in_place(list(args))
 
 
-def innermost(args: Sequence[Any]) -> Layer | None:
+def innermost(args: Iterable[Any]) -> Layer | None:
     """The layer of the highest level among `args`, or None if they are all plain."""
     found = None
     for arg in args:

@@ -1,6 +1,8 @@
 """Matrix products, arranged so that BLAS does them."""
 
 import math
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from minigrad.kernels.types import Array, Shape
 
 _LONG, _RUN = 4096, 1024  # terms of a sum, and of one piece of it
 _FEW_SUMS = 512
-_PIECE = 16384  # elements that stay in cache
+_PIECE, _CACHED = 16384, 131072  # elements that fit the nearest caches
 
 
 def rows_shape(shape: Shape) -> tuple[int, int]:
@@ -24,6 +26,8 @@ def matmul(x: Array, y: Array) -> Array:
         return x @ y
     if y.ndim == 2:  # NumPy would make one small product per matrix of the stack
         return (x.reshape(rows_shape(x.shape)) @ y).reshape(*x.shape[:-1], y.shape[1])
+    if x.shape[-1] == y.shape[-2] > 1 and _is_interleaved(x) and _is_interleaved(y):
+        return _piece_by_piece(x, y)
     x, y = _matrices_together(x), _matrices_together(y)
     return _outer_products(x, y) if x.shape[-1] == 1 and x.dtype.kind == "f" else x @ y
 
@@ -53,9 +57,23 @@ def _long_sums(x: Array, y: Array) -> Array:
     return (left @ right.mT).sum(-3) + x[..., whole:] @ y[..., whole:, :]
 
 
+def _is_interleaved(x: Array) -> bool:
+    """Whether the first axis of a stack is innermost in memory, as it is in images."""
+    return x.ndim > 2 and len(x) >= 4 and x.strides[0] == x.itemsize and x.size >= 4096
+
+
+def _piece_by_piece(x: Array, y: Array) -> Array:
+    """x @ y, a few terms at a time, so that the copies that BLAS needs stay in cache."""
+    terms = x.shape[-1]
+    count = min((x.size + y.size) // _CACHED, terms // (3 * min(x.shape[-2], y.shape[-1]))) or 1
+    pieces = [slice(terms * i // count, terms * (i + 1) // count) for i in range(count)]
+    parts = (_matrices_together(x[..., at]) @ _matrices_together(y[..., at, :]) for at in pieces)
+    return reduce(iadd, parts)
+
+
 def _matrices_together(x: Array) -> Array:
-    """`x`, copied if its first axis is innermost in memory, as it is in images."""
-    if x.ndim < 3 or len(x) < 4 or x.strides[0] != x.itemsize or x.size < 4096:
+    """`x`, copied if its matrices are interleaved."""
+    if not _is_interleaved(x):
         return x
     # That axis changes places with the next one in memory, so each piece that is turned is small.
     order = sorted(range(1, x.ndim), key=lambda axis: (x.shape[axis] > 1, -x.strides[axis]))

@@ -90,5 +90,5 @@ def broadcast_axes(shape: Shape, original: Shape) -> tuple[int, ...]:
 def sum_to_shape(x: Array, shape: Shape) -> Array:
     """Undo broadcasting from `shape`, by adding up the copies."""
     if x.ndim == 2 and x.shape[1:] == shape and len(x) <= _LONGEST_RUN and x.dtype in _ONES:
-        return _ONES[x.dtype][: len(x)] @ x  # a bias
+        return _ONES[x.dtype][: len(x)].dot(x)  # a bias
     return sum(x, broadcast_axes(x.shape, shape), True).reshape(shape)

@@ -66,14 +66,14 @@ def as_batch_innermost(x: Array) -> Array:
 def unfold(x: Array, window: Window) -> Array:
     """What each window sees, in the shape (batch, channel, cell, out height, out width)."""
     x = as_batch_innermost(x)
-    padded = any(window.before) or any(window.after)
     shape = (*x.shape[:2], window.size[0] * window.size[1], *window.out)
     patches = batch_innermost(shape, x.dtype)
     for cell, (_, rows, columns), pixels in window.overlaps():
         plane = patches[:, :, cell]
         plane[..., rows, columns] = x[pixels]
-        if padded:
+        if rows.stop - (rows.start or 0) < window.out[0]:
             plane[..., : rows.start or 0, :] = plane[..., rows.stop :, :] = 0
+        if columns.stop - (columns.start or 0) < window.out[1]:
             plane[..., : columns.start or 0] = plane[..., columns.stop :] = 0
     return patches
 

@@ -1,9 +1,11 @@
 """The tuned paths, which only large arrays take, against plain NumPy and SciPy."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import signal, special
 
 import minigrad as mg
 
@@ -137,6 +139,28 @@ def test_products_with_many_terms(random, dtype, stacks, rows, columns):
         found = mg.matmul(layout(x.astype(dtype)), layout(y.astype(dtype)))
         assert found.dtype == dtype
         assert_array_equal(found, x @ y)
+
+
+def batch_innermost(x):
+    return np.moveaxis(np.moveaxis(x, 0, -1).copy(), -1, 0)
+
+
+@pytest.mark.parametrize("stack", [(64,), (9, 1), (5, 3)])
+@pytest.mark.parametrize("sizes", [(8, 901, 9), (70, 30, 2), (1, 5000, 1), (10, 1, 70), (3, 1, 90)])
+def test_stacks_of_products_in_the_layouts_of_images(random, stack, sizes):
+    x, y = (random.integers(-3, 4, (*stack, *s)).astype(float) for s in (sizes[:2], sizes[1:]))
+    x[0, ..., 0, 0] = np.nan
+    expected = np.einsum("...ij,...jk->...ik", x, y)
+    for layouts in product([np.asarray, batch_innermost, np.asfortranarray], repeat=2):
+        assert_array_equal(mg.matmul(layouts[0](x), layouts[1](y)), expected)
+
+
+def test_a_wide_convolution_leaves_numpys_buffers_alone(random):
+    g, weight = random.normal(size=(30, 1, 12, 12)), random.normal(size=(1, 1, 3, 3))
+    before = np.getbufsize()
+    found = mg.conv_transpose2d(g, weight)
+    assert_allclose(found, signal.convolve(g, weight, method="direct"), atol=1e-12)
+    assert np.getbufsize() == before
 
 
 @pytest.mark.parametrize("other", [(), (50,), (30, 1, 50), (1, 40, 1), (30, 40, 50)])

@@ -1,3 +1,4 @@
+import operator
 import tracemalloc
 
 import numpy as np
@@ -19,16 +20,16 @@ def peak_bytes(f):
 def test_memory_does_not_grow_with_depth():
     x, layer = np.full((8, 100), 0.5, np.float32), nn.Linear(100, 100)
 
-    def run(depth):
+    def run(depth, measure=peak_bytes):
         def f(x):
             for _ in range(depth):
                 x = mg.softmax(mg.relu(layer(x))) + x[::-1] * 0.5
             return x
 
         with mg.no_grad():
-            return peak_bytes(lambda: mg.jvp(f, (x,), (x,)))
+            return measure(lambda: mg.jvp(f, (x,), (x,)))
 
-    run(300)  # fills the interpreter's free lists
+    run(2000, operator.call)  # fills the interpreter's free lists, which hold 2,000 tuples each
     assert run(300) < 1.5 * run(3)
 
 

@@ -174,15 +174,23 @@ function showPanel(frame) {
   const isNarrowEnough = () => panel.scrollWidth <= panel.clientWidth;
   const isShortEnough = () => panel.scrollHeight <= panel.clientHeight;
   const fits = isList ? [...FITS.slice(0, 4), ...[8, 6, 4, 3, 2].map((n) => [0.9, 10, n])] : FITS;
+  function isFit([zoom, ...most]) {
+    [mostRows, mostColumns] = most;
+    panel.style.setProperty("--zoom", zoom);
+    panel.replaceChildren(...frame.panel(frame).filter(Boolean));
+    return isNarrowEnough() && (isShortEnough() || (isList && zoom < 1));
+  }
+  // Laying out is slow, so a run of fits is passed over if one as tight as them all does not do.
+  function findsFit(run) {
+    if (run.length < 3) return run.some(isFit);
+    const tightest = run[0].map((_, part) => Math.min(...run.map((fit) => fit[part])));
+    const half = run.length >> 1;
+    return isFit(tightest) && (findsFit(run.slice(0, half)) || findsFit(run.slice(half)));
+  }
   // At the last the operands give way, so that the result is in view.
   for (const isBare of isList ? [false] : [false, true]) {
     panel.classList.toggle("bare", isBare);
-    for (const [zoom, ...most] of fits) {
-      [mostRows, mostColumns] = most;
-      panel.style.setProperty("--zoom", zoom);
-      panel.replaceChildren(...frame.panel(frame).filter(Boolean));
-      panel.scrollTo(0, 0);
-      if (isNarrowEnough() && (isShortEnough() || (isList && zoom < 1))) return;
-    }
+    if (isFit(fits[0]) || findsFit(fits.slice(1))) break;
   }
+  panel.scrollTo(0, 0);
 }
