@@ -194,8 +194,9 @@ class Rehearsal:
 
     def _strangers(self, collect: bool) -> list[tuple[str, str, SourceLine]]:
         """The Variables that were no inputs, but are still alive. Each is put back as it was."""
-        if collect and self.capture.strangers:
-            gc.collect()
+        for generation in (0, 2):  # the run's own garbage is young, and a full collection is slow
+            if collect and self.capture.strangers:
+                gc.collect(generation)
         found = []
         for reference, fields, line in list(self.capture.strangers.values()):
             if (variable := reference()) is not None:

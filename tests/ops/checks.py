@@ -1,5 +1,7 @@
 """Comparing results, and finding derivatives both by backward and by finite differences."""
 
+from functools import lru_cache
+
 import numpy as np
 import pytest
 
@@ -51,6 +53,11 @@ def assert_same(actual, desired, note=""):
 
 def weights(shape, seed=0):
     """A gradient for a result of `shape`. It is uneven, and exact in every float dtype."""
+    return _weights(np.broadcast_shapes(shape), seed).copy()
+
+
+@lru_cache(256)
+def _weights(shape, seed):
     choices = [-1.5, -1, -0.75, -0.5, 0.5, 0.75, 1, 1.25, 1.5]
     return np.asarray(np.random.default_rng(seed).choice(choices, shape))
 

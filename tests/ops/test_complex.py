@@ -35,11 +35,18 @@ def test_every_op_that_takes_complex_values(row):
     assert_gradients_are_right(f, lambda *x: expected(row, sample, x)[row.output], inputs)
 
 
-@rows(lambda row: "fft" in row.name, complex_too=True)
+fourier_rows = rows(lambda row: "fft" in row.name, complex_too=True)
+
+
+def on_a_signal(row, sample):
+    f, (x,) = row.bind(sample)
+    return f, x if row.name.startswith("rfft") else x + 0.5j * np.flip(x)
+
+
+@fourier_rows
 def test_fourier_transforms_under_every_transform(row):
     for sample in row.samples:
-        f, (x,) = row.bind(sample)
-        x = x if row.name.startswith("rfft") else x + 0.5j * np.flip(x)
+        f, x = on_a_signal(row, sample)
 
         def reference(x, sample=sample):
             return expected(row, sample, [x])[0]
@@ -49,6 +56,12 @@ def test_fourier_transforms_under_every_transform(row):
         assert mg.gradcheck(lambda x, f=f: abs(f(x)) ** 2, x, order=2)
         assert_close(mg.vmap(f)(np.stack([x, 2 * x]))[1], reference(2 * x))
         assert_close(mg.jvp(f, (x,), (3 * x,))[1], reference(3 * x))
+
+
+@fourier_rows
+def test_fourier_transforms_compiled(row):
+    for sample in row.samples:
+        f, x = on_a_signal(row, sample)
         compiled = mg.compile(mg.grad(lambda x, f=f: (abs(f(x)) ** 2).sum()))
         for point in (x, 2 * x):
             assert_close(compiled(point), compiled.__wrapped__(point))

@@ -48,31 +48,37 @@ special.gammainc(2, a); special.gammaincc(0.5, a); special.betainc(2, 3, a); spe
 special.erfcx(a); special.erfinv(a); special.erfcinv(a); special.ndtri(a); special.logit(a)
 special.ndtr(a); special.log_ndtr(a); special.xlogy(a, a.T)
 """.replace("\n", ";").strip(";")
+EACH = [call.strip() for call in CALLS.split(";")]
 TYPED_BY_VALUES = "eig(", "eigvals(", "real_if_close"  # whose dtype depends on the values
 
 
-@pytest.mark.parametrize("call", [call.strip() for call in CALLS.split(";")])
-def test_values_and_gradients(call):
+def function_and_loss(call):
     function = eval(f"lambda a: {call}", {"np": np, "special": special, "A": A, "W": W})
 
     def f(a):
         return results(function(a))
 
     mixes = [(1 + 0.5j) * weights(np.shape(y)) for y in f(A)]
+    return f, lambda a: sum((y * mix).real.sum() for y, mix in zip(f(a), mixes, strict=True))
 
-    def loss(a):
-        return sum((y * mix).real.sum() for y, mix in zip(f(a), mixes, strict=True))
 
+@pytest.mark.parametrize("call", EACH)
+def test_values_and_gradients(call):
+    f, loss = function_and_loss(call)
     for found, desired in zip(f(mg.Variable(A)), f(A), strict=True):
         assert_close(found, desired, 1e-10, 1e-10)
     assert_close(gradient(loss, A), finite_differences(loss, [A])[0], 1e-5, 1e-6)
     assert mg.gradcheck(loss, A, order=2)
-    if not any(name in call for name in TYPED_BY_VALUES):
-        points, compiled = np.stack([A, A * 0.99]), mg.compile(mg.grad(loss))
-        slopes = [gradient(loss, a) for a in points]
-        assert_close(mg.vmap(mg.grad(loss))(points), slopes, 1e-9, 1e-9)
-        assert_close([compiled(a) for a in points], slopes, 1e-9, 1e-9)
-        assert compiled.replays == 1
+
+
+@pytest.mark.parametrize("call", [c for c in EACH if not any(n in c for n in TYPED_BY_VALUES)])
+def test_mapped_and_compiled(call):
+    _, loss = function_and_loss(call)
+    points, compiled = np.stack([A, A * 0.99]), mg.compile(mg.grad(loss))
+    slopes = [gradient(loss, a) for a in points]
+    assert_close(mg.vmap(mg.grad(loss))(points), slopes, 1e-9, 1e-9)
+    assert_close([compiled(a) for a in points], slopes, 1e-9, 1e-9)
+    assert compiled.replays == 1
 
 
 def test_each_has_a_call():

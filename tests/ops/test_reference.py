@@ -48,8 +48,8 @@ def test_mypy_knows_the_ops(tmp_path):
         "v.sum(axsi=0)",
     ]
     (tmp_path / "program.py").write_text("\n".join(lines))
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "program.py"]
+    command = [sys.executable, "-m", "mypy", tmp_path / "program.py"]
     report = subprocess.run(command, cwd=generate.ROOT, capture_output=True, text=True).stdout
     types = re.findall(r'Revealed type is "[\w.]*?(\w+)[\["]', report)
     assert types == ["Variable", "Variable", "Variable", "ndarray"]
-    assert set(re.findall(r":(\d+): error", report)) == {"7", "8"}
+    assert set(re.findall(r"program.py:(\d+): error", report)) == {"7", "8"}

@@ -35,26 +35,39 @@ def browser():
         browser.close()
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all the tests, since each new tab starts a process. They visit different files."""
+    return browser.new_page(offline=True)
+
+
 @pytest.fixture
 def screen():
     return PROJECTOR
 
 
 @pytest.fixture
-def visit(browser, screen, tmp_path):
-    page, path = browser.new_page(offline=True, viewport=screen), tmp_path / "tape.html"
-    requests, errors = [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: errors.append(message.text))
+def visit(tab, screen, tmp_path):
+    path, requests, errors = tmp_path / "tape.html", [], []
+    listeners = {
+        "request": lambda request: requests.append(request.url),
+        "pageerror": lambda error: errors.append(error),
+        "console": lambda message: errors.append(message.text),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    tab.set_viewport_size(screen)
+    tab.emulate_media(color_scheme="light")
 
     def visit(tape, *start):
         tape.to_html(path, *start)
-        page.goto(path.as_uri())
-        return page
+        tab.goto(path.as_uri())
+        return tab
 
     yield visit
-    page.close()
+    tab.goto("about:blank")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert {url.partition("#")[0] for url in requests} == {path.as_uri()}
     assert errors == []
 

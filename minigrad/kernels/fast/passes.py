@@ -21,7 +21,8 @@ def cumsum(x: Array, out: Array) -> None:
 def cumsum_down(x: Array, out: Array) -> None:
     """Running sums along the middle of three axes."""
     for i in range(x.shape[0]):
-        out[i, 0] = x[i, 0]
+        for k in range(x.shape[2]):  # Numba takes seconds to compile the assignment of a row
+            out[i, 0, k] = x[i, 0, k]
         for j in range(1, x.shape[1]):
             before, row, sums = out[i, j - 1], x[i, j], out[i, j]
             for k in range(len(row)):
