@@ -26,7 +26,8 @@ on_both_screens = pytest.mark.parametrize("screen", [PROJECTOR, PHONE], ids=["pr
 @pytest.fixture(scope="module")
 def browser():
     api = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    names = ("chromium-headless-shell", "chromium", "chromium-browser")  # the lightest first
+    chromium = next(filter(None, map(shutil.which, names)), None)
     if not chromium:
         pytest.skip("needs chromium on PATH")
     with api.sync_playwright() as playwright:
