@@ -2,6 +2,7 @@
 
 import compileall
 import gc
+import os
 import subprocess
 import sys
 import time
@@ -204,6 +205,7 @@ def model_check():
 
 
 if __name__ == "__main__":
+    os.environ["MINIGRAD_FAST"] = "0"  # or importing Numba would count as the engine's work
     print("| Measure | Result |\n| --- | --- |")
     for title, measure in {
         "`import minigrad`, after NumPy": import_time,
