@@ -257,6 +257,12 @@ class Comparison:
         is_visible = (rounding <= 100 * self.precision * scale.max()) | (self._noise == 0)
         if np.all((np.abs(by_rule - middle) <= tolerance) & smooth & is_visible):
             return Slope(direction, by_rule, middle, tolerance, ~smooth, left, right)
+        steps = self.steps(direction)
+        # Rounding may hide a slope from the first step, but then it shows at a longer one.
+        if not np.any([by_rule, left, right]) and not np.any(
+            self.one_sided(direction, ladder.sampled(steps[steps > step]))
+        ):
+            return self._by_ladder(direction, by_rule, slack, np.zeros((2, len(steps), len(left))))
         # If a second, unrelated step gives the very same slopes, they need no ladder either. Its
         # ratio is no simple fraction, or a staircase could give both the same wrong slope.
         again = np.mean(self.one_sided(direction, np.array([step / np.e])), axis=0)[0]
@@ -265,9 +271,14 @@ class Comparison:
         if np.all(is_settled & is_visible & ((middle != 0) | (by_rule == 0))):
             tolerance = slack + RELATIVE_TOLERANCE * abs(middle) + rounding
             return Slope(direction, by_rule, again, tolerance, ~is_settled, left, right)
+        return self._by_ladder(
+            direction, by_rule, slack, np.array(self.one_sided(direction, steps))
+        )
 
-        steps, slack = self.steps(direction), slack + 1e-11 * self._scale_nearby(direction)
-        reading = ladder.read(steps, *self.one_sided(direction, steps), self._noise, by_rule, slack)
+    def _by_ladder(self, direction: Direction, by_rule: Array, slack: Array, sides: Array) -> Slope:
+        slack = slack + 1e-11 * self._scale_nearby(direction)
+        left, right = sides
+        reading = ladder.read(self.steps(direction), left, right, self._noise, by_rule, slack)
         if not self._all_finite:
             reading.slope[np.isnan(by_rule)] = np.nan
         return Slope(direction, by_rule, *reading)

@@ -34,6 +34,11 @@ def steps_for(size: float, eps: float) -> Array:
     return 2.0**shortest * float(RATIO) ** np.arange(count)[::-1]
 
 
+def sampled(steps: Array) -> Array:
+    """So few of the rungs that any plateau still has one among them."""
+    return steps[::_WINDOW]
+
+
 def _over_windows(values: Array, before: int, after: int, reduce: np.ufunc) -> Array:
     padded = np.pad(values, ((before, after), (0, 0)), "edge")
     return reduce.reduce(sliding_window_view(padded, before + after + 1, 0), -1)

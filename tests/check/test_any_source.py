@@ -236,6 +236,22 @@ def test_inconclusive_is_no_pass_and_says_why():
     assert "rounding hides the slope" in str(report)
 
 
+@pytest.mark.parametrize("width", [100, 1, 0.02, 1e-4])
+@pytest.mark.parametrize("offset", [1e9, 1e12, 1e16])
+def test_a_wrong_zero_that_rounding_hides_is_no_pass(offset, width):
+    def f(x):
+        return offset + 10 * (x - 1) * np.exp(-(((x - 1) / width) ** 2))
+
+    report = check(f, 1.0, gradient=lambda x: 0.0)
+    assert report.verdict == "failed" if offset == 1e12 and width >= 1 else not report
+
+
+def test_a_flat_function_is_not_run_at_every_step_size():
+    runs = []
+    assert mg.gradcheck(lambda x: runs.append(x) or 1.0, np.ones(50), gradient=np.zeros_like)
+    assert len(runs) < 10 * 50
+
+
 @pytest.mark.parametrize("x", [1.7e9, np.linspace(1.7e9, 1.8e9, 500)])
 def test_sin_far_from_zero(x):
     assert not mg.gradcheck(mg.sin, x).notes
