@@ -12,25 +12,8 @@ from minigrad.core import spellings
 from minigrad.core.layers import Traced, first_hook
 from minigrad.core.spellings import ABSENT
 from minigrad.kernels.types import Axes
-from minigrad.ops import (
-    activations,
-    arithmetic,
-    complex_parts,
-    convert,
-    coordinates,
-    decompositions,
-    elements,
-    logic,
-    order,
-    products,
-    reductions,
-    scans,
-    shape,
-    slices,
-    softmax,
-    special,
-    unary,
-)
+from minigrad.ops import arithmetic, convert, logic, products, unary
+from minigrad.ops.index import find
 
 
 class OpMethods(Traced):
@@ -217,42 +200,42 @@ class OpMethods(Traced):
 
     def abs(self) -> Self:
         """See `mg.abs`."""
-        return unary.abs(self)
+        return find("abs")(self)
 
     def acos(self) -> Self:
         """See `mg.acos`."""
-        return unary.acos(self)
+        return find("acos")(self)
 
     def acosh(self) -> Self:
         """See `mg.acosh`."""
-        return unary.acosh(self)
+        return find("acosh")(self)
 
     def add(self, y: Any, /) -> Self:
         """See `mg.add`."""
-        return arithmetic.add(self, y)
+        return find("add")(self, y)
 
     def all(
         self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.all`."""
         return (
-            spellings.call(reductions.all, (self, axis, keepdims), others)
+            spellings.call(find("all"), (self, axis, keepdims), others)
             if others
-            else reductions.all(self, axis, keepdims)
+            else find("all")(self, axis, keepdims)
         )
 
     def angle(self) -> Self:
         """See `mg.angle`."""
-        return complex_parts.angle(self)
+        return find("angle")(self)
 
     def any(
         self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.any`."""
         return (
-            spellings.call(reductions.any, (self, axis, keepdims), others)
+            spellings.call(find("any"), (self, axis, keepdims), others)
             if others
-            else reductions.any(self, axis, keepdims)
+            else find("any")(self, axis, keepdims)
         )
 
     def argmax(
@@ -260,9 +243,9 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.argmax`."""
         return (
-            spellings.call(reductions.argmax, (self, axis, keepdims), others)
+            spellings.call(find("argmax"), (self, axis, keepdims), others)
             if others
-            else reductions.argmax(self, axis, keepdims)
+            else find("argmax")(self, axis, keepdims)
         )
 
     def argmin(
@@ -270,9 +253,9 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.argmin`."""
         return (
-            spellings.call(reductions.argmin, (self, axis, keepdims), others)
+            spellings.call(find("argmin"), (self, axis, keepdims), others)
             if others
-            else reductions.argmin(self, axis, keepdims)
+            else find("argmin")(self, axis, keepdims)
         )
 
     def argsort(
@@ -280,160 +263,162 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.argsort`."""
         return (
-            spellings.call(order.argsort, (self, axis, descending), others)
+            spellings.call(find("argsort"), (self, axis, descending), others)
             if others
-            else order.argsort(self, axis, descending)
+            else find("argsort")(self, axis, descending)
         )
 
     def asin(self) -> Self:
         """See `mg.asin`."""
-        return unary.asin(self)
+        return find("asin")(self)
 
     def asinh(self) -> Self:
         """See `mg.asinh`."""
-        return unary.asinh(self)
+        return find("asinh")(self)
 
     def atan(self) -> Self:
         """See `mg.atan`."""
-        return unary.atan(self)
+        return find("atan")(self)
 
     def atanh(self) -> Self:
         """See `mg.atanh`."""
-        return unary.atanh(self)
+        return find("atanh")(self)
 
     def cbrt(self) -> Self:
         """See `mg.cbrt`."""
-        return unary.cbrt(self)
+        return find("cbrt")(self)
 
     def ceil(self) -> Self:
         """See `mg.ceil`."""
-        return unary.ceil(self)
+        return find("ceil")(self)
 
     def clamp(self, min: Any | None = None, max: Any | None = None) -> Self:
         """See `mg.clamp`."""
-        return arithmetic.clamp(self, min, max)
+        return find("clamp")(self, min, max)
 
     def conj(self) -> Self:
         """See `mg.conj`."""
-        return complex_parts.conj(self)
+        return find("conj")(self)
 
     def cos(self) -> Self:
         """See `mg.cos`."""
-        return unary.cos(self)
+        return find("cos")(self)
 
     def cosh(self) -> Self:
         """See `mg.cosh`."""
-        return unary.cosh(self)
+        return find("cosh")(self)
 
     def cumprod(self, axis: int | None = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.cumprod`."""
         return (
-            spellings.call(scans.cumprod, (self, axis), others)
+            spellings.call(find("cumprod"), (self, axis), others)
             if others
-            else scans.cumprod(self, axis)
+            else find("cumprod")(self, axis)
         )
 
     def cumsum(self, axis: int | None = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.cumsum`."""
         return (
-            spellings.call(scans.cumsum, (self, axis), others)
+            spellings.call(find("cumsum"), (self, axis), others)
             if others
-            else scans.cumsum(self, axis)
+            else find("cumsum")(self, axis)
         )
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Self:
         """See `mg.diagonal`."""
-        return shape.diagonal(self, offset, axis1, axis2)
+        return find("diagonal")(self, offset, axis1, axis2)
 
     def digamma(self) -> Self:
         """See `mg.digamma`."""
-        return special.digamma(self)
+        return find("digamma")(self)
 
     def div(self, y: Any, /) -> Self:
         """See `mg.div`."""
-        return arithmetic.div(self, y)
+        return find("div")(self, y)
 
     def elu(self, alpha: float = 1.0) -> Self:
         """See `mg.elu`."""
-        return activations.elu(self, alpha)
+        return find("elu")(self, alpha)
 
     def erf(self) -> Self:
         """See `mg.erf`."""
-        return unary.erf(self)
+        return find("erf")(self)
 
     def erfc(self) -> Self:
         """See `mg.erfc`."""
-        return special.erfc(self)
+        return find("erfc")(self)
 
     def erfinv(self) -> Self:
         """See `mg.erfinv`."""
-        return special.erfinv(self)
+        return find("erfinv")(self)
 
     def exp(self) -> Self:
         """See `mg.exp`."""
-        return unary.exp(self)
+        return find("exp")(self)
 
     def exp2(self) -> Self:
         """See `mg.exp2`."""
-        return unary.exp2(self)
+        return find("exp2")(self)
 
     def expand_dims(
         self, axis: int | tuple[int, ...] = ABSENT, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.expand_dims`."""
         return (
-            spellings.call(shape.expand_dims, (self, axis), others)
+            spellings.call(find("expand_dims"), (self, axis), others)
             if others or axis is ABSENT
-            else shape.expand_dims(self, axis)
+            else find("expand_dims")(self, axis)
         )
 
     def expm1(self) -> Self:
         """See `mg.expm1`."""
-        return unary.expm1(self)
+        return find("expm1")(self)
 
     def flip(self, axis: Axes = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.flip`."""
         return (
-            spellings.call(shape.flip, (self, axis), others) if others else shape.flip(self, axis)
+            spellings.call(find("flip"), (self, axis), others)
+            if others
+            else find("flip")(self, axis)
         )
 
     def floor(self) -> Self:
         """See `mg.floor`."""
-        return unary.floor(self)
+        return find("floor")(self)
 
     def gammaln(self) -> Self:
         """See `mg.gammaln`."""
-        return special.gammaln(self)
+        return find("gammaln")(self)
 
     def gather(
         self, axis: int = ABSENT, index: Any = ABSENT, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.gather`."""
         return (
-            spellings.call(elements.gather, (self, axis, index), others)
+            spellings.call(find("gather"), (self, axis, index), others)
             if others or index is ABSENT
-            else elements.gather(self, axis, index)
+            else find("gather")(self, axis, index)
         )
 
     def gather_nd(self, index: Any) -> Self:
         """See `mg.gather_nd`."""
-        return coordinates.gather_nd(self, index)
+        return find("gather_nd")(self, index)
 
     def gelu(self, approximate: str = "none") -> Self:
         """See `mg.gelu`."""
-        return activations.gelu(self, approximate)
+        return find("gelu")(self, approximate)
 
     def hypot(self, y: Any) -> Self:
         """See `mg.hypot`."""
-        return special.hypot(self, y)
+        return find("hypot")(self, y)
 
     def i0(self) -> Self:
         """See `mg.i0`."""
-        return special.i0(self)
+        return find("i0")(self)
 
     def i1(self) -> Self:
         """See `mg.i1`."""
-        return special.i1(self)
+        return find("i1")(self)
 
     def index_put(
         self,
@@ -444,9 +429,9 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.index_put`."""
         return (
-            spellings.call(slices.index_put, (self, axis, index, values), others)
+            spellings.call(find("index_put"), (self, axis, index, values), others)
             if others or values is ABSENT
-            else slices.index_put(self, axis, index, values)
+            else find("index_put")(self, axis, index, values)
         )
 
     def index_select(
@@ -454,79 +439,79 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.index_select`."""
         return (
-            spellings.call(slices.index_select, (self, axis, index), others)
+            spellings.call(find("index_select"), (self, axis, index), others)
             if others or index is ABSENT
-            else slices.index_select(self, axis, index)
+            else find("index_select")(self, axis, index)
         )
 
     def isinf(self) -> Self:
         """See `mg.isinf`."""
-        return logic.isinf(self)
+        return find("isinf")(self)
 
     def isnan(self) -> Self:
         """See `mg.isnan`."""
-        return logic.isnan(self)
+        return find("isnan")(self)
 
     def leaky_relu(self, negative_slope: float = 0.01) -> Self:
         """See `mg.leaky_relu`."""
-        return activations.leaky_relu(self, negative_slope)
+        return find("leaky_relu")(self, negative_slope)
 
     def log(self) -> Self:
         """See `mg.log`."""
-        return unary.log(self)
+        return find("log")(self)
 
     def log10(self) -> Self:
         """See `mg.log10`."""
-        return unary.log10(self)
+        return find("log10")(self)
 
     def log1p(self) -> Self:
         """See `mg.log1p`."""
-        return unary.log1p(self)
+        return find("log1p")(self)
 
     def log2(self) -> Self:
         """See `mg.log2`."""
-        return unary.log2(self)
+        return find("log2")(self)
 
     def log_ndtr(self) -> Self:
         """See `mg.log_ndtr`."""
-        return special.log_ndtr(self)
+        return find("log_ndtr")(self)
 
     def log_sigmoid(self) -> Self:
         """See `mg.log_sigmoid`."""
-        return activations.log_sigmoid(self)
+        return find("log_sigmoid")(self)
 
     def log_softmax(self, axis: Axes = -1, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.log_softmax`."""
         return (
-            spellings.call(softmax.log_softmax, (self, axis), others)
+            spellings.call(find("log_softmax"), (self, axis), others)
             if others
-            else softmax.log_softmax(self, axis)
+            else find("log_softmax")(self, axis)
         )
 
     def logaddexp(self, y: Any, /) -> Self:
         """See `mg.logaddexp`."""
-        return arithmetic.logaddexp(self, y)
+        return find("logaddexp")(self, y)
 
     def logcumsumexp(self, axis: int | None = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.logcumsumexp`."""
         return (
-            spellings.call(special.logcumsumexp, (self, axis), others)
+            spellings.call(find("logcumsumexp"), (self, axis), others)
             if others
-            else special.logcumsumexp(self, axis)
+            else find("logcumsumexp")(self, axis)
         )
 
     def logit(self) -> Self:
         """See `mg.logit`."""
-        return special.logit(self)
+        return find("logit")(self)
 
     def logsumexp(
         self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.logsumexp`."""
         return (
-            spellings.call(softmax.logsumexp, (self, axis, keepdims), others)
+            spellings.call(find("logsumexp"), (self, axis, keepdims), others)
             if others
-            else softmax.logsumexp(self, axis, keepdims)
+            else find("logsumexp")(self, axis, keepdims)
         )
 
     def max(
@@ -534,23 +519,23 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.max`."""
         return (
-            spellings.call(reductions.max, (self, axis, keepdims), others)
+            spellings.call(find("max"), (self, axis, keepdims), others)
             if others
-            else reductions.max(self, axis, keepdims)
+            else find("max")(self, axis, keepdims)
         )
 
     def maximum(self, y: Any, /) -> Self:
         """See `mg.maximum`."""
-        return arithmetic.maximum(self, y)
+        return find("maximum")(self, y)
 
     def mean(
         self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.mean`."""
         return (
-            spellings.call(reductions.mean, (self, axis, keepdims), others)
+            spellings.call(find("mean"), (self, axis, keepdims), others)
             if others
-            else reductions.mean(self, axis, keepdims)
+            else find("mean")(self, axis, keepdims)
         )
 
     def min(
@@ -558,71 +543,71 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.min`."""
         return (
-            spellings.call(reductions.min, (self, axis, keepdims), others)
+            spellings.call(find("min"), (self, axis, keepdims), others)
             if others
-            else reductions.min(self, axis, keepdims)
+            else find("min")(self, axis, keepdims)
         )
 
     def minimum(self, y: Any, /) -> Self:
         """See `mg.minimum`."""
-        return arithmetic.minimum(self, y)
+        return find("minimum")(self, y)
 
     def moveaxis(self, source: int | Sequence[int], destination: int | Sequence[int]) -> Self:
         """See `mg.moveaxis`."""
-        return shape.moveaxis(self, source, destination)
+        return find("moveaxis")(self, source, destination)
 
     def mul(self, y: Any, /) -> Self:
         """See `mg.mul`."""
-        return arithmetic.mul(self, y)
+        return find("mul")(self, y)
 
     def ndtr(self) -> Self:
         """See `mg.ndtr`."""
-        return special.ndtr(self)
+        return find("ndtr")(self)
 
     def neg(self) -> Self:
         """See `mg.neg`."""
-        return unary.neg(self)
+        return find("neg")(self)
 
     def norm(
         self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.norm`."""
         return (
-            spellings.call(reductions.norm, (self, axis, keepdims), others)
+            spellings.call(find("norm"), (self, axis, keepdims), others)
             if others
-            else reductions.norm(self, axis, keepdims)
+            else find("norm")(self, axis, keepdims)
         )
 
     def pad(self, pad_width: Any, mode: str = "constant", constant_values: Any = None) -> Self:
         """See `mg.pad`."""
-        return shape.pad(self, pad_width, mode, constant_values)
+        return find("pad")(self, pad_width, mode, constant_values)
 
     def prod(
         self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.prod`."""
         return (
-            spellings.call(scans.prod, (self, axis, keepdims), others)
+            spellings.call(find("prod"), (self, axis, keepdims), others)
             if others
-            else scans.prod(self, axis, keepdims)
+            else find("prod")(self, axis, keepdims)
         )
 
     def reciprocal(self) -> Self:
         """See `mg.reciprocal`."""
-        return unary.reciprocal(self)
+        return find("reciprocal")(self)
 
     def relu(self) -> Self:
         """See `mg.relu`."""
-        return activations.relu(self)
+        return find("relu")(self)
 
     def repeat(
         self, repeats: Any, axis: int | None = None, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.repeat`."""
         return (
-            spellings.call(shape.repeat, (self, repeats, axis), others)
+            spellings.call(find("repeat"), (self, repeats, axis), others)
             if others
-            else shape.repeat(self, repeats, axis)
+            else find("repeat")(self, repeats, axis)
         )
 
     def roll(
@@ -630,18 +615,18 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.roll`."""
         return (
-            spellings.call(shape.roll, (self, shift, axis), others)
+            spellings.call(find("roll"), (self, shift, axis), others)
             if others
-            else shape.roll(self, shift, axis)
+            else find("roll")(self, shift, axis)
         )
 
     def round(self) -> Self:
         """See `mg.round`."""
-        return unary.round(self)
+        return find("round")(self)
 
     def rsqrt(self) -> Self:
         """See `mg.rsqrt`."""
-        return unary.rsqrt(self)
+        return find("rsqrt")(self)
 
     def scatter(
         self,
@@ -652,9 +637,9 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.scatter`."""
         return (
-            spellings.call(elements.scatter, (self, axis, index, values), others)
+            spellings.call(find("scatter"), (self, axis, index, values), others)
             if others or values is ABSENT
-            else elements.scatter(self, axis, index, values)
+            else find("scatter")(self, axis, index, values)
         )
 
     def scatter_add(
@@ -666,9 +651,9 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.scatter_add`."""
         return (
-            spellings.call(elements.scatter_add, (self, axis, index, values), others)
+            spellings.call(find("scatter_add"), (self, axis, index, values), others)
             if others or values is ABSENT
-            else elements.scatter_add(self, axis, index, values)
+            else find("scatter_add")(self, axis, index, values)
         )
 
     def scatter_max(
@@ -680,9 +665,9 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.scatter_max`."""
         return (
-            spellings.call(elements.scatter_max, (self, axis, index, values), others)
+            spellings.call(find("scatter_max"), (self, axis, index, values), others)
             if others or values is ABSENT
-            else elements.scatter_max(self, axis, index, values)
+            else find("scatter_max")(self, axis, index, values)
         )
 
     def scatter_min(
@@ -694,14 +679,14 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.scatter_min`."""
         return (
-            spellings.call(elements.scatter_min, (self, axis, index, values), others)
+            spellings.call(find("scatter_min"), (self, axis, index, values), others)
             if others or values is ABSENT
-            else elements.scatter_min(self, axis, index, values)
+            else find("scatter_min")(self, axis, index, values)
         )
 
     def scatter_nd(self, index: Any, values: Any, reduce: str = "assign") -> Self:
         """See `mg.scatter_nd`."""
-        return coordinates.scatter_nd(self, index, values, reduce)
+        return find("scatter_nd")(self, index, values, reduce)
 
     def scatter_or(
         self,
@@ -712,9 +697,9 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.scatter_or`."""
         return (
-            spellings.call(elements.scatter_or, (self, axis, index, values), others)
+            spellings.call(find("scatter_or"), (self, axis, index, values), others)
             if others or values is ABSENT
-            else elements.scatter_or(self, axis, index, values)
+            else find("scatter_or")(self, axis, index, values)
         )
 
     def select(
@@ -722,9 +707,9 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.select`."""
         return (
-            spellings.call(slices.select, (self, axis, index), others)
+            spellings.call(find("select"), (self, axis, index), others)
             if others or index is ABSENT
-            else slices.select(self, axis, index)
+            else find("select")(self, axis, index)
         )
 
     def select_add(
@@ -736,55 +721,55 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.select_add`."""
         return (
-            spellings.call(slices.select_add, (self, axis, index, values), others)
+            spellings.call(find("select_add"), (self, axis, index, values), others)
             if others or values is ABSENT
-            else slices.select_add(self, axis, index, values)
+            else find("select_add")(self, axis, index, values)
         )
 
     def sigmoid(self) -> Self:
         """See `mg.sigmoid`."""
-        return activations.sigmoid(self)
+        return find("sigmoid")(self)
 
     def sign(self) -> Self:
         """See `mg.sign`."""
-        return unary.sign(self)
+        return find("sign")(self)
 
     def silu(self) -> Self:
         """See `mg.silu`."""
-        return activations.silu(self)
+        return find("silu")(self)
 
     def sin(self) -> Self:
         """See `mg.sin`."""
-        return unary.sin(self)
+        return find("sin")(self)
 
     def sinc(self) -> Self:
         """See `mg.sinc`."""
-        return special.sinc(self)
+        return find("sinc")(self)
 
     def sinh(self) -> Self:
         """See `mg.sinh`."""
-        return unary.sinh(self)
+        return find("sinh")(self)
 
     def softmax(self, axis: Axes = -1, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.softmax`."""
         return (
-            spellings.call(softmax.softmax, (self, axis), others)
+            spellings.call(find("softmax"), (self, axis), others)
             if others
-            else softmax.softmax(self, axis)
+            else find("softmax")(self, axis)
         )
 
     def softplus(self) -> Self:
         """See `mg.softplus`."""
-        return activations.softplus(self)
+        return find("softplus")(self)
 
     def sort(
         self, axis: int = -1, descending: bool = False, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.sort`."""
         return (
-            spellings.call(order.sort, (self, axis, descending), others)
+            spellings.call(find("sort"), (self, axis, descending), others)
             if others
-            else order.sort(self, axis, descending)
+            else find("sort")(self, axis, descending)
         )
 
     def sort_with_indices(
@@ -792,25 +777,25 @@ class OpMethods(Traced):
     ) -> tuple[Self, Self]:
         """See `mg.sort_with_indices`."""
         return (
-            spellings.call(order.sort_with_indices, (self, axis, descending), others)
+            spellings.call(find("sort_with_indices"), (self, axis, descending), others)
             if others
-            else order.sort_with_indices(self, axis, descending)
+            else find("sort_with_indices")(self, axis, descending)
         )
 
     def sqrt(self) -> Self:
         """See `mg.sqrt`."""
-        return unary.sqrt(self)
+        return find("sqrt")(self)
 
     def square(self) -> Self:
         """See `mg.square`."""
-        return unary.square(self)
+        return find("square")(self)
 
     def squeeze(self, axis: Axes = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.squeeze`."""
         return (
-            spellings.call(shape.squeeze, (self, axis), others)
+            spellings.call(find("squeeze"), (self, axis), others)
             if others
-            else shape.squeeze(self, axis)
+            else find("squeeze")(self, axis)
         )
 
     def std(
@@ -822,52 +807,52 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.std`."""
         return (
-            spellings.call(reductions.std, (self, axis, keepdims, ddof), others)
+            spellings.call(find("std"), (self, axis, keepdims, ddof), others)
             if others
-            else reductions.std(self, axis, keepdims, ddof)
+            else find("std")(self, axis, keepdims, ddof)
         )
 
     def sub(self, y: Any, /) -> Self:
         """See `mg.sub`."""
-        return arithmetic.sub(self, y)
+        return find("sub")(self, y)
 
     def sum(
         self, axis: Axes = None, keepdims: bool = False, **others: Unpack[spellings.Words]
     ) -> Self:
         """See `mg.sum`."""
         return (
-            spellings.call(reductions.sum, (self, axis, keepdims), others)
+            spellings.call(find("sum"), (self, axis, keepdims), others)
             if others
-            else reductions.sum(self, axis, keepdims)
+            else find("sum")(self, axis, keepdims)
         )
 
     def svdvals(self) -> Self:
         """See `mg.svdvals`."""
-        return decompositions.svdvals(self)
+        return find("svdvals")(self)
 
     def swapaxes(self, axis1: int, axis2: int) -> Self:
         """See `mg.swapaxes`."""
-        return shape.swapaxes(self, axis1, axis2)
+        return find("swapaxes")(self, axis1, axis2)
 
     def take(self, index: Any, axis: int | None = None, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.take`."""
         return (
-            spellings.call(slices.take, (self, index, axis), others)
+            spellings.call(find("take"), (self, index, axis), others)
             if others
-            else slices.take(self, index, axis)
+            else find("take")(self, index, axis)
         )
 
     def tan(self) -> Self:
         """See `mg.tan`."""
-        return unary.tan(self)
+        return find("tan")(self)
 
     def tanh(self) -> Self:
         """See `mg.tanh`."""
-        return unary.tanh(self)
+        return find("tanh")(self)
 
     def tile(self, reps: int | Sequence[int]) -> Self:
         """See `mg.tile`."""
-        return shape.tile(self, reps)
+        return find("tile")(self, reps)
 
     def topk(
         self,
@@ -879,30 +864,30 @@ class OpMethods(Traced):
     ) -> tuple[Self, Self]:
         """See `mg.topk`."""
         return (
-            spellings.call(order.topk, (self, k, axis, largest, sorted), others)
+            spellings.call(find("topk"), (self, k, axis, largest, sorted), others)
             if others
-            else order.topk(self, k, axis, largest, sorted)
+            else find("topk")(self, k, axis, largest, sorted)
         )
 
     def tril(self, k: int = 0, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.tril`."""
-        return spellings.call(shape.tril, (self, k), others) if others else shape.tril(self, k)
+        return spellings.call(find("tril"), (self, k), others) if others else find("tril")(self, k)
 
     def triu(self, k: int = 0, **others: Unpack[spellings.Words]) -> Self:
         """See `mg.triu`."""
-        return spellings.call(shape.triu, (self, k), others) if others else shape.triu(self, k)
+        return spellings.call(find("triu"), (self, k), others) if others else find("triu")(self, k)
 
     def trunc(self) -> Self:
         """See `mg.trunc`."""
-        return unary.trunc(self)
+        return find("trunc")(self)
 
     def unique(self) -> Self:
         """See `mg.unique`."""
-        return order.unique(self)
+        return find("unique")(self)
 
     def unique_with_counts(self) -> tuple[Self, Self, Self]:
         """See `mg.unique_with_counts`."""
-        return order.unique_with_counts(self)
+        return find("unique_with_counts")(self)
 
     def var(
         self,
@@ -913,11 +898,11 @@ class OpMethods(Traced):
     ) -> Self:
         """See `mg.var`."""
         return (
-            spellings.call(reductions.var, (self, axis, keepdims, ddof), others)
+            spellings.call(find("var"), (self, axis, keepdims, ddof), others)
             if others
-            else reductions.var(self, axis, keepdims, ddof)
+            else find("var")(self, axis, keepdims, ddof)
         )
 
     def xlogy(self, y: Any) -> Self:
         """See `mg.xlogy`."""
-        return special.xlogy(self, y)
+        return find("xlogy")(self, y)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from minigrad.array import habits, numpy_protocols, plotting
+from minigrad.array import habits, plotting
 from minigrad.core.layers import read
 from minigrad.core.state import is_recording
 from minigrad.kernels.types import Array
@@ -149,9 +149,13 @@ class ArrayLike(habits.Habits):
         return read(self, way_out).item()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return numpy_protocols.call_ufunc(ufunc, method, inputs, options)
+        from minigrad.array.numpy_protocols import call_ufunc  # here, as it loads most of the ops
+
+        return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(
         self, function: Any, types: Collection[type], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        return numpy_protocols.call_function(function, types, args, kwargs)
+        from minigrad.array.numpy_protocols import call_function
+
+        return call_function(function, types, args, kwargs)

@@ -1,8 +1,7 @@
 """The dtypes that ops accept, and the one place that promotes them and handles low precision."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from operator import is_
 from typing import Any
 
@@ -64,17 +63,13 @@ def own_copy(data: Any, dtype: Any = None) -> Array:
     return array if array.dtype is native else array.astype(native)
 
 
-@dataclass(frozen=True)
 class Accepts:
     """The kinds of dtype that an op takes, and whether it turns integers into float64."""
 
-    kinds: str
-    integers_to_float: bool = False
-
-    @cached_property
-    def kept_kinds(self) -> list[str]:
-        """The kinds of bool and integer that reach the kernel as they are."""
-        return [] if self.integers_to_float else [kind for kind in self.kinds if kind in "biu"]
+    def __init__(self, kinds: str, integers_to_float: bool = False) -> None:
+        self.kinds, self.integers_to_float = kinds, integers_to_float
+        # The kinds of bool and integer that reach the kernel as they are.
+        self.kept_kinds = [] if integers_to_float else [kind for kind in kinds if kind in "biu"]
 
     def check(self, dtype: DType) -> None:
         """Refuse a dtype of any other kind."""
@@ -82,7 +77,7 @@ class Accepts:
         if not kind or kind not in self.kinds:
             raise TypeError(f"dtype {dtype} is not supported; use astype to get one of: {self}")
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return ", ".join(name for kind, name in _KIND_NAMES.items() if kind in self.kinds)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
+from inspect import Signature
+from types import DynamicClassAttribute
 from typing import Any, Self, TypeAlias
 
 from numpy import ndarray
@@ -63,8 +65,6 @@ class Op:
         self.in_place: Callable[..., Any] | None = None  # the kernel, writing into argument 0
         self.unfused: Callable[..., Any] | None = None  # for a fused op, what it stands for
         self.parameters = Parameters(self.name, kernel)
-        if self.builtin:  # the kernel's annotations say "array", and the op takes more
-            self.__signature__ = self.parameters.bare_signature()
         self.rules = Rules(self.parameters, self.builtin)
         self.rule_functions = self.rules.functions
         self.kernel = self.parameters.call
@@ -131,6 +131,10 @@ class Op:
     def label(self, position: int) -> str:
         """The name of the flat argument at `position`."""
         return self.parameters.label(position)
+
+    @DynamicClassAttribute  # a property that the class itself does not show
+    def __signature__(self) -> Signature:
+        return self.parameters.shown_signature()
 
     def __get__(self, instance: object, owner: type | None = None) -> Self:
         return self  # as a static method does. It makes `help` show the signature

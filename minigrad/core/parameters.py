@@ -55,8 +55,10 @@ class Parameters:
                 raise TypeError(f"{self.op_name}: {error}") from None
         return (*flat, *rest)
 
-    def bare_signature(self) -> inspect.Signature:
-        """The kernel's signature, without annotations."""
+    def shown_signature(self) -> inspect.Signature:
+        """The kernel's. Ours lose their annotations, which say "array" where the op takes more."""
+        if not self.is_ours:
+            return self._signature
         declared = self._signature.parameters.values()
         return inspect.Signature([p.replace(annotation=p.empty) for p in declared])
 

@@ -1,15 +1,25 @@
 """Sums and lengths over checked axes."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
 from minigrad.kernels.types import Array, Shape
-from minigrad.kernels.wide import NOTICES_OVERFLOW
 
 _WORTH_ARRANGING = 8192  # elements
 _LONGEST_RUN = 1024  # terms that are added one after another, which bounds the rounding error
 _ONES = {np.dtype(t): np.ones(_LONGEST_RUN, t) for t in (np.float32, np.float64)}
+
+
+def _notices_overflow() -> bool:
+    with suppress(FloatingPointError), np.errstate(over="raise"):
+        np.square(np.float64(1e200))
+        return False
+    return True
+
+
+NOTICES_OVERFLOW = _notices_overflow()  # WebAssembly has no floating-point flags for NumPy to read
 
 
 def is_trailing(x: Array, axes: tuple[int, ...]) -> bool:

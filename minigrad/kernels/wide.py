@@ -3,25 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from minigrad.kernels.reduce import NOTICES_OVERFLOW
 from minigrad.kernels.types import Array, Shape
 
 _EXPONENT_OF_ZERO = -(2**60)  # below all others, so that a zero never sets the scale of a sum
-
-
-def _notices_overflow() -> bool:
-    with suppress(FloatingPointError), np.errstate(over="raise"):
-        np.square(np.float64(1e200))
-        return False
-    return True
-
-
-NOTICES_OVERFLOW = _notices_overflow()  # WebAssembly has no floating-point flags for NumPy to read
 
 
 @dataclass(frozen=True)

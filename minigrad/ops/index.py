@@ -1,5 +1,6 @@
 """Where each public op is. Generated from the ops by `python -m tests.ops.generate`."""
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -251,6 +252,7 @@ UFUNCS = {
 }
 
 
+@cache
 def find(name: str) -> Any:
-    """The public op called `name`."""
+    """The public op called `name`. Its module is loaded at first use."""
     return getattr(import_module(f"minigrad.ops.{HOME_OF[name]}"), name)

@@ -83,6 +83,7 @@ def index():
                 ufuncs |= {alias: name} if same_call else {}
     return f'''"""Where each public op is. {NOTICE}"""
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -92,8 +93,9 @@ HOME_OF = {homes!r}
 UFUNCS = {dict(sorted(ufuncs.items()))!r}
 
 
+@cache
 def find(name: str) -> Any:
-    """The public op called `name`."""
+    """The public op called `name`. Its module is loaded at first use."""
     return getattr(import_module(f"minigrad.ops.{{HOME_OF[name]}}"), name)
 '''
 
@@ -111,14 +113,14 @@ def operator(name, op, operands):
 """
 
 
-def method(name, function, home):
+def method(name, function):
     node = definition(function)
     first, *rest = parameters(node)
     first.arg, first.annotation = "self", None
     for parameter in [*rest, *node.args.kwonlyargs]:
         parameter.annotation = retyped(parameter.annotation, "Any")
     passed = ["self", *(p.arg for p in rest), *(f"{p.arg}={p.arg}" for p in node.args.kwonlyargs)]
-    call = f"{home}.{name}({', '.join(passed)})"
+    call = f"find({name!r})({', '.join(passed)})"
     if rest and {"axis", "k"} & {p.arg for p in rest}:  # these may come in PyTorch's words
         node.args.kwarg, missing = (
             ast.arg("others", ast.Name("Unpack[spellings.Words]")),
@@ -126,7 +128,7 @@ def method(name, function, home):
         )
         if "axis" in [p.arg for p in rest[:missing]]:
             node.args.defaults[:0] = [ast.Name("ABSENT")] * missing
-        worded = f"spellings.call({home}.{name}, ({', '.join(passed)}), others)"
+        worded = f"spellings.call(find({name!r}), ({', '.join(passed)}), others)"
         check = (
             f"others or {rest[missing - 1].arg} is ABSENT"
             if "ABSENT" in ast.unparse(node.args)
@@ -146,14 +148,11 @@ def methods():
     for name, op in UNARY.items():
         call = f"first_hook().process({op}, (self,))"
         body.append(f"\n    def __{name}__(self) -> Self:\n        return {call}\n")
-    for name, (function, home) in public().items():
+    for name, (function, _) in public().items():
         taken = name in NOT_METHODS or hasattr(ArrayLike, name)
         if parameters(definition(function))[0].arg == "x" and not taken:
-            body.append(method(name, function, home))
-    homes = sorted(
-        set(re.findall(r"(?:return |else |process\()(\w+)\.", "".join(body)))
-        - {"operator", "spellings"}
-    )
+            body.append(method(name, function))
+    homes = sorted({op.partition(".")[0] for op in (ARITHMETIC | COMPARISONS | UNARY).values()})
     return f'''"""Variable's operators and methods.
 
 {NOTICE}
@@ -169,6 +168,7 @@ from minigrad.core.layers import Traced, first_hook
 from minigrad.core.spellings import ABSENT
 from minigrad.kernels.types import Axes
 from minigrad.ops import {", ".join(homes)}
+from minigrad.ops.index import find
 
 
 class OpMethods(Traced):
