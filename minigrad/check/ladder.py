@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from minigrad.kernels.types import Array
 
 RATIO = 4  # of one step to the next. Powers of two are added to a float without rounding
-_WINDOW = 4  # rungs that must agree
+_PLATEAU = 4  # rungs, at the least
 _SHARP = 1e-2  # the relative error up to which a rung has found a slope
 
 
@@ -36,7 +36,7 @@ def steps_for(size: float, eps: float) -> Array:
 
 def sampled(steps: Array) -> Array:
     """So few of the rungs that any plateau still has one among them."""
-    return steps[::_WINDOW]
+    return steps[::_PLATEAU]
 
 
 def _over_windows(values: Array, before: int, after: int, reduce: np.ufunc) -> Array:
@@ -60,7 +60,8 @@ def read(
     changes = np.maximum(abs(np.diff(slopes, axis=0)), abs(np.diff(kinks, axis=0)) / 4) * h[:-1]
     changes = np.where(np.isnan(changes), np.inf, changes)
     slopes, kinks, h = slopes[:-2], kinks[:-2], h[:-2]
-    error = (_over_windows(changes, 0, _WINDOW - 1, np.maximum)[:-1] + noise) / h
+    # Noise that a shorter step shows is there at every step, though a few may agree by chance.
+    error = (np.maximum.accumulate(changes[::-1])[:0:-1] + noise) / h
 
     shows_kink = abs(kinks) > 30 * error + slack
     sharp = (error < _SHARP * abs(slopes)) & ~shows_kink

@@ -190,7 +190,7 @@ def test_what_may_not_be_meant_is_said():
     assert not mg.gradcheck(mg.cross_entropy, X, np.arange(3)).notes
 
 
-@pytest.mark.parametrize("seed", [*range(20), 37, 57, 69])
+@pytest.mark.parametrize("seed", [*range(20), 37, 57, 69, 85])
 def test_an_op_that_computes_in_float32_inside(seed):
     def kernel(x):
         return np.tanh(x.astype(np.float32)).astype(x.dtype)
