@@ -100,10 +100,15 @@ class Storage(Traced):
         return new_array(dtypes.cast(array, self.dtype), order="C")
 
 
-def check_assignable(what: str, given: DType, target: DType) -> None:
-    """Refuse to put floats into integers, and the like."""
+def is_assignable(given: DType, target: DType) -> bool:
+    """Floats do not go into integers, and the like."""
     rank = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-    if rank.get(dtypes.kind_of(given), 4) > rank[dtypes.kind_of(target)]:
+    return rank.get(dtypes.kind_of(given), 4) <= rank[dtypes.kind_of(target)]
+
+
+def check_assignable(what: str, given: DType, target: DType) -> None:
+    """Refuse what is not assignable."""
+    if not is_assignable(given, target):
         raise TypeError(
             f"{what} of dtype {given} does not fit a Variable of dtype {target}; "
             "convert one of them with astype"

@@ -17,7 +17,7 @@ from minigrad.core.layers import Traced, hooks
 from minigrad.core.op import Op
 from minigrad.core.random import generator
 from minigrad.core.state import recorded, setting
-from minigrad.core.watchers import UNWATCHED, Exits
+from minigrad.core.watchers import UNWATCHED, Exits, Writes
 from minigrad.kernels.types import Array, DType
 from minigrad.ops.convert import astype
 from minigrad.ops.slices import embedding
@@ -25,13 +25,14 @@ from minigrad.ops.slices import embedding
 R = TypeVar("R")
 
 
-class Sandbox(Observer):
+class Sandbox(Observer, Writes):
     """Watches one run: keeps its ops, keeps it in its dtype, and can undo what it changed."""
 
     wants_steps = False
 
     def __init__(self, dtype: DType, on_op: Callable[[], None] | None = None) -> None:
         """Only with `on_op`, which is called before each op, are the ops kept."""
+        super().__init__()
         self._dtype, self._on_op, self.has_padding = dtype, on_op, False
         self.calls: list[Call] = []
         self.exits = Exits()
@@ -51,10 +52,6 @@ class Sandbox(Observer):
             self.keep(value)
         return super().read(value, way_out)
 
-    def write(self, op: Op | None, args: Sequence[Any]) -> None:
-        self.keep(args[0])
-        super().write(op, args)
-
     def on_call(self, call: Call) -> None:
         self.calls.append(call)
 
@@ -65,7 +62,7 @@ class Sandbox(Observer):
                 slot.used_by = None
 
     def keep(self, target: Any) -> None:
-        """Remember a Variable or an array as it is now, unless it is remembered already."""
+        """For the whole run, on any layer, and against writes through `.data` too."""
         if id(target) not in self._undo:
             is_array = isinstance(target, np.ndarray)
             undo = partial(np.copyto, target, target.copy()) if is_array else target._saved()
@@ -73,6 +70,7 @@ class Sandbox(Observer):
 
     def undo(self) -> None:
         """Put back every Variable, array and gradient that was changed."""
+        super().undo()
         for put_back in self._undo.values():
             put_back()
 

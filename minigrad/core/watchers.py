@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
+
 from minigrad.core.frames import SourceLine, user_line
 from minigrad.core.layers import Layer, Traced, hooks
 from minigrad.core.op import Op
@@ -81,20 +83,34 @@ class Exits(Watcher):
 
 
 class Writes(Watcher):
-    """Remembers what each Variable was before its first change in place, while it lives."""
+    """Remembers what each thing was before its first change, while it lives, to undo that."""
 
     def __init__(self) -> None:
         self._before: dict[int, tuple[Any, Any]] = {}
+        self._bound: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
 
     def write(self, op: Op | None, args: Sequence[Any]) -> None:
-        target, key, before = args[0], id(args[0]), self._before
-        if isinstance(target, Traced) and target._layer.level == 0 and key not in before:
-            reference = weakref.ref(target, lambda _: before.pop(key, None))
-            before[key] = reference, args[0]._fields()
+        self.keep(args[0])
         super().write(op, args)
 
+    def keep(self, target: Any) -> None:
+        """Remember a Variable or an array as it is now, unless it is remembered already."""
+        key, before, is_array = id(target), self._before, isinstance(target, np.ndarray)
+        is_variable: bool = isinstance(target, Traced) and target._layer.level == 0
+        if key not in before and (is_array or is_variable):
+            reference = weakref.ref(target, lambda _: before.pop(key, None))
+            before[key] = reference, target.copy() if is_array else target._fields()
+
+    def keep_attribute(self, attributes: dict[str, Any], name: str) -> None:
+        """The same, for which Variable is a module's buffer."""
+        self._bound.setdefault((id(attributes), name), (attributes, attributes.get(name)))
+
     def undo(self) -> None:
-        """Make them that again."""
-        for reference, fields in list(self._before.values()):
-            if (target := reference()) is not None:
-                target._set_fields(fields)
+        """Put back all that is remembered."""
+        for (_, name), (attributes, value) in self._bound.items():
+            attributes[name] = value
+        for reference, kept in list(self._before.values()):
+            if isinstance(target := reference(), np.ndarray):
+                target[...] = kept
+            elif target is not None:
+                target._set_fields(kept)

@@ -8,10 +8,12 @@ from typing import Any, Self, TypeVar
 
 from minigrad.array.habits import check_device, is_device
 from minigrad.autodiff.gradient_hooks import Handle
+from minigrad.autodiff.in_place import ARRAY, NUMBER
 from minigrad.autodiff.leaks import copied_out
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
 from minigrad.core.errors import warn
+from minigrad.core.watchers import Writes, watchers
 from minigrad.kernels.types import Array, DType
 from minigrad.nn import loading, summary
 from minigrad.nn.arguments import check_settings, float_dtype
@@ -82,6 +84,8 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._buffers:
             value = _as_buffer(name, value)
+            for watcher in watchers(Writes):
+                watcher.keep_attribute(vars(self), name)
         elif isinstance(value, Parameter):
             value.name = value.name or name
         elif value is not None and isinstance(vars(self).get(name), Parameter):
@@ -363,4 +367,7 @@ def _as_buffer(name: str, value: Any) -> Variable | None:
         raise TypeError(
             f"{name!r} is a buffer, which passes on no gradient. Give it detach() of this value"
         )
-    return value.detach() if value.requires_grad else value
+    buffer = value.detach() if value.requires_grad else value
+    if buffer._source in (None, NUMBER):
+        buffer._source = ARRAY
+    return buffer

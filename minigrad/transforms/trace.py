@@ -71,7 +71,7 @@ class Trace:
         self.output_tree = calls.run(name, lambda: f(rebuild(inputs, passed)), inputs, **about)
         calls.check_unshared(name, given, zip(passed, self.inputs, strict=True), others)
         if has_aux:
-            self.output_tree, self._aux = self.output_tree
+            (self.output_tree, self._aux), self._others = self.output_tree, others
         self.outputs = [calls.own_value(name, leaf) for leaf in leaves(self.output_tree)]
         if any(isinstance(y, Traced) and y._layer.level > self.tape.level for y in self.outputs):
             raise RuntimeError(f"{name}: call it in the thread of the vmap or jvp around it")
@@ -95,7 +95,12 @@ class Trace:
 
     def aux(self) -> Any:
         """What the function returned besides. Only its Variables are touched."""
-        return tree_map(lambda x: self.handed_out(x) if isinstance(x, Traced) else x, self._aux)
+        # An untracked argument, such as a buffer, comes back as itself.
+        lent = {id(x) for x in leaves(self._others) if not getattr(x, "requires_grad", False)}
+        return tree_map(
+            lambda x: self.handed_out(x) if isinstance(x, Traced) and id(x) not in lent else x,
+            self._aux,
+        )
 
     def gradient(self) -> Any:
         """The gradient of a scalar result, nested like the inputs."""

@@ -98,7 +98,7 @@ def test_scipy_fits_a_module():
 def test_an_ensemble_with_its_own_statistics():
     model, x = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3)), RANDOM.normal(size=(5, 2))
     before = model.state_dict()
-    states = [mg.tree_map(lambda w, k=k: w * k, before) for k in (1, 2)]
+    states = [mg.tree_map(lambda w, k=k: np.array(w * k), before) for k in (1, 2)]
     stacked = mg.tree_map(lambda *ws: np.stack(ws), *states)
 
     def run(state):
@@ -197,3 +197,107 @@ def test_an_integer_in_a_raveled_tree_loses_neither_fraction_nor_gradient():
     assert_equal(mg.grad(lambda v: unravel(v)["a"] ** 2 + unravel(v)["b"])(vector), [2, 1])
     assert unravel(vector + 0.5)["a"] == 1.5
     assert unravel(vector)["a"].dtype == np.int64
+
+
+class Doubling(nn.Module):
+    """Each call doubles the buffer, and then multiplies by it."""
+
+    def __init__(self, how, shape=()):
+        self.how, self.w = how, nn.Parameter(np.ones(1))
+        self.register_buffer("scale", mg.Variable(np.full(shape, 0.5), False) * 2)
+
+    def forward(self, x):
+        if self.how == "alias":
+            scale = self.scale
+            scale *= 2
+        elif self.how == "attribute":
+            self.scale *= 2
+        elif self.how == "item":
+            self.scale[...] = self.scale * 2
+        else:
+            self.scale = self.scale * 2
+        return (self.w * x * self.scale).sum()
+
+
+each_way = pytest.mark.parametrize("how", ["alias", "attribute", "item", "rebinding"])
+
+
+@each_way
+@pytest.mark.parametrize("shape", [(), (1,)])
+@pytest.mark.parametrize("use", ["arrays", "variable", "vmap", "compile"])
+def test_a_buffer_is_updated_in_the_state_and_not_in_the_module(how, shape, use):
+    model, w, scale = Doubling(how, shape), np.ones(1), np.ones(shape)
+
+    def loss(w, scale):
+        return mg.functional_call(model, {"w": w, "scale": scale}, 1.0), scale
+
+    step = mg.grad(loss, has_aux=True)
+    if use == "vmap":
+        step, w, scale = mg.vmap(step), w[None], scale[None]
+    elif use != "arrays":
+        step, scale = mg.compile(step) if use == "compile" else step, Variable(scale, False)
+    for expected in (2, 4, 8):
+        gradient, scale = step(w, scale)
+        assert (gradient.item(), scale.item(), model.scale.item()) == (expected, expected, 1)
+    assert use != "compile" or step.replays
+
+
+@each_way
+def test_a_buffer_with_no_axes_is_updated_under_a_transform(how):
+    model = Doubling(how)
+    assert [mg.grad(model)(1.0).item() for _ in range(2)] == [2, 4]
+
+
+@each_way
+def test_gradcheck_leaves_a_buffer_alone_and_jvp_updates_it_once(how):
+    model = Doubling(how)
+    assert mg.gradcheck(model, 1.0, params=model)
+    assert model.scale.item() == 1
+    mg.jvp(lambda x: mg.gradients(model(x) ** 2, x, create_graph=True), (1.0,), (1.0,))
+    assert model.scale.item() == 2
+
+
+@each_way
+@pytest.mark.parametrize("kind", [np.array, lambda x: Variable(x, False)])
+def test_they_do_so_through_functional_call_too(how, kind):
+    model, state = Doubling(how), {"scale": kind(5.0)}
+
+    def f(x):
+        return mg.functional_call(model, state, x)
+
+    assert mg.gradcheck(f, 1.0)
+    assert (state["scale"].item(), model.scale.item()) == (5, 1)
+    found = mg.jvp(lambda x: mg.gradients(f(x) ** 2, x, create_graph=True), (1.0,), (1.0,))
+    assert (found, state["scale"].item(), model.scale.item()) == ((200, 200), 10, 1)
+
+
+@pytest.mark.filterwarnings("ignore:compile.*the values in a Variable")
+@pytest.mark.parametrize("wrap", [lambda f: f, mg.compile])
+@pytest.mark.parametrize("closes_over", [False, True])
+def test_a_cumulative_average_in_arrays(wrap, closes_over):
+    norm = nn.BatchNorm1d(1, momentum=None)
+    state = norm.state_dict()
+
+    @wrap
+    @mg.grad
+    def slope(x, given):
+        return mg.functional_call(norm, given or state, x).sum()
+
+    for mean in (1, 11, 21):
+        slope(np.array([[mean - 1.0], [mean + 1.0]]), None if closes_over else state)
+    assert (state["running_mean"].item(), state["num_batches_tracked"]) == (pytest.approx(11), 3)
+
+
+@pytest.mark.parametrize("scale", [1.0, np.float64(1), np.broadcast_to(1.0, ())])
+def test_an_update_that_the_state_cannot_take_is_reported(scale):
+    with pytest.warns(mg.GradientWarning, match="update of 'scale' is lost.*np.array"):
+        mg.functional_call(Doubling("attribute"), {"scale": scale}, 1.0)
+
+
+@pytest.mark.parametrize("new", [None, np.ones(2), 0.5])
+def test_a_buffer_that_no_longer_fits_the_state_is_reported(new):
+    model = Doubling("")
+    model.forward = lambda: setattr(model, "scale", new)
+    with pytest.warns(mg.GradientWarning, match="no longer has the shape"):
+        mg.functional_call(model, {"scale": np.array(1)})
+    assert model.scale.item() == 1
