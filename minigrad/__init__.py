@@ -1,6 +1,7 @@
 """minigrad: a small deep-learning framework on NumPy, with a tape that you can read."""
 
 from importlib import import_module as _import_module
+from threading import RLock as _RLock
 
 from minigrad.autodiff.variable import Variable
 from minigrad.kernels import allocator as _allocator
@@ -36,17 +37,18 @@ _HOMES = {
 _SUBPACKAGES = ("data", "nn", "optim")
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 _HOME_OF |= {name: f"ops.{home}" for name, home in _index.HOME_OF.items()}
+_loading = _RLock()  # threads that enter a package by two doors can find each other's half-made
 
 __all__ = ["Variable"]
 __all__ += sorted([*_HOME_OF, *_SUBPACKAGES])
 
 
 def __getattr__(name: str) -> object:
-    if name in _SUBPACKAGES:
-        return _import_module(f"minigrad.{name}")
-    if name not in _HOME_OF:
+    if name not in _HOME_OF and name not in _SUBPACKAGES:
         raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
-    globals()[name] = getattr(_import_module(f"minigrad.{_HOME_OF[name]}"), name)
+    with _loading:
+        module = _import_module(f"minigrad.{_HOME_OF.get(name, name)}")
+    globals()[name] = module if name in _SUBPACKAGES else getattr(module, name)
     return globals()[name]
 
 

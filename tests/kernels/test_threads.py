@@ -155,3 +155,12 @@ def test_a_damaged_or_unwritable_numba_cache_is_done_without(tmp_path):
         path.unlink()
         path.mkdir()
     assert run_python(code, **settings) == ["65536.0"]
+
+
+def test_threads_may_be_the_first_to_ask_for_a_name():
+    run_python("""
+import minigrad as mg
+from concurrent.futures import ThreadPoolExecutor
+names = "nn functional_call compile to_source Tape optim".split()
+list(ThreadPoolExecutor(len(names)).map(lambda name: getattr(mg, name), names))
+""")
