@@ -65,7 +65,7 @@ class Capture(Watcher):
         self.first_entry, self.thread = next_number(), get_ident()
         self.strangers: dict[int, tuple[Any, Any, SourceLine]] = {}
         self.known: set[Any] = set()  # the Variables that are inputs, and their entries
-        self.made_by: dict[Entry, Value] = {}
+        self.made_by: dict[int, Value] = {}  # by number, as an entry would keep what it saved alive
         self._constants: dict[Any, Value] = {}
         self._done: dict[Any, tuple[Node, Any]] = {}
         self._phase, self._errors, self._line = "forward", np.geterr(), start
@@ -121,7 +121,7 @@ class Capture(Watcher):
         out = super().process(op, args)
         for part in (*args, *as_tuple(out)):
             if isinstance(part, Traced) and type(part._tag) is Entry and type(raw(part)) is StandIn:
-                self.made_by.setdefault(part._tag, raw(part)._value)
+                self.made_by.setdefault(part._tag.number, raw(part)._value)
         return out
 
     _process_aside = unfollowed(_process)
@@ -207,9 +207,9 @@ class Capture(Watcher):
 
         def run() -> None:
             for entry, g in passing.turns():
-                if type(g) is not Patches and entry in self.made_by:
+                if type(g) is not Patches and entry.number in self.made_by:
                     value = self.operand(as_array(raw(g)))
-                    value.gradient_of = value.gradient_of or self.made_by[entry]
+                    value.gradient_of = value.gradient_of or self.made_by[entry.number]
                 if entry in targets:
                     found[entry] = for_users(g)
 

@@ -127,7 +127,7 @@ class Inputs:
         held = self.held[variable] = Held(variable, name, variable._value._value, tag, entry, slot)
         self.capture.known.add(variable)
         if tag is not None:
-            self.by_entry[tag], self.capture.made_by[tag] = held, held.value
+            self.by_entry[tag], self.capture.made_by[tag.number] = held, held.value
         return None
 
     def optimizer(self, optimizer: Optimizer) -> None:

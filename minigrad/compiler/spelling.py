@@ -128,7 +128,8 @@ class Speller:
             return f"csr_array({self.text((rows.data, rows.indices, rows.indptr))}, {rows.shape})"
         if isinstance(thing, np.ndarray):
             return self.array(thing)
-        return self.function(thing) if callable(thing) else "..." if thing is ... else repr(thing)
+        is_function = callable(thing) and not isinstance(thing, int)  # as a Variable's size is
+        return self.function(thing) if is_function else "..." if thing is ... else repr(thing)
 
     def array(self, array: Any) -> str:
         """The shortest expression for a constant."""

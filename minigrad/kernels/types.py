@@ -15,10 +15,16 @@ class Symbol:
     """Stands in for an array or a float while `compile` rehearses. Its numbers cannot be read."""
 
     __slots__ = ()
+    _sample: Any
 
     def as_array(self) -> Any:
         """A Symbol that stands for `np.asarray` of this one."""
         raise NotImplementedError
+
+
+def glimpsed(value: Any) -> Any:
+    """`value`, or the numbers that a Symbol has this time. They may decide a warning, no more."""
+    return value._sample if isinstance(value, Symbol) else value
 
 
 class Unusual(Exception):

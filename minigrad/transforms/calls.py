@@ -16,7 +16,7 @@ from minigrad.core.layers import Traced, raw
 from minigrad.core.op import Tensor
 from minigrad.core.state import Scope, is_recording, recorded, scope, setting
 from minigrad.core.trees import leaves
-from minigrad.kernels.types import as_array, new_array
+from minigrad.kernels.types import as_array, glimpsed, new_array
 
 
 def current_tape() -> Owner:
@@ -97,7 +97,8 @@ def check_unshared(
             missed = sum(np.shares_memory(original, array) for array in arrays) > 1
         else:
             shared = any(np.may_share_memory(original, array) for array in outside)
-            missed = shared and not np.array_equal(original, raw(before), equal_nan=True)
+            now, then = glimpsed(original), glimpsed(raw(before))
+            missed = shared and not np.array_equal(now, then, equal_nan=True)
         if missed:
             warn(
                 f"{name}: the function changes an argument in place that shares memory with "

@@ -408,6 +408,11 @@ TRANSFORMED = {
     "vmap of lookups": lambda x: mg.vmap(mg.grad(lambda t, i: t[i] ** 2), (None, 0))(
         x, x.argsort()
     ),
+    "grad of vmap of grad": mg.grad(
+        lambda w: mg.vmap(mg.grad(lambda a: mg.sin(a @ w)))(np.eye(3) + 1).sum()
+    ),
+    "grad of jvp": mg.grad(lambda w: mg.jvp(lambda a: mg.softmax(a * w), (X,), (X,))[1][0]),
+    "one array twice": lambda x: mg.grad(lambda a, b: (a * b).sum())(x, x),
     "recompute": mg.grad(mg.recompute(loss)),
     "compile": mg.grad(mg.compile(loss)),
 }

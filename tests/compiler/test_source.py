@@ -37,6 +37,11 @@ def test_it_has_the_users_names_and_no_dead_code():
     ]
 
 
+def test_a_variables_size_is_written_as_a_number():
+    source = mg.to_source(mg.grad(lambda x: (x.reshape(x.size, 1) ** 2).sum()), np.ones((2, 3)))
+    assert_close(function_in(source)(np.full((2, 3), 4.0)), np.full((2, 3), 8.0))
+
+
 @pytest.mark.parametrize("kind", [optim.SGD, optim.AdamW])
 @pytest.mark.parametrize("name", MODELS)
 def test_a_steps_source_trains_as_the_step_does(name, kind):
