@@ -111,11 +111,14 @@ class BatchLayer(Owner):
         super().write(op, args)
 
     def restore(self) -> bool:
-        """Put back each Variable from outside that took on a mapped value. Was there any?"""
-        living = [(target, old) for ref, old in self._overwritten if (target := ref()) is not None]
-        for target, old in reversed(living):
+        """Put back each Variable from outside that is left with a mapped value. Was there any?"""
+        left = [(ref(), old) for ref, old in self._overwritten if self._is_under(ref())]
+        for target, old in reversed(left):
             target._set_fields(old)
-        return bool(living)
+        return bool(left)
+
+    def _is_under(self, value: Any) -> bool:
+        return isinstance(value, Traced) and (self.owns(value) or self._is_under(value._value))
 
 
 class MappedValueError(RuntimeError, TypeError):

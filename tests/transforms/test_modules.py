@@ -301,3 +301,14 @@ def test_a_buffer_that_no_longer_fits_the_state_is_reported(new):
     with pytest.warns(mg.GradientWarning, match="no longer has the shape"):
         mg.functional_call(model, {"scale": np.array(1)})
     assert model.scale.item() == 1
+
+
+def test_each_example_may_add_to_a_state_of_its_own():
+    model = Doubling("")
+    model.forward = lambda x: model.scale.__iadd__(x)
+
+    def f(x):
+        return mg.functional_call(model, {"scale": Variable(5.0, False)}, x)
+
+    assert_equal(mg.vmap(f)(np.arange(3.0)), [5, 6, 7])
+    assert model.scale.item() == 1
