@@ -23,7 +23,8 @@ def tree_map(f: Callable[..., Any], tree: Any, *others: Any) -> Any:
             raise ValueError(f"expected a dict with the keys {list(tree)}")
         return {key: tree_map(f, tree[key], *[other[key] for other in others]) for key in tree}
     if others and not all(
-        hasattr(other, "__len__") and len(other) == len(tree) for other in others
+        hasattr(other, "__len__") and not isinstance(other, dict) and len(other) == len(tree)
+        for other in others
     ):
         raise ValueError(f"expected a list or tuple of {len(tree)}")
     items = [tree_map(f, *parts) for parts in zip(tree, *others, strict=True)]

@@ -39,7 +39,7 @@ def layer_input(x: Any, weight: Variable | None) -> Tensor:
     x = as_tensor(x)
     if weight is None or x.dtype is weight.dtype or dtypes.kind_of(x.dtype) in ("c", ""):
         return x
-    return dtypes.cast(x, weight.dtype)
+    return dtypes.cast(x, weight.dtype) if dtypes.is_inexact(weight.dtype) else x
 
 
 def _maps_plain_data(x: Any) -> bool:
