@@ -14,7 +14,7 @@ from minigrad.core import dtypes, random
 from minigrad.core.trees import leaves, rebuild
 from minigrad.core.watchers import Writes, watching
 from minigrad.transforms import calls
-from minigrad.transforms.forward import ForwardLayer, Tangent
+from minigrad.transforms.forward import ForwardLayer, Seed
 from minigrad.transforms.jacobians import all_derivatives
 from minigrad.transforms.trace import Trace, differentiable, matched
 
@@ -119,7 +119,7 @@ def _in_forward_mode(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any
     rates = matched("jvp", tangents, primals, values)
     layer = ForwardLayer()
     inputs = [
-        layer.wrap(visible(x), Tangent(dtypes.cast(calls.bare(v), dtypes.working_dtype(x.dtype))))
+        layer.wrap(visible(x), Seed(dtypes.cast(calls.bare(v), dtypes.working_dtype(x.dtype))))
         for x, v in zip(values, rates, strict=True)
     ]
     passed = [calls.stand_in(x._frozen(), g) for x, g in zip(inputs, given, strict=True)]

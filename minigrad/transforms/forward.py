@@ -44,6 +44,12 @@ class Tangent(NamedTuple):
     leak: Leak | None = None
 
 
+class Seed(Tangent):
+    """The tangent of an input. No op made it, so it is a leaf, as it would be on the tape."""
+
+    op = None
+
+
 class ForwardLayer(Owner):
     """A value's tag is its Tangent."""
 

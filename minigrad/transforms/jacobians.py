@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.entry import Schedule
+from minigrad.autodiff.gradient_hooks import HOOKS
 from minigrad.core.errors import ComplexGradientError, RuleError
 from minigrad.core.layers import raw
 from minigrad.core.op import Tensor
@@ -48,10 +49,12 @@ def all_derivatives(trace: Trace) -> Any:
 
 def _by_columns(trace: Trace) -> list[list[Tensor]] | None:
     """Forward mode, along the tape: a pass for each element of the inputs."""
+    entries = trace.on_the_way()
+    if any(map(HOOKS.get, entries)):  # they act only on the way back
+        return None
     pulled, probes = trace.transposed()
     columns = [_rows(trace, x, probes) for x in pulled]
-    schedule = schedule_between(trace.entries(trace.outputs), trace.entries(trace.inputs))
-    has_users_rules = any(entry.op and not entry.op.builtin for entry, _ in schedule)
+    has_users_rules = any(entry.op and not entry.op.builtin for entry in entries)
     if has_users_rules and not unwatched(unrecorded, all, map(_adds_up, columns, pulled)):
         return None
     return [

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.entry import Entry, new_leaf, next_number
+from minigrad.autodiff.gradient_hooks import HOOKS
 from minigrad.autodiff.owner import constant
 from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError
@@ -21,7 +22,7 @@ from minigrad.core.state import is_recording
 from minigrad.core.trees import leaves, rebuild, tree_map
 from minigrad.ops.convert import astype
 from minigrad.transforms import calls
-from minigrad.transforms.gradients import pull_back
+from minigrad.transforms.gradients import pull_back, schedule_between
 
 
 def differentiable(name: str, value: Any) -> Tensor:
@@ -123,7 +124,16 @@ class Trace:
     def transposed(self) -> tuple[list[Tensor], list[Tensor]]:
         """Jᵀu and u, on the tape. A pass from the first to the second, at any u, is v ↦ Jv."""
         probes = [self.fresh(np.ones(y.shape, y.dtype)) for y in self.outputs]
-        return self.pull(self.outputs, probes, self.inputs, record=True), probes
+        hooks = {entry: HOOKS.pop(entry) for entry in self.on_the_way() if entry in HOOKS}
+        try:  # a hook is for gradients, and need not be linear
+            return self.pull(self.outputs, probes, self.inputs, record=True), probes
+        finally:
+            HOOKS.update(hooks)
+
+    def on_the_way(self) -> list[Entry]:
+        """The entries between the inputs and the outputs."""
+        ends = self.entries(self.outputs), self.entries(self.inputs)
+        return [entry for entry, _ in schedule_between(*ends)]
 
     def pull(
         self,
