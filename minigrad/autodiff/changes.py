@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Self
 
 from minigrad.array import display
@@ -18,6 +18,7 @@ from minigrad.core.op import Op, Tensor
 from minigrad.ops import arithmetic, convert, logic, products
 
 _FIELDS = ("_layer", "_value", "_tag", "_lent", "_grad_entry", "_source", "_views")
+_fields_of = attrgetter(*_FIELDS)
 
 
 def _augmented(op: Op) -> Any:
@@ -64,24 +65,23 @@ class Changeable(Storage):
 
     def _fields(self) -> tuple[Any, ...]:
         """All that a change in place can touch, for `_set_fields` to put back."""
-        return tuple(getattr(self, name) for name in _FIELDS)
+        return _fields_of(self)
 
     def _set_fields(self, fields: tuple[Any, ...]) -> None:
         for name, value in zip(_FIELDS, fields, strict=True):
             setattr(self, name, value)
 
-    def _saved(self) -> Callable[[], None]:
-        """A function that makes this Variable again what it is now."""
+    def _snapshot(self) -> tuple[Any, Any]:
+        """What `_restore` needs to make this Variable again what it is now."""
         # Holding the array makes a later write go to a copy, unless it is already lent out.
         contents = self._array.copy() if self._still_lent() else None
-        fields = self._fields()
+        return self._fields(), contents
 
-        def put_back() -> None:
-            self._set_fields(fields)
-            if contents is not None:
-                self._array[...] = contents
-
-        return put_back
+    def _restore(self, snapshot: tuple[Any, Any]) -> None:
+        fields, contents = snapshot
+        self._set_fields(fields)
+        if contents is not None:
+            self._array[...] = contents
 
     def _link_to(self, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
         views.link(self, base, op, args)

@@ -44,7 +44,7 @@ def assign(target: Tensor, key: Any, values: Any) -> None:
             "overwriting all of a leaf is recorded, so its .grad will be zero. To give it new "
             "values, assign to .data, or do so under no_grad"
         )
-    _store(target, key, subscript.assignable(values, target.dtype))
+    store(target, key, subscript.assignable(values, target.dtype))
 
 
 def update(target: Tensor, op: Op, other: Any) -> Tensor:
@@ -86,14 +86,15 @@ def update(target: Tensor, op: Op, other: Any) -> Tensor:
         check_assignable(f"{op.name}: an in-place result", result.dtype, target.dtype)
         result = recorded(0, result.astype, target.dtype)
     if is_view:
-        _store(target._source.base, *views.place_in_base(target, result))
+        store(target._source.base, *views.place_in_base(target, result))
     else:
         write(None, target, result)
         views.refresh(target)
     return target
 
 
-def _store(target: Tensor, key: Any, values: Tensor) -> None:
+def store(target: Tensor, key: Any, values: Tensor) -> None:
+    """Assign, with no checks: through a view to its base, and on to the other views."""
     while views.is_view(target):
         changed = subscript.put(views.made_again(target), key, values)
         target, (key, values) = target._source.base, views.place_in_base(target, changed)

@@ -13,12 +13,12 @@ from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.leaks import ancestors
 from minigrad.autodiff.observers import Call, Observer
 from minigrad.core import dtypes
-from minigrad.core.layers import Traced, hooks
+from minigrad.core.layers import hooks
 from minigrad.core.op import Op
 from minigrad.core.random import generator
 from minigrad.core.state import recorded, setting
 from minigrad.core.watchers import UNWATCHED, Exits, Writes
-from minigrad.kernels.types import Array, DType
+from minigrad.kernels.types import DType
 from minigrad.ops.convert import astype
 from minigrad.ops.slices import embedding
 
@@ -36,7 +36,7 @@ class Sandbox(Observer, Writes):
         self._dtype, self._on_op, self.has_padding = dtype, on_op, False
         self.calls: list[Call] = []
         self.exits = Exits()
-        self._undo: dict[int, Callable[[], None]] = {}  # by the id of what it puts back
+        self._gradients: dict[int, Callable[[], None]] = {}  # by the id of the slot it puts back
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         if self._on_op:
@@ -47,31 +47,19 @@ class Sandbox(Observer, Writes):
             args, self.has_padding = (*args[:2], None), True
         return super().process(op, args) if self._on_op else self.outer.process(op, args)
 
-    def read(self, value: Traced, way_out: str) -> Array:
-        if way_out == ".data":
-            self.keep(value)
-        return super().read(value, way_out)
-
     def on_call(self, call: Call) -> None:
         self.calls.append(call)
 
     def on_backward(self, root: Entry) -> None:
         for entry in ancestors(root):
-            if (slot := entry.slot) and id(slot) not in self._undo:
-                self._undo[id(slot)] = slot.saved()
+            if (slot := entry.slot) and id(slot) not in self._gradients:
+                self._gradients[id(slot)] = slot.saved()
                 slot.used_by = None
 
-    def keep(self, target: Any) -> None:
-        """For the whole run, on any layer, and against writes through `.data` too."""
-        if id(target) not in self._undo:
-            is_array = isinstance(target, np.ndarray)
-            undo = partial(np.copyto, target, target.copy()) if is_array else target._saved()
-            self._undo[id(target)] = undo
-
     def undo(self) -> None:
-        """Put back every Variable, array and gradient that was changed."""
+        """Put back the gradients too."""
         super().undo()
-        for put_back in self._undo.values():
+        for put_back in self._gradients.values():
             put_back()
 
 

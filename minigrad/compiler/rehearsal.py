@@ -106,7 +106,8 @@ class Rehearsal:
         """If the block raises, put back all the training state that the function reaches."""
         given = [leaf for leaf in leaves if isinstance(leaf, Variable)]
         variables = [v for v in self.inputs.held if id(v) in self._outside] + given
-        undo = [random.rewinder(), *[variable._saved() for variable in variables]]
+        undo = [random.rewinder()]
+        undo += [partial(variable._restore, variable._snapshot()) for variable in variables]
         undo += [variable._slot.saved() for variable in variables if variable._slot]
         for optimizer in self.inputs.optimizers:
             state = {param: copy.deepcopy(own) for param, own in optimizer.state.items()}

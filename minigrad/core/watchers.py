@@ -86,31 +86,36 @@ class Writes(Watcher):
     """Remembers what each thing was before its first change, while it lives, to undo that."""
 
     def __init__(self) -> None:
-        self._before: dict[int, tuple[Any, Any]] = {}
-        self._bound: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
+        self._before: dict[int, tuple[Callable[[], Any], Any]] = {}  # by the thing's id
+
+    def read(self, value: Traced, way_out: str) -> Array:
+        if way_out == ".data":
+            self.keep(value)
+        return super().read(value, way_out)
 
     def write(self, op: Op | None, args: Sequence[Any]) -> None:
         self.keep(args[0])
         super().write(op, args)
 
-    def keep(self, target: Any) -> None:
-        """Remember a Variable or an array as it is now, unless it is remembered already."""
-        key, before, is_array = id(target), self._before, isinstance(target, np.ndarray)
-        is_variable: bool = isinstance(target, Traced) and target._layer.level == 0
-        if key not in before and (is_array or is_variable):
-            reference = weakref.ref(target, lambda _: before.pop(key, None))
-            before[key] = reference, target.copy() if is_array else target._fields()
-
-    def keep_attribute(self, attributes: dict[str, Any], name: str) -> None:
-        """The same, for which Variable is a module's buffer."""
-        self._bound.setdefault((id(attributes), name), (attributes, attributes.get(name)))
+    def keep(self, thing: Any) -> None:
+        """Remember a Variable, an array or a module's attributes, unless that is done already."""
+        key, before = id(thing), self._before
+        if key in before:
+            return
+        if isinstance(thing, dict):
+            before[key] = lambda: thing, thing.copy()
+        else:
+            kept = thing.copy() if isinstance(thing, np.ndarray) else thing._snapshot()
+            before[key] = weakref.ref(thing, lambda _: before.pop(key, None)), kept
 
     def undo(self) -> None:
         """Put back all that is remembered."""
-        for (_, name), (attributes, value) in self._bound.items():
-            attributes[name] = value
         for reference, kept in list(self._before.values()):
-            if isinstance(target := reference(), np.ndarray):
-                target[...] = kept
-            elif target is not None:
-                target._set_fields(kept)
+            thing = reference()
+            if isinstance(thing, np.ndarray):
+                thing[...] = kept
+            elif isinstance(thing, Traced):
+                thing._restore(kept)  # type: ignore[attr-defined]
+            elif thing and kept:  # a module that had no attributes was only being made
+                thing.clear()
+                thing.update(kept)

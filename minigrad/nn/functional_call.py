@@ -2,33 +2,27 @@
 
 import threading
 import weakref
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.in_place import ARRAY
-from minigrad.autodiff.owner import constant
+from minigrad.autodiff import in_place, views
+from minigrad.autodiff.owner import Owner, constant
 from minigrad.autodiff.storage import is_assignable
 from minigrad.autodiff.variable import Variable
 from minigrad.core.dtypes import cast
 from minigrad.core.errors import warn
 from minigrad.core.layers import write
-from minigrad.core.op import Tensor
+from minigrad.core.state import is_recording
 from minigrad.core.trees import leaves, tree_map
-from minigrad.core.watchers import Writes, watchers
 from minigrad.kernels.types import Symbol
 from minigrad.nn.module import Module
-from minigrad.nn.parameter import Parameter
+from minigrad.nn.stand_ins import StandIns
 from minigrad.ops.subscript import setitem
 from minigrad.transforms.calls import own_value
 
 _turns: dict[int, threading.RLock] = {}  # by a module's id, since it holds one state at a time
-
-
-class _Named(NamedTuple):
-    name: str
-    value: Tensor
 
 
 def functional_call(
@@ -48,51 +42,64 @@ def functional_call(
     >>> mg.grad(loss)(layer.state_dict())
     {'weight': array([[3., 4.]], dtype=float32)}
     """
-    given, lock = _matched(module, state), threading.RLock()
-    turn = _turns.setdefault(id(module), lock)
+    if not isinstance(module, Module) or not isinstance(state, Mapping):
+        raise TypeError("functional_call: expected a module, then a dict of values by name")
+    turn = _turns.setdefault(id(module), lock := threading.RLock())
     if turn is lock:
         weakref.finalize(module, _turns.pop, id(module))
     with turn:
-        return _call_with(given, module, args if isinstance(args, tuple) else (args,), kwargs or {})
-
-
-def _call_with(
-    given: dict[Variable, _Named], module: Module, args: tuple[Any, ...], kwargs: Mapping[str, Any]
-) -> Any:
-    stand_ins = {own: constant(own_value("functional_call", x.value)) for own, x in given.items()}
-    before, places = {own: own._fields() for own in given}, _places_of_buffers(module, given)
-    for watcher in watchers(Writes):  # or it would take the stand-ins for what to go back to
-        for own in given:
-            watcher.keep(own)
-    try:
-        for own, stand_in in stand_ins.items():
-            stand_in._source = ARRAY
-            own._set_fields(stand_in._fields())
-        result = module(*args, **kwargs)
-        updated = {own: own._frozen() for own, s in stand_ins.items() if own._value is not s._value}
-        for attributes, name, own in places:
-            if (new := attributes.get(name)) is not own:  # as by `self.mean = self.mean + step`
-                updated[own] = None if new is None else new._frozen()
-        # A result that is itself one of the parameters must not turn back with it.
-        if any(isinstance(leaf, Variable) and leaf in given for leaf in leaves(result)):
-            result = tree_map(lambda x: x._frozen() if isinstance(x, Variable) else x, result)
-    finally:
-        for attributes, name, own in places:
-            attributes[name] = own
-        for own, fields in before.items():
-            own._set_fields(fields)
-    for own, new in updated.items():
-        _write_back(*given[own], new)
+        owns, values = _matched(module, state)
+        given = args if isinstance(args, tuple) else (args,), dict(kwargs or {})
+        args, kwargs = _with_frozen(given, values)
+        stand_ins = StandIns(module, values)
+        try:
+            stand_ins.put_in()
+            result = module(*args, **kwargs)
+            updated = {name: stand_ins.update_of(name, own) for name, own in owns.items()}
+        finally:
+            stand_ins.take_out()
+    for name, new in updated.items():
+        if new is not values[owns[name]]:
+            _write_back(name, state[name], new)
     return result
 
 
-def _places_of_buffers(
-    module: Module, given: Collection[Variable]
-) -> list[tuple[dict[str, Any], str, Variable]]:
-    if all(isinstance(own, Parameter) for own in given):
-        return []
-    held = [(vars(inner), *named) for inner in module.modules() for named in inner._own_buffers()]
-    return [place for place in held if place[2] in given]
+def _matched(
+    module: Module, state: Mapping[str, Any]
+) -> tuple[dict[str, Variable], dict[Variable, Variable]]:
+    """The module's Variable for each name in `state`, and the value for each of those."""
+    held = module._state(everything=True)
+    names: dict[Variable, str] = {}
+    for name, value in state.items():
+        if name not in held:
+            raise ValueError(f"functional_call: the module has no {name!r}; it has {list(held)}")
+        if np.shape(value) != held[name].shape:
+            raise ValueError(
+                f"functional_call: {name!r} has shape {np.shape(value)}, and the module's "
+                f"{held[name].shape}"
+            )
+        if (first := names.setdefault(held[name], name)) == name:
+            continue
+        earlier = state[first]
+        traced = isinstance(value, Variable) or isinstance(earlier, Variable)
+        if earlier is not value and (traced or not np.array_equal(earlier, value)):
+            raise ValueError(
+                f"functional_call: {first!r} and {name!r} are tied, but are given two values. "
+                "Leave one out, as dict(module.named_parameters()) does"
+            )
+    values = {own: constant(own_value("functional_call", state[n])) for own, n in names.items()}
+    return {name: held[name] for name in state}, values
+
+
+def _with_frozen(arguments: Any, replaced: Mapping[Variable, Any]) -> Any:
+    """One of the module's own Variables that is passed to it must keep the value that it has."""
+
+    def is_own(leaf: Any) -> bool:
+        return isinstance(leaf, Variable) and leaf in replaced
+
+    if not any(map(is_own, leaves(arguments))):
+        return arguments
+    return tree_map(lambda leaf: leaf._frozen() if is_own(leaf) else leaf, arguments)
 
 
 def _write_back(name: str, target: Any, new: Variable | None) -> None:
@@ -105,9 +112,17 @@ def _write_back(name: str, target: Any, new: Variable | None) -> None:
     elif new is None or new.shape != target.shape or not is_assignable(new.dtype, target.dtype):
         _warn_of_loss(name, "it no longer has the shape or the kind of dtype that it was given in")
     elif is_array:
+        if new.requires_grad and is_recording(new._layer.level):
+            warn(
+                f"functional_call: {name!r} is updated with a tracked value, whose gradient the "
+                "array in the state cannot carry on. Give a Variable for it, or detach() the update"
+            )
         write(setitem, target, ..., new)
+    elif new._layer is Owner.base and new._tag is not None and new._tag is target._tag:
+        write(None, target, constant(new._value))  # only its numbers changed, as under no_grad
+        views.refresh(target)
     else:
-        write(None, target, cast(new, target.dtype))
+        in_place.store(target, ..., cast(new, target.dtype))
 
 
 def _warn_of_loss(name: str, cause: str) -> None:
@@ -115,26 +130,3 @@ def _warn_of_loss(name: str, cause: str) -> None:
         f"functional_call: the update of {name!r} is lost, since {cause}. A buffer that is left "
         "out of the state is updated in the module"
     )
-
-
-def _matched(module: Module, state: Mapping[str, Any]) -> dict[Variable, _Named]:
-    if not isinstance(module, Module) or not isinstance(state, Mapping):
-        raise TypeError("functional_call: expected a module, then a dict of values by name")
-    held = module._state(everything=True)
-    given: dict[Variable, _Named] = {}
-    for name, value in state.items():
-        if name not in held:
-            raise ValueError(f"functional_call: the module has no {name!r}; it has {list(held)}")
-        if np.shape(value) != held[name].shape:
-            raise ValueError(
-                f"functional_call: {name!r} has shape {np.shape(value)}, and the module's "
-                f"{held[name].shape}"
-            )
-        first, earlier = given.setdefault(held[name], _Named(name, value))
-        traced = isinstance(value, Variable) or isinstance(earlier, Variable)
-        if earlier is not value and (traced or not np.array_equal(earlier, value)):
-            raise ValueError(
-                f"functional_call: {first!r} and {name!r} are tied, but are given two values. "
-                "Leave one out, as dict(module.named_parameters()) does"
-            )
-    return given

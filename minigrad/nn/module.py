@@ -84,8 +84,6 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self._buffers:
             value = _as_buffer(name, value)
-            for watcher in watchers(Writes):
-                watcher.keep_attribute(vars(self), name)
         elif isinstance(value, Parameter):
             value.name = value.name or name
         elif value is not None and isinstance(vars(self).get(name), Parameter):
@@ -93,14 +91,17 @@ class Module:
                 f"{name!r} is a Parameter, and a {type(value).__name__} in its place would not be "
                 f"trained. Assign the values to {name}.data, or wrap them in nn.Parameter"
             )
+        for watcher in watchers(Writes):
+            watcher.keep(vars(self))
         super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Add an untracked Variable that is not trained, but is saved if `persistent`."""
         if not name or "." in name or (hasattr(self, name) and name not in self._buffers):
             raise ValueError(f"register_buffer: the name {name!r} is taken, empty or has a dot")
-        vars(self)[name] = _as_buffer(name, tensor)
+        buffer = _as_buffer(name, tensor)
         self._buffers = {**self._buffers, name: persistent}
+        vars(self)[name] = buffer
 
     # What is inside
 
@@ -367,7 +368,7 @@ def _as_buffer(name: str, value: Any) -> Variable | None:
         raise TypeError(
             f"{name!r} is a buffer, which passes on no gradient. Give it detach() of this value"
         )
-    buffer = value.detach() if value.requires_grad else value
-    if buffer._source in (None, NUMBER):
-        buffer._source = ARRAY
-    return buffer
+    if value.requires_grad or (not value.ndim and value._source in (None, NUMBER)):
+        value = value.detach()
+        value._source = ARRAY  # so `+=` changes it in place, also with no axes
+    return value

@@ -3,6 +3,7 @@
 import copy
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -312,3 +313,154 @@ def test_each_example_may_add_to_a_state_of_its_own():
 
     assert_equal(mg.vmap(f)(np.arange(3.0)), [5, 6, 7])
     assert model.scale.item() == 1
+
+
+def module_of(forward, **attributes):
+    module = nn.Module()
+    module.w, module.forward = nn.Parameter([1.0, 2.0]), lambda *args: forward(module, *args)
+    for name, value in attributes.items():
+        if isinstance(value, np.ndarray):
+            module.register_buffer(name, value)
+        else:
+            setattr(module, name, value)
+    return module
+
+
+W = np.array([5.0, 6.0])
+
+
+@pytest.mark.parametrize("holder", [lambda w: [w], lambda w: {0: w}, lambda w: (w,)])
+def test_a_weight_that_leaves_the_call_keeps_the_states_value(holder):
+    model = module_of(lambda m: SimpleNamespace(first=m.w, second=m.held[0]))
+    own, model.held = model.w, holder(model.w)
+
+    def f(w):
+        found = mg.functional_call(model, {"w": w})
+        return (found.first * found.second).sum()
+
+    assert_equal(mg.value_and_grad(f)(W), (61, 2 * W))
+    assert model.w is model.held[0] is own
+    assert_equal(own.data, [1, 2])
+
+
+def test_a_closure_follows_the_state_and_an_argument_does_not():
+    model = module_of(lambda m, x: (own * x).sum())
+    own = model.w
+    slope = mg.grad(lambda w: mg.functional_call(model, {"w": w}, own))(W)
+    assert_equal(slope.data, [1, 2])
+    mg.functional_call(model, {"w": W}, own).backward()
+    assert_equal(own.grad, W)
+
+
+def test_a_buffer_that_is_handed_on_to_another():
+    def forward(m):
+        m.earlier, m.latest = m.latest, m.earlier + m.latest
+
+    model = module_of(forward, earlier=np.ones(1), latest=np.full(1, 2.0))
+    mg.functional_call(model, state := {"latest": np.full(1, 20.0)})
+    assert (model.earlier.item(), model.latest.item(), state["latest"].item()) == (20, 2, 21)
+
+
+def test_every_name_of_a_shared_buffer_is_updated_and_a_view_writes_through():
+    norm, x = nn.BatchNorm1d(1), np.array([[9.0], [11.0]])
+    model, means = nn.Sequential(norm, norm), Variable(np.zeros((2, 1), np.float32), False)
+    state = model.state_dict()
+    for _ in range(2):
+        mg.functional_call(model, state, x)
+    assert state["0.num_batches_tracked"] == state["1.num_batches_tracked"] == 4
+    mg.functional_call(norm, {"running_mean": means[1]}, x)
+    assert_allclose(means.data, [[0], [1]])
+
+
+def test_a_tracked_update_needs_a_variable_to_carry_it():
+    def forward(m):
+        m.h[...] = m.h * m.w + 1
+        return m.h.sum()
+
+    def twice(w, h):
+        mg.functional_call(model, state := {"w": w, "h": h})
+        return mg.functional_call(model, state)
+
+    model = module_of(forward, h=np.ones(2))
+    assert_equal(mg.grad(twice)(W, Variable(np.ones(2), False)), 2 * W + 1)
+    with pytest.warns(mg.GradientWarning, match="Give a Variable"):
+        mg.grad(twice)(W, np.ones(2))
+
+
+def test_reading_a_weight_is_no_update_and_clamping_it_leaves_it_a_leaf():
+    def clamping(m):
+        with mg.no_grad():
+            m.w[...] = mg.clamp(m.w, 0, 5.5)
+        return (m.w**2).sum()
+
+    reading = module_of(lambda m: m.w.data.max())
+    assert mg.functional_call(reading, {"w": np.broadcast_to(3.0, 2)}) == 3
+    model, w = module_of(clamping), nn.Parameter(W)
+    mg.functional_call(model, {"w": w}).backward()
+    assert_equal((w.data, w.grad), ([5, 5.5], [10, 11]))
+    assert mg.jvp(lambda w: mg.functional_call(model, {"w": w}), (W,), (np.ones(2),))[1] == 21
+
+
+def test_integer_weights_do_not_truncate_the_input():
+    layer = nn.Linear(2, 1, bias=False)
+    assert mg.functional_call(layer, {"weight": [[1, 2]]}, np.array([0.5, 0.25])).item() == 1
+
+
+def with_a_backward_pass(f):
+    return mg.jvp(lambda x: mg.gradients(f(x) * x, x, create_graph=True), (1.0,), (1.0,))[0]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_flag_is_put_back_along_with_what_it_guards(in_place):
+    def forward(m, x):
+        if not m.ready and in_place:
+            m.scale.data[...] = 2
+        elif not m.ready:
+            m.scale = np.array(2.0)
+        m.ready = True
+        return m.w.sum() * x * m.scale
+
+    model = module_of(forward, scale=np.array(0.0), ready=False)
+    assert mg.gradcheck(model, 1.0, params=model)
+    assert (model.ready, model.scale.item()) == (False, 0)
+    assert with_a_backward_pass(model).item() == 12
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_write_through_data_counts_once_when_jvp_starts_again(is_held):
+    def forward(m, x):
+        m.scale.data *= 2
+        return x * m.scale
+
+    model = module_of(forward, scale=np.array(1.0))
+    held = model.scale.data if is_held else None
+    assert with_a_backward_pass(model) == 4
+    assert (held or model.scale).item() == 2
+
+
+def test_a_number_stays_one_when_a_buffer_is_made_of_it():
+    def f(x):
+        model.scale = alias = number = x.detach() * 1
+        alias += 1
+        return x * number
+
+    model = Doubling("")
+    assert mg.grad(f)(3.0) == 3
+
+
+def test_a_hook_acts_in_a_jacobian_of_any_shape_and_not_in_jvp():
+    def f(x):
+        y = 2 * x
+        y.register_hook(lambda g: mg.clamp(g, -0.1, 0.1))
+        return mg.concatenate([y, y * y])
+
+    assert_allclose(mg.jacobian(f)(np.ones(1)), [[0.2], [0.2]])
+    assert_allclose(mg.jvp(f, (np.ones(1),), (np.ones(1),))[1], [2, 8])
+
+
+def test_nests_of_mixed_kinds():
+    vector, unravel = mg.ravel_tree([1j, 2.0])
+    assert [(leaf.item(), leaf.dtype.kind) for leaf in unravel(vector)] == [(1j, "c"), (2, "f")]
+    assert unravel(vector * 1j)[1] == 2j
+    with pytest.raises(ValueError, match="list or tuple"):
+        mg.tree_map(np.add, [1.0, 2.0], {0: 5.0, 1: 6.0})
