@@ -37,7 +37,7 @@ _HOMES = {
 _SUBPACKAGES = ("data", "nn", "optim")
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 _HOME_OF |= {name: f"ops.{home}" for name, home in _index.HOME_OF.items()}
-_loading = _RLock()  # threads that enter a package by two doors can find each other's half-made
+_loading = _RLock()  # or two threads can each find the other's module half-imported
 
 __all__ = ["Variable"]
 __all__ += sorted([*_HOME_OF, *_SUBPACKAGES])

@@ -12,6 +12,7 @@ from minigrad.check.subject import Subject, as_reals
 from minigrad.core.dtypes import FLOAT64, cast, is_float, is_inexact
 from minigrad.core.ownership import snapshot
 from minigrad.core.trees import leaves, rebuild, unspent
+from minigrad.core.watchers import Attributes
 from minigrad.kernels.types import DType, as_array
 
 
@@ -72,6 +73,7 @@ def make_subject(
     params: Any = (),
     dtype: DType = FLOAT64,
     settings: Collection[int] = (),
+    attributes: Attributes | None = None,
 ) -> Subject:
     """`f` as a function of `params` and its float inputs, but for the leaves that are `settings`.
 
@@ -113,6 +115,5 @@ def make_subject(
     is_complex = [n for n, variable in enumerate(checked) if variable.dtype.kind == "c"]
     kept = [names[place] for place in sorted(settings)]
     notes = [f"the function needs {', '.join(kept)} as plain values, which were not checked"]
-    return Subject(
-        body, point, list(checked.values()), dice_of(f), dtype, notes * bool(kept), is_complex
-    )
+    known = body, point, list(checked.values()), dice_of(f), dtype, notes * bool(kept), is_complex
+    return Subject(*known, attributes=attributes or Attributes())

@@ -13,6 +13,7 @@ from minigrad.check.subject import Run, Subject
 from minigrad.core.dtypes import FLOAT32, FLOAT64, USUAL
 from minigrad.core.errors import RuleError, warn
 from minigrad.core.trees import leaves, unspent
+from minigrad.core.watchers import Attributes
 from minigrad.kernels.types import DType
 
 
@@ -50,6 +51,7 @@ def gradcheck(
         None if gradient is False else gradient,
         backward,
         order,
+        attributes := Attributes(),
     )
     try:
         subject, first = _first_that_runs(make, inputs, dtype)
@@ -60,6 +62,8 @@ def gradcheck(
         report.notes += subject.notes
     except RuleError as error:
         report = verdicts.broken(error, doubts.float_names(f, inputs))
+    finally:
+        attributes.undo()
     if raise_on_failure and report.verdict == "failed":
         raise GradcheckError(report)
     if raise_on_failure and not report:  # or a caller who counts on the error would see a pass
@@ -71,13 +75,21 @@ def _as_dtype(dtype: Any) -> DType:
     return np.dtype(str(dtype).removeprefix("torch.") if "torch." in str(dtype) else dtype)
 
 
-def _maker(f: Any, inputs: Any, params: Any, gradient: Any, backward: Any, order: int) -> Any:
+def _maker(
+    f: Any,
+    inputs: Any,
+    params: Any,
+    gradient: Any,
+    backward: Any,
+    order: int,
+    attributes: Attributes,
+) -> Any:
     """A function from inputs and a dtype to the subject."""
     library = libraries.library_of(inputs, params)
     if gradient is None and backward is None:
         if library is not None:
             return partial(libraries.in_library, library, f, params=params)
-        return partial(make_subject, f, params=params)
+        return partial(make_subject, f, params=params, attributes=attributes)
     if gradient is not None and backward is not None:
         raise ValueError("gradcheck: pass gradient or backward, not both")
     if not (gradient is True or callable(backward if gradient is None else gradient)):

@@ -17,7 +17,7 @@ from minigrad.core.layers import hooks
 from minigrad.core.op import Op
 from minigrad.core.random import generator
 from minigrad.core.state import recorded, setting
-from minigrad.core.watchers import UNWATCHED, Exits, Writes
+from minigrad.core.watchers import UNWATCHED, Attributes, Exits, Writes
 from minigrad.kernels.types import DType
 from minigrad.ops.convert import astype
 from minigrad.ops.slices import embedding
@@ -30,9 +30,11 @@ class Sandbox(Observer, Writes):
 
     wants_steps = False
 
-    def __init__(self, dtype: DType, on_op: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self, dtype: DType, attributes: Attributes, on_op: Callable[[], None] | None = None
+    ) -> None:
         """Only with `on_op`, which is called before each op, are the ops kept."""
-        super().__init__()
+        super().__init__(attributes)
         self._dtype, self._on_op, self.has_padding = dtype, on_op, False
         self.calls: list[Call] = []
         self.exits = Exits()

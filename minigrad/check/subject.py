@@ -17,7 +17,7 @@ from minigrad.core.layers import apply, raw
 from minigrad.core.op import Tensor
 from minigrad.core.state import recorded
 from minigrad.core.trees import leaves
-from minigrad.core.watchers import unwatched, watching
+from minigrad.core.watchers import Attributes, unwatched, watching
 from minigrad.kernels.types import Array, DType, Shape
 from minigrad.ops.traits import move
 from minigrad.transforms.gradients import pull_back
@@ -138,14 +138,17 @@ class Subject:
     complex_inputs: Sequence[int] = ()  # in the point, their parts lie along a last axis
     arguments: Sequence[Any] = ()  # as the user gave them
     defects: dict[int, str] = field(default_factory=dict)  # gradients that cannot be compared
+    attributes: Attributes = field(default_factory=Attributes)
 
     def run(self, point: Sequence[Array], on_op: Callable[[], Any] | None = tuple) -> Run:
-        """Evaluate at `point`, leaving everything as it was. With no `on_op`, for values only."""
+        """Evaluate at `point`, leaving every value as it was. With no `on_op`, for values only."""
+        self.attributes.undo()  # only now, as a rule may read what `forward` set on a module
         arrays = [cast(array, self.dtype) for array in point]
         for n in self.complex_inputs:
             arrays[n] = np.asarray(arrays[n][..., 0] + 1j * arrays[n][..., 1])
         inputs = [(new_leaf(array), array) for array in arrays]
-        variables, sandbox = [lift(x, entry) for entry, x in inputs], Sandbox(self.dtype, on_op)
+        variables = [lift(x, entry) for entry, x in inputs]
+        sandbox = Sandbox(self.dtype, self.attributes, on_op)
         return held_still(
             sandbox, self.dice, lambda: Run(inputs, self.body(variables, sandbox.keep), sandbox)
         )

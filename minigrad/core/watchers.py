@@ -82,11 +82,33 @@ class Exits(Watcher):
         return super().read(value, way_out)
 
 
-class Writes(Watcher):
-    """Remembers what each thing was before its first change, while it lives, to undo that."""
+class Attributes:
+    """Remembers the attributes that each module had before the first was set."""
 
     def __init__(self) -> None:
-        self._before: dict[int, tuple[Callable[[], Any], Any]] = {}  # by the thing's id
+        self._before: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+
+    def keep(self, module: Any) -> None:
+        """Remember them as they are now, unless that is done already."""
+        if id(held := vars(module)) not in self._before:
+            self._before[id(held)] = held, held.copy()
+
+    def undo(self) -> None:
+        """Put them back, and start afresh."""
+        while self._before:
+            held, before = self._before.popitem()[1]
+            if before:  # or else the module was only being made
+                held.clear()
+                held.update(before)
+
+
+class Writes(Watcher):
+    """Remembers what each Variable and array was before its first change in place."""
+
+    def __init__(self, attributes: Attributes) -> None:
+        self.attributes = attributes  # which modules tell of their changes
+        self._variables: dict[int, tuple[Any, Any]] = {}  # only while they live
+        self._arrays: dict[int, tuple[Array, Array]] = {}
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":
@@ -97,25 +119,21 @@ class Writes(Watcher):
         self.keep(args[0])
         super().write(op, args)
 
-    def keep(self, thing: Any) -> None:
-        """Remember a Variable, an array or a module's attributes, unless that is done already."""
-        key, before = id(thing), self._before
-        if key in before:
+    def keep(self, target: Any) -> None:
+        """Remember a Variable or an array as it is now, unless that is done already."""
+        key, variables = id(target), self._variables
+        if key in variables or key in self._arrays:
             return
-        if isinstance(thing, dict):
-            before[key] = lambda: thing, thing.copy()
+        if isinstance(target, np.ndarray):
+            self._arrays[key] = target, target.copy()
         else:
-            kept = thing.copy() if isinstance(thing, np.ndarray) else thing._snapshot()
-            before[key] = weakref.ref(thing, lambda _: before.pop(key, None)), kept
+            reference = weakref.ref(target, lambda _: variables.pop(key, None))
+            variables[key] = reference, target._snapshot()
 
     def undo(self) -> None:
-        """Put back all that is remembered."""
-        for reference, kept in list(self._before.values()):
-            thing = reference()
-            if isinstance(thing, np.ndarray):
-                thing[...] = kept
-            elif isinstance(thing, Traced):
-                thing._restore(kept)  # type: ignore[attr-defined]
-            elif thing and kept:  # a module that had no attributes was only being made
-                thing.clear()
-                thing.update(kept)
+        """Make them that again."""
+        for reference, snapshot in list(self._variables.values()):
+            if (variable := reference()) is not None:
+                variable._restore(snapshot)
+        for array, contents in reversed(self._arrays.values()):  # views may overlap
+            array[...] = contents

@@ -92,7 +92,7 @@ class Module:
                 f"trained. Assign the values to {name}.data, or wrap them in nn.Parameter"
             )
         for watcher in watchers(Writes):
-            watcher.keep(vars(self))
+            watcher.attributes.keep(self)
         super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:

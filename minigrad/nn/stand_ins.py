@@ -37,14 +37,15 @@ class StandIns:
 
     def put_in(self) -> None:
         """Give them to the module."""
-        attributes = [vars(inner) for _, inner in self._inside]
         for watcher in watchers(Writes):  # or it would take the stand-ins for what to go back to
-            for thing in [*self._values, *attributes]:
-                watcher.keep(thing)
+            for own in self._values:
+                watcher.keep(own)
+            for _, inner in self._inside:
+                watcher.attributes.keep(inner)
         for own, stand_in in self._stand_ins.items():
             own._set_fields(stand_in._fields())
-        for held in attributes:
-            self._swapped(held, ())
+        for _, inner in self._inside:
+            self._swapped(vars(inner), ())
 
     def take_out(self) -> None:
         """Make the module what it was."""

@@ -12,7 +12,7 @@ from minigrad.autodiff.observers import visible
 from minigrad.autodiff.roots import NeedsTheTape
 from minigrad.core import dtypes, random
 from minigrad.core.trees import leaves, rebuild
-from minigrad.core.watchers import Writes, watching
+from minigrad.core.watchers import Attributes, Writes, watching
 from minigrad.transforms import calls
 from minigrad.transforms.forward import ForwardLayer, Seed
 from minigrad.transforms.jacobians import all_derivatives
@@ -99,13 +99,14 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """
     if not isinstance(primals, tuple | list):
         primals, tangents = (primals,), (tangents,)
-    dice, writes = random.rewinder(), Writes()
+    dice, writes = random.rewinder(), Writes(Attributes())
     try:
         with watching(writes):
             return _in_forward_mode(f, primals, tangents)
     except NeedsTheTape:  # `f` runs a backward pass of its own, which needs the history
         dice()
         writes.undo()
+        writes.attributes.undo()
     trace = Trace("jvp", lambda args: f(*args), primals)
     seeds = matched("jvp", tangents, primals, trace.inputs)
     pulled, probes = trace.transposed()

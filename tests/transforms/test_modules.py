@@ -464,3 +464,21 @@ def test_nests_of_mixed_kinds():
     assert unravel(vector * 1j)[1] == 2j
     with pytest.raises(ValueError, match="list or tuple"):
         mg.tree_map(np.add, [1.0, 2.0], {0: 5.0, 1: 6.0})
+
+
+def test_under_gradcheck_a_rule_may_read_what_forward_set_on_the_module():
+    def forward(m, x):
+        m.factor = 3
+        triple = mg.Op(lambda x: 3 * x)
+        triple.backward(x=lambda g: g * m.factor)
+        return triple(x) * m.w
+
+    model = module_of(forward)
+    assert mg.gradcheck(model, W, params=model)
+    assert not hasattr(model, "factor")
+
+
+def test_gradcheck_puts_back_statistics_that_are_views_of_an_array():
+    statistics, x = np.ones((2, 2)), RANDOM.normal(size=(3, 2))
+    assert mg.gradcheck(lambda x: mg.batch_norm(x, *statistics, training=True) ** 3, x)
+    assert_equal(statistics, 1)
