@@ -63,7 +63,7 @@ def gradcheck(
     except RuleError as error:
         report = verdicts.broken(error, doubts.float_names(f, inputs))
     finally:
-        attributes.undo()
+        attributes.undo_repeated()  # only now, as a rule may read what `forward` set on a module
     if raise_on_failure and report.verdict == "failed":
         raise GradcheckError(report)
     if raise_on_failure and not report:  # or a caller who counts on the error would see a pass

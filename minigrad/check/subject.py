@@ -142,7 +142,7 @@ class Subject:
 
     def run(self, point: Sequence[Array], on_op: Callable[[], Any] | None = tuple) -> Run:
         """Evaluate at `point`, leaving every value as it was. With no `on_op`, for values only."""
-        self.attributes.undo()  # only now, as a rule may read what `forward` set on a module
+        self.attributes.run += 1
         arrays = [cast(array, self.dtype) for array in point]
         for n in self.complex_inputs:
             arrays[n] = np.asarray(arrays[n][..., 0] + 1j * arrays[n][..., 1])

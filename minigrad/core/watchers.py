@@ -83,23 +83,35 @@ class Exits(Watcher):
 
 
 class Attributes:
-    """Remembers the attributes that each module had before the first was set."""
+    """Remembers the attributes that each module had before the first was set, while it lives."""
 
     def __init__(self) -> None:
-        self._before: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self.run = 0  # of the function, counted by whoever runs it again and again
+        self._before: dict[int, tuple[Any, dict[str, Any], dict[str, set[int]]]] = {}
 
-    def keep(self, module: Any) -> None:
-        """Remember them as they are now, unless that is done already."""
-        if id(held := vars(module)) not in self._before:
-            self._before[id(held)] = held, held.copy()
+    def keep(self, module: Any, name: str) -> None:
+        """Note that the attribute `name` is about to be set."""
+        key, before = id(module), self._before
+        if key not in before:
+            before[key] = weakref.ref(module, lambda _: before.pop(key, 0)), dict(vars(module)), {}
+        before[key][2].setdefault(name, set()).add(self.run)
 
     def undo(self) -> None:
-        """Put them back, and start afresh."""
-        while self._before:
-            held, before = self._before.popitem()[1]
-            if before:  # or else the module was only being made
-                held.clear()
-                held.update(before)
+        """Put them all back."""
+        for module, before, _ in self._living():
+            vars(module).clear()
+            vars(module).update(before)
+
+    def undo_repeated(self) -> None:
+        """Put back those that several runs have set. One that is set once is a cache, and stays."""
+        for module, before, runs in self._living():
+            for name in [name for name in runs if len(runs[name]) > 1]:
+                if name in before or hasattr(type(module), name):
+                    vars(module)[name] = before.get(name, getattr(type(module), name, None))
+
+    def _living(self) -> list[Any]:
+        found = [(reference(), *rest) for reference, *rest in list(self._before.values())]
+        return [row for row in found if row[0] is not None and row[1]]  # or it was being made
 
 
 class Writes(Watcher):

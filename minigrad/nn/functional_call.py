@@ -9,16 +9,15 @@ import numpy as np
 
 from minigrad.autodiff import in_place, views
 from minigrad.autodiff.owner import Owner, constant
-from minigrad.autodiff.storage import is_assignable
 from minigrad.autodiff.variable import Variable
 from minigrad.core.dtypes import cast
 from minigrad.core.errors import warn
 from minigrad.core.layers import write
+from minigrad.core.op import as_tensor
 from minigrad.core.state import is_recording
-from minigrad.core.trees import leaves, tree_map
 from minigrad.kernels.types import Symbol
+from minigrad.nn.loan import Loan, fits, with_frozen
 from minigrad.nn.module import Module
-from minigrad.nn.stand_ins import StandIns
 from minigrad.ops.subscript import setitem
 from minigrad.transforms.calls import own_value
 
@@ -50,14 +49,14 @@ def functional_call(
     with turn:
         owns, values = _matched(module, state)
         given = args if isinstance(args, tuple) else (args,), dict(kwargs or {})
-        args, kwargs = _with_frozen(given, values)
-        stand_ins = StandIns(module, values)
+        args, kwargs = with_frozen(given, values, in_objects=False)
+        loan = Loan(module, values)
         try:
-            stand_ins.put_in()
-            result = module(*args, **kwargs)
-            updated = {name: stand_ins.update_of(name, own) for name, own in owns.items()}
+            loan.begin()
+            result = with_frozen(module(*args, **kwargs), values, in_objects=True)
+            updated = {name: loan.update_of(name, own) for name, own in owns.items()}
         finally:
-            stand_ins.take_out()
+            loan.end()
     for name, new in updated.items():
         if new is not values[owns[name]]:
             _write_back(name, state[name], new)
@@ -91,26 +90,21 @@ def _matched(
     return {name: held[name] for name in state}, values
 
 
-def _with_frozen(arguments: Any, replaced: Mapping[Variable, Any]) -> Any:
-    """One of the module's own Variables that is passed to it must keep the value that it has."""
-
-    def is_own(leaf: Any) -> bool:
-        return isinstance(leaf, Variable) and leaf in replaced
-
-    if not any(map(is_own, leaves(arguments))):
-        return arguments
-    return tree_map(lambda leaf: leaf._frozen() if is_own(leaf) else leaf, arguments)
-
-
 def _write_back(name: str, target: Any, new: Variable | None) -> None:
     # An array that `compile` stands in for is sealed, and has its own say about a write.
     is_array = isinstance(target, np.ndarray)
     is_open = is_array and (isinstance(target, Symbol) or target.flags.writeable)
-    if not (is_open or isinstance(target, Variable)):
+    if new is None or not fits(new, as_tensor(target)):
+        warn(
+            f"functional_call: {name!r} no longer has the shape or the kind of dtype that it was "
+            "given in, so the module keeps the new one. Leave it out of the state"
+        )
+    elif not (is_open or isinstance(target, Variable)):
         kind = "read-only array" if is_array else type(target).__name__
-        _warn_of_loss(name, f"the {kind} given for it cannot be changed. Give np.array() of that")
-    elif new is None or new.shape != target.shape or not is_assignable(new.dtype, target.dtype):
-        _warn_of_loss(name, "it no longer has the shape or the kind of dtype that it was given in")
+        warn(
+            f"functional_call: the update of {name!r} is lost, since the {kind} given for it "
+            "cannot be changed. Give np.array() of that"
+        )
     elif is_array:
         if new.requires_grad and is_recording(new._layer.level):
             warn(
@@ -123,10 +117,3 @@ def _write_back(name: str, target: Any, new: Variable | None) -> None:
         views.refresh(target)
     else:
         in_place.store(target, ..., cast(new, target.dtype))
-
-
-def _warn_of_loss(name: str, cause: str) -> None:
-    warn(
-        f"functional_call: the update of {name!r} is lost, since {cause}. A buffer that is left "
-        "out of the state is updated in the module"
-    )

@@ -8,8 +8,8 @@ from typing import Any, Self, TypeVar
 
 from minigrad.array.habits import check_device, is_device
 from minigrad.autodiff.gradient_hooks import Handle
-from minigrad.autodiff.in_place import ARRAY, NUMBER
-from minigrad.autodiff.leaks import copied_out
+from minigrad.autodiff.in_place import ARRAY, changes_in_place
+from minigrad.autodiff.leaks import copied_out, is_traced
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
 from minigrad.core.errors import warn
@@ -58,7 +58,9 @@ class Module:
                 args = args if new is None else new if isinstance(new, tuple) else (new,)
             output = self.forward(*args, **kwargs)
             for hook in list(self._hooks[1].values()):
-                output = output if (new := hook(self, args, output)) is None else new
+                # A hook may keep what it sees, and `functional_call` takes a weight's value back.
+                seen = output._frozen() if isinstance(output, Parameter) else output
+                output = output if (new := hook(self, args, seen)) is None else new
             return output
         except (IndexError, TypeError, ValueError) as error:
             name_the_layer(error, self)
@@ -92,7 +94,7 @@ class Module:
                 f"trained. Assign the values to {name}.data, or wrap them in nn.Parameter"
             )
         for watcher in watchers(Writes):
-            watcher.attributes.keep(self)
+            watcher.attributes.keep(self, name)
         super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
@@ -160,7 +162,7 @@ class Module:
         for name, variable in self._members(Variable):
             if isinstance(variable, Parameter):
                 yield name, variable
-            elif variable.requires_grad and variable.is_leaf:
+            elif variable.requires_grad and variable.is_leaf and variable._slot:
                 raise TypeError(
                     f"{type(self).__name__}.{name} is a tracked Variable but not a Parameter, so "
                     "it would be neither trained nor saved. Make it an nn.Parameter, or if it is a "
@@ -368,7 +370,8 @@ def _as_buffer(name: str, value: Any) -> Variable | None:
         raise TypeError(
             f"{name!r} is a buffer, which passes on no gradient. Give it detach() of this value"
         )
-    if value.requires_grad or (not value.ndim and value._source in (None, NUMBER)):
-        value = value.detach()
-        value._source = ARRAY  # so `+=` changes it in place, also with no axes
-    return value
+    if is_traced(value):
+        warn(f"{name!r} is a buffer, so no gradient comes back from it. Give it detach() of this")
+    buffer = value if changes_in_place(value) and not value.requires_grad else value.detach()
+    buffer._source = buffer._source or ARRAY  # so `+=` changes it in place, also with no axes
+    return buffer

@@ -96,12 +96,15 @@ class Trace:
 
     def aux(self) -> Any:
         """What the function returned besides. Only its Variables are touched."""
-        # An untracked argument, such as a buffer, comes back as itself.
+        # An untracked argument, such as a buffer, stays a Variable.
         lent = {id(x) for x in leaves(self._others) if not getattr(x, "requires_grad", False)}
-        return tree_map(
-            lambda x: self.handed_out(x) if isinstance(x, Traced) and id(x) not in lent else x,
-            self._aux,
-        )
+
+        def out(x: Any) -> Any:
+            if not isinstance(x, Traced):
+                return x
+            return x._frozen() if id(x) in lent else self.handed_out(x)
+
+        return tree_map(out, self._aux)
 
     def gradient(self) -> Any:
         """The gradient of a scalar result, nested like the inputs."""

@@ -3,6 +3,8 @@
 import copy
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import make_dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -252,7 +254,8 @@ def test_a_buffer_with_no_axes_is_updated_under_a_transform(how):
 @each_way
 def test_gradcheck_leaves_a_buffer_alone_and_jvp_updates_it_once(how):
     model = Doubling(how)
-    assert mg.gradcheck(model, 1.0, params=model)
+    with pytest.raises(RuntimeError, match="two runs") if how == "rebinding" else nullcontext():
+        assert mg.gradcheck(model, 1.0, params=model)
     assert model.scale.item() == 1
     mg.jvp(lambda x: mg.gradients(model(x) ** 2, x, create_graph=True), (1.0,), (1.0,))
     assert model.scale.item() == 2
@@ -301,7 +304,7 @@ def test_a_buffer_that_no_longer_fits_the_state_is_reported(new):
     model.forward = lambda: setattr(model, "scale", new)
     with pytest.warns(mg.GradientWarning, match="no longer has the shape"):
         mg.functional_call(model, {"scale": np.array(1)})
-    assert model.scale.item() == 1
+    assert_equal(getattr(model.scale, "data", None), new)
 
 
 def test_each_example_may_add_to_a_state_of_its_own():
@@ -329,18 +332,63 @@ def module_of(forward, **attributes):
 W = np.array([5.0, 6.0])
 
 
-@pytest.mark.parametrize("holder", [lambda w: [w], lambda w: {0: w}, lambda w: (w,)])
-def test_a_weight_that_leaves_the_call_keeps_the_states_value(holder):
-    model = module_of(lambda m: SimpleNamespace(first=m.w, second=m.held[0]))
-    own, model.held = model.w, holder(model.w)
+@pytest.mark.parametrize(
+    "kind",
+    [SimpleNamespace, *(make_dataclass("Pair", "ab", frozen=True, slots=s) for s in (False, True))],
+)
+def test_a_weight_that_leaves_the_call_keeps_the_states_value(kind):
+    inner, seen = module_of(lambda m: m.w), []
+    inner.register_forward_hook(lambda module, args, output: seen.append(output))
+    model = module_of(lambda m: kind(a=m.inner(), b=({0: [m.inner.w]},)), inner=inner)
 
     def f(w):
-        found = mg.functional_call(model, {"w": w})
-        return (found.first * found.second).sum()
+        found = mg.functional_call(model, {"inner.w": w})
+        return (found.a * found.b[0][0][0] * seen[-1]).sum()
 
-    assert_equal(mg.value_and_grad(f)(W), (61, 2 * W))
-    assert model.w is model.held[0] is own
-    assert_equal(own.data, [1, 2])
+    assert_equal(mg.value_and_grad(f)(W), (341, 3 * W**2))
+    assert_equal(inner.w.data, [1, 2])
+
+
+def test_a_weight_stays_the_object_that_caches_and_dicts_know():
+    def forward(m):
+        cache[:] = cache or [m.w]
+        return (cache[0] * masks[m.w]).sum()
+
+    model, cache = module_of(forward), []
+    masks = {model.w: np.array([1, 0])}
+    assert [mg.functional_call(model, {"w": k * W}).item() for k in (1, 2)] == [5, 10]
+    assert model().item() == 1
+
+
+def test_gradcheck_puts_back_a_running_average_and_leaves_a_cache():
+    def forward(m, x):
+        if x.shape not in m.shapes:
+            m.shapes.add(x.shape)
+            m.ramp = np.arange(x.size)
+        m.mean = 0.9 * m.mean + 0.1 * x.detach()
+        return x * m.w * m.ramp
+
+    model = module_of(forward, mean=np.zeros(2), shapes=set())
+    assert mg.gradcheck(model, W, params=model)
+    assert_equal(model.mean.data, [0, 0])
+    assert_equal(model(Variable(W)).data, [0, 12])
+
+
+def test_a_buffer_with_no_axes_can_be_shared():
+    first, second, shared = nn.Module(), nn.Module(), mg.ones(3).mean()
+    for module in (first, second):
+        module.register_buffer("t", shared)
+    first.t[...] = 5
+    assert second.t.item() == 5
+
+
+def test_a_module_may_remember_a_transforms_input():
+    def f(x):
+        model.latest = x
+        return mg.functional_call(model, {"w": W}, x)
+
+    model = module_of(lambda m, x: (m.w * x).sum())
+    assert mg.jvp(f, (1.0,), (1.0,))[1] == mg.grad(f)(1.0) == 11
 
 
 def test_a_closure_follows_the_state_and_an_argument_does_not():
@@ -421,8 +469,6 @@ def test_a_flag_is_put_back_along_with_what_it_guards(in_place):
         return m.w.sum() * x * m.scale
 
     model = module_of(forward, scale=np.array(0.0), ready=False)
-    assert mg.gradcheck(model, 1.0, params=model)
-    assert (model.ready, model.scale.item()) == (False, 0)
     assert with_a_backward_pass(model).item() == 12
 
 
@@ -475,10 +521,16 @@ def test_under_gradcheck_a_rule_may_read_what_forward_set_on_the_module():
 
     model = module_of(forward)
     assert mg.gradcheck(model, W, params=model)
-    assert not hasattr(model, "factor")
 
 
 def test_gradcheck_puts_back_statistics_that_are_views_of_an_array():
     statistics, x = np.ones((2, 2)), RANDOM.normal(size=(3, 2))
     assert mg.gradcheck(lambda x: mg.batch_norm(x, *statistics, training=True) ** 3, x)
     assert_equal(statistics, 1)
+
+
+@pytest.mark.parametrize("slope", [mg.grad, lambda f: lambda x: mg.jvp(f, (x,), (x,))])
+def test_an_input_that_is_put_into_a_buffer_is_reported(slope):
+    model = Doubling("")
+    with pytest.warns(mg.GradientWarning, match="is a buffer, so no gradient"):
+        slope(lambda x: setattr(model, "scale", x) or model.scale * x)(3.0)
