@@ -12,7 +12,7 @@ from minigrad.check.subject import Subject, as_reals
 from minigrad.core.dtypes import FLOAT64, cast, is_float, is_inexact
 from minigrad.core.ownership import snapshot
 from minigrad.core.trees import leaves, rebuild, unspent
-from minigrad.core.watchers import Attributes
+from minigrad.core.undo import Attributes
 from minigrad.kernels.types import DType, as_array
 
 
@@ -115,5 +115,13 @@ def make_subject(
     is_complex = [n for n, variable in enumerate(checked) if variable.dtype.kind == "c"]
     kept = [names[place] for place in sorted(settings)]
     notes = [f"the function needs {', '.join(kept)} as plain values, which were not checked"]
-    known = body, point, list(checked.values()), dice_of(f), dtype, notes * bool(kept), is_complex
-    return Subject(*known, attributes=attributes or Attributes())
+    return Subject(
+        body,
+        point,
+        list(checked.values()),
+        dice_of(f),
+        dtype,
+        notes * bool(kept),
+        is_complex,
+        attributes=attributes or Attributes(),
+    )

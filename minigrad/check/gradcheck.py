@@ -13,7 +13,7 @@ from minigrad.check.subject import Run, Subject
 from minigrad.core.dtypes import FLOAT32, FLOAT64, USUAL
 from minigrad.core.errors import RuleError, warn
 from minigrad.core.trees import leaves, unspent
-from minigrad.core.watchers import Attributes
+from minigrad.core.undo import Attributes
 from minigrad.kernels.types import DType
 
 
@@ -44,6 +44,7 @@ def gradcheck(
         raise ValueError(f"gradcheck: order must be 1 or 2, not {order!r}")
     if dtype is not None and (dtype := _as_dtype(dtype)) not in USUAL:
         raise TypeError(f"gradcheck: dtype must be float32 or float64, not {dtype}")
+    attributes = Attributes()
     make = _maker(
         f,
         inputs,
@@ -51,7 +52,7 @@ def gradcheck(
         None if gradient is False else gradient,
         backward,
         order,
-        attributes := Attributes(),
+        attributes,
     )
     try:
         subject, first = _first_that_runs(make, inputs, dtype)

@@ -17,7 +17,8 @@ from minigrad.core.layers import hooks
 from minigrad.core.op import Op
 from minigrad.core.random import generator
 from minigrad.core.state import recorded, setting
-from minigrad.core.watchers import UNWATCHED, Attributes, Exits, Writes
+from minigrad.core.undo import Attributes, Writes
+from minigrad.core.watchers import UNWATCHED, Exits
 from minigrad.kernels.types import DType
 from minigrad.ops.convert import astype
 from minigrad.ops.slices import embedding

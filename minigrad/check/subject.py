@@ -17,7 +17,8 @@ from minigrad.core.layers import apply, raw
 from minigrad.core.op import Tensor
 from minigrad.core.state import recorded
 from minigrad.core.trees import leaves
-from minigrad.core.watchers import Attributes, unwatched, watching
+from minigrad.core.undo import Attributes
+from minigrad.core.watchers import unwatched, watching
 from minigrad.kernels.types import Array, DType, Shape
 from minigrad.ops.traits import move
 from minigrad.transforms.gradients import pull_back

@@ -16,7 +16,8 @@ from minigrad.autodiff.storage import is_assignable
 from minigrad.autodiff.variable import Variable
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor
-from minigrad.core.watchers import Writes, watchers
+from minigrad.core.undo import Writes
+from minigrad.core.watchers import watchers
 from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
 
@@ -86,7 +87,10 @@ def with_frozen(thing: Any, lent: Collection[Variable], in_objects: bool, depth:
         return getattr(thing, "_make", tuple)(changes.get(*item) for item in enumerate(thing))
     twin = copy.copy(thing)
     for key, new in changes.items():
-        twin.__setitem__(key, new) if is_nest else object.__setattr__(twin, key, new)
+        if is_nest:
+            twin[key] = new
+        else:
+            object.__setattr__(twin, key, new)  # which a frozen dataclass allows
     return twin
 
 

@@ -13,7 +13,8 @@ from minigrad.autodiff.leaks import copied_out, is_traced
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
 from minigrad.core.errors import warn
-from minigrad.core.watchers import Writes, watchers
+from minigrad.core.undo import Writes
+from minigrad.core.watchers import watchers
 from minigrad.kernels.types import Array, DType
 from minigrad.nn import loading, summary
 from minigrad.nn.arguments import check_settings, float_dtype

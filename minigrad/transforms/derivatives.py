@@ -12,7 +12,8 @@ from minigrad.autodiff.observers import visible
 from minigrad.autodiff.roots import NeedsTheTape
 from minigrad.core import dtypes, random
 from minigrad.core.trees import leaves, rebuild
-from minigrad.core.watchers import Attributes, Writes, watching
+from minigrad.core.undo import Attributes, Writes
+from minigrad.core.watchers import watching
 from minigrad.transforms import calls
 from minigrad.transforms.forward import ForwardLayer, Seed
 from minigrad.transforms.jacobians import all_derivatives

@@ -127,7 +127,7 @@ class Trace:
     def transposed(self) -> tuple[list[Tensor], list[Tensor]]:
         """Jᵀu and u, on the tape. A pass from the first to the second, at any u, is v ↦ Jv."""
         probes = [self.fresh(np.ones(y.shape, y.dtype)) for y in self.outputs]
-        hooks = {entry: HOOKS.pop(entry) for entry in self.on_the_way() if entry in HOOKS}
+        hooks = {e: HOOKS.pop(e) for e in self.on_the_way() if e in HOOKS} if HOOKS else {}
         try:  # a hook is for gradients, and need not be linear
             return self.pull(self.outputs, probes, self.inputs, record=True), probes
         finally:
