@@ -49,9 +49,9 @@ class BackwardPass:
             if not rule.trusted:
                 return user_rules.run(rule, g, saved, self.joint_results, entry)
             function = rule.function
-            if len(saved) == 1:  # unpacking would cost a third of what a small rule does
-                return function(g, saved[0])
-            return function(g, *saved) if saved else function(g)
+            if not saved:  # unpacking would cost a third of what a small rule does
+                return function(g)
+            return function(g, saved[0]) if len(saved) == 1 else function(g, *saved)
         except (RuleError, MemoryError, Warning):
             raise
         except Exception as error:

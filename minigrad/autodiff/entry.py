@@ -65,22 +65,19 @@ def tape_behind(
 
     Entries numbered below `since` end the walk. `kept` supplies edges that have been freed.
     """
-    found = set(roots)
-    reached = list(found)
-    schedule: Schedule = []
+    found: dict[int, tuple[Entry, Edges]] = {}
+    reached = list(roots)
     for entry in reached:  # which grows as it is read
-        edges = entry.edges if entry.number >= since else ()
-        if edges is None:
-            if kept is None or entry not in kept:
-                raise _freed(entry)
-            edges = kept[entry]
-        schedule.append((entry, edges))
-        for parent, _, _ in edges:
-            if parent not in found:
-                found.add(parent)
-                reached.append(parent)
-    schedule.sort(key=lambda step: -step[0].number)
-    return schedule
+        if (number := entry.number) not in found:
+            edges = entry.edges if number >= since else ()
+            if edges is None:
+                if kept is None or entry not in kept:
+                    raise _freed(entry)
+                edges = kept[entry]
+            found[number] = entry, edges
+            for edge in edges:
+                reached.append(edge[0])
+    return [found[number] for number in sorted(found, reverse=True)]
 
 
 def _freed(entry: Entry) -> Exception:

@@ -68,6 +68,7 @@ class Accepts:
 
     def __init__(self, kinds: str, integers_to_float: bool = False) -> None:
         self.kinds, self.integers_to_float = kinds, integers_to_float
+        self.takes_floats = "f" in kinds
         # The kinds of bool and integer that reach the kernel as they are.
         self.kept_kinds = [] if integers_to_float else [kind for kind in kinds if kind in "biu"]
 
@@ -198,7 +199,7 @@ def promote(
         elif value is not None:
             break
     else:
-        if common is not None and common in USUAL and "f" in accepts.kinds:
+        if (common is FLOAT32 or common is FLOAT64) and accepts.takes_floats:
             if number is not None:
                 values[number] = np.array(values[number], common)
             return None
