@@ -37,10 +37,10 @@ class TapeLayer(Owner):
 
         if exposed:
             out = keep_apart(self, op, args, values, tracked, out)
-        edges, known = [], tuple(values)  # tuples, which the garbage collector soon ignores
+        edges = []
         for position in tracked:
             rule = op.rules.made.get(position) or op.rules[position]
-            edges.append((args[position]._tag, rule, rule.pick(known)))
+            edges.append((args[position]._tag, rule, rule.pick(values)))
         if not edges or type(out) is tuple or (dtype := out.dtype) not in USUAL:
             return results.of_any_kind(self, op, edges, out)
         entry = Entry()

@@ -101,9 +101,10 @@ class Rule:
         places = [p for p, shape_only in self.wishes if isinstance(p, int) and not shape_only]
         if len(places) < len(self.wishes):
             return self._pick_one_by_one
-        if len(places) > 1:
-            return itemgetter(*places)
-        return itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
+        if len(places) == 1:  # a tuple in each case, which the garbage collector soon ignores
+            (place,) = places
+            return lambda values: (values[place],)
+        return itemgetter(*places) if places else lambda _: ()
 
     def _pick_with_outlines(self, values: Sequence[Any]) -> Sequence[Any]:
         *args, out = values
