@@ -1,6 +1,7 @@
 """A compiled step trains as the plain one does."""
 
 import copy
+import gc
 import pickle
 import threading
 
@@ -9,6 +10,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import nn, optim
+from minigrad.compiler import native
 from tests.ops.checks import assert_close, assert_same
 
 pytestmark = pytest.mark.usefixtures("tier")
@@ -202,6 +204,22 @@ def test_a_short_last_batch_gets_a_program_of_its_own():
         twins.train((7, 5), 2)
         twins.train((2, 5), 1)
     assert twins.step.replays == 7
+
+
+def test_a_second_model_reuses_machine_code_that_outlives_the_first(monkeypatch):
+    if not native.load():
+        pytest.skip("machine code is the native back end's")
+    from minigrad.compiler.native import runtime
+
+    Twins(mlp).train((7, 5), 4)
+    monkeypatch.setattr(runtime, "_built", lambda text: pytest.fail("it was built again"))
+    second = Twins(mlp)
+    second.train((7, 5), 4)
+    replays = second.step.replays
+    runtime._builds_of.cache_clear()
+    gc.collect()
+    second.train((7, 5), 4)
+    assert second.step.replays == replays + 4
 
 
 @pytest.mark.parametrize("warm", [0, 3])

@@ -7,7 +7,7 @@ import os
 import platform
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -201,11 +201,21 @@ def vector_bytes() -> int:
     return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
 
 
+def _new_machine() -> Any:
+    return llvm.Target.from_default_triple().create_target_machine(*_cpu(), 2, jit=True)
+
+
+# One that has generated code holds 0.7 MB of tables, so the engines do not use their own.
+_generator = cache(_new_machine)
+
+
 def _built(text: str) -> Any:
     """Machine code, which lasts as long as the result. The text needs no optimiser."""
-    name, features = _cpu()
-    machine = llvm.Target.from_default_triple().create_target_machine(name, features, 2, jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text), machine)
+    generator = _generator()
+    module = llvm.parse_assembly(text)
+    module.data_layout = str(generator.target_data)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(generator.emit_object(module)))
     engine.finalize_object()
     return engine
 
@@ -256,19 +266,28 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_crew.cache_clear)
 
 
+@lru_cache(256)
+def _builds_of(text: str) -> list[tuple[int, Any]]:
+    """The address of a recent kernel, with the engine that holds it. Threads may each add one."""
+    return []
+
+
 class Library:
-    """The machine code of some kernels. Those with the same text share it."""
+    """The machine code of some kernels. Those with the same text share it, across programs too."""
 
     def __init__(self, functions: Sequence[Function]) -> None:
-        self._names = {
-            text: f"k{n}" for n, text in enumerate(dict.fromkeys(f.text for f in functions))
-        }
+        self._builds = {text: _builds_of(text) for text in dict.fromkeys(f.text for f in functions)}
+        new = {f"k{n}": text for n, text in enumerate(self._builds) if not self._builds[text]}
+        if not new:
+            return
         lines = sorted({line for function in functions for line in function.declarations})
-        lines += [f"define void @{name}{text}" for text, name in self._names.items()]
+        lines += [f"define void @{name}{text}" for name, text in new.items()]
         lines.append(
             f'attributes #0 = {{nounwind "min-legal-vector-width"="{8 * vector_bytes()}"}}'
         )
-        self._engine = _built("\n".join(lines))
+        engine = _built("\n".join(lines))
+        for name, text in new.items():
+            self._builds[text].append((engine.get_function_address(name), engine))
 
     def runner(
         self, chains: Sequence[tuple[list[Function], int]], table: list[Any]
@@ -307,7 +326,7 @@ class Library:
             buffer, size = tensor.buffer, tensor.dtype.itemsize
             steps = (0, tensor.step * size) if buffer.is_passing else (tensor.step * size, 0)
             pointers.append((buffer.slot, buffer.start + tensor.offset * size, *steps))
-        address = self._engine.get_function_address(self._names[function.text])
+        address, _ = self._builds[function.text][0]
         return _step(address, function.tasks, function.work, pointers)
 
 
