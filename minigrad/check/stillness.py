@@ -34,21 +34,21 @@ class Sandbox(Observer, Writes):
     def __init__(
         self, dtype: DType, attributes: Attributes, on_op: Callable[[], None] | None = None
     ) -> None:
-        """Only with `on_op`, which is called before each op, are the ops kept."""
+        """Only with `on_op`, which is called before each op, are the ops and exits kept."""
         super().__init__(attributes)
-        self._dtype, self._on_op, self.has_padding = dtype, on_op, False
+        self._dtype, self.on_op, self.has_padding = dtype, on_op, False
         self.calls: list[Call] = []
         self.exits = Exits()
         self._gradients: dict[int, Callable[[], None]] = {}  # by the id of the slot it puts back
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
-        if self._on_op:
-            self._on_op()
+        if self.on_op:
+            self.on_op()
         if op is astype and dtypes.is_float(np.dtype(args[1])):
             args = args[0], np.promote_types(dtypes.working_dtype(np.dtype(args[1])), self._dtype)
         if op is embedding and args[2] is not None:  # its gradient is not meant to be the slope
             args, self.has_padding = (*args[:2], None), True
-        return super().process(op, args) if self._on_op else self.outer.process(op, args)
+        return super().process(op, args) if self.on_op else self.outer.process(op, args)
 
     def on_call(self, call: Call) -> None:
         self.calls.append(call)
@@ -111,6 +111,6 @@ def held_still(sandbox: Sandbox, dice: Dice, f: Callable[[], R]) -> R:
     sandbox.outer, sandbox.exits.outer = UNWATCHED, sandbox
     try:
         with rewinding(dice):
-            return setting(hooks, sandbox.exits, recorded, 0, f)
+            return setting(hooks, sandbox.exits if sandbox.on_op else sandbox, recorded, 0, f)
     finally:
         sandbox.undo()
