@@ -1,6 +1,7 @@
 """Set-up shared by the tests and the docstring examples."""
 
 import gc
+from functools import cache
 
 import numpy as np
 import pytest
@@ -71,9 +72,21 @@ def pytest_sessionfinish(session):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection would look through all the tests
+    gc.set_threshold(50_000)  # and at the usual 700, collections take a twentieth of the time
+
+
+@cache
+def _last_reached(config):
+    return set(config.cache.get(_REACHED, ()))
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("reached_fast") and collection_path.is_file():
+        name = collection_path.relative_to(config.rootpath).as_posix()
+        return not any(test.startswith(name) for test in _last_reached(config)) or None
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("reached_fast"):
-        wanted = set(config.cache.get(_REACHED, ()))
+        wanted = _last_reached(config)
         items[:] = [item for item in items if item.nodeid in wanted]

@@ -88,9 +88,10 @@ def test_the_readmes_commands(clone):
 
 @installs
 def test_it_works_from_a_wheel_and_from_a_git_url(clone, tmp_path):
-    run(sys.executable, "-m", "venv", tmp_path / "env")
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     python = tmp_path / "env" / "bin" / "python"
-    run(python, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, clone)
+    pip = sys.executable, "-m", "pip", "--python", python
+    run(*pip, "wheel", "--no-deps", "-w", tmp_path, clone)
     (wheel,) = tmp_path.glob("minigrad-*-py3-none-any.whl")
     assert "minigrad/py.typed" in zipfile.ZipFile(wheel).namelist()
     program = """
@@ -104,6 +105,6 @@ mg.save({"g": x.grad}, "g.safetensors")
 print(round(float(mg.load("g.safetensors")["g"])), bool(mg.gradcheck(mg.sin, 1.0)))
 """
     for source in (wheel, f"git+{clone.as_uri()}"):
-        run(python, "-m", "pip", "install", source)
+        run(*pip, "install", source)
         assert run(python, "-I", "-c", program, cwd=tmp_path).split() == ["6", "True"]
-        run(python, "-m", "pip", "uninstall", "-y", "minigrad")
+        run(*pip, "uninstall", "-y", "minigrad")
