@@ -11,6 +11,7 @@ from minigrad.core.dtypes import cast, working_dtype
 from minigrad.core.errors import warn
 from minigrad.core.layers import capturing
 from minigrad.core.ownership import is_unshared
+from minigrad.core.undo import about_to_change
 from minigrad.kernels.types import Array, DType, Symbol, as_array, new_array
 from minigrad.ops.sparse import Patches
 
@@ -39,31 +40,34 @@ class ZeroGradReminder:
 class GradSlot:
     """A gradient: None, a dense array, or the rows that a lookup touched."""
 
-    __slots__ = ("dtype", "origin", "owner", "rows_used", "used_by", "value")
+    __slots__ = ("__weakref__", "dtype", "origin", "owner", "rows_used", "used_by", "value")
 
     def __init__(self, dtype: DType) -> None:
         self.dtype = dtype
         self.owner: Callable[[], Any] | None = None  # weakly, the Variable, once `.grad` is read
-        self.set(None)
-
-    def set(self, value: Array | Patches | None, origin: str = "backward") -> None:
-        """Replace the gradient with `value`, which nobody else may hold."""
-        self.value = value
-        self.origin = origin  # or "zero_grad", "user", or "spent" if it includes a used one
+        self.value: Array | Patches | None = None
+        self.origin = "backward"  # or "zero_grad", "user", or "spent" if it includes a used one
         self.rows_used: Array | None = None  # of a row-sparse gradient that `dense` has filled in
         self.used_by: ZeroGradReminder | None = None
 
-    def saved(self) -> Callable[[], None]:
-        """A function that makes this slot again what it is now."""
-        held = self.value, self.origin, self.rows_used, self.used_by
+    def set(self, value: Array | Patches | None, origin: str = "backward") -> None:
+        """Replace the gradient with `value`, which nobody else may hold."""
+        about_to_change(self)
+        self.value, self.origin = value, origin
+        self.rows_used = self.used_by = None
 
-        def put_back() -> None:
-            self.value, self.origin, self.rows_used, self.used_by = held
+    def _snapshot(self) -> tuple[Any, ...]:
+        contents = self.value.copy() if type(self.value) is np.ndarray else None
+        return self.value, self.origin, self.rows_used, self.used_by, contents
 
-        return put_back
+    def _restore(self, snapshot: tuple[Any, ...]) -> None:
+        self.value, self.origin, self.rows_used, self.used_by, contents = snapshot
+        if contents is not None:
+            snapshot[0][...] = contents
 
     def dense(self) -> Array | None:
         """The gradient as an array. It stays that array, since the reader may write to it."""
+        about_to_change(self)
         with LOCK:
             if isinstance(self.value, Patches):
                 self.rows_used = self.value.compact()[0]

@@ -39,7 +39,6 @@ class Sandbox(Observer, Writes):
         self._dtype, self.on_op, self.has_padding = dtype, on_op, False
         self.calls: list[Call] = []
         self.exits = Exits()
-        self._gradients: dict[int, Callable[[], None]] = {}  # by the id of the slot it puts back
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         if self.on_op:
@@ -55,15 +54,9 @@ class Sandbox(Observer, Writes):
 
     def on_backward(self, root: Entry) -> None:
         for entry in ancestors(root):
-            if (slot := entry.slot) and id(slot) not in self._gradients:
-                self._gradients[id(slot)] = slot.saved()
-                slot.used_by = None
-
-    def undo(self) -> None:
-        """Put back the gradients too."""
-        super().undo()
-        for put_back in self._gradients.values():
-            put_back()
+            if entry.slot:  # what the run adds is taken back, so it calls for no zero_grad()
+                self.keep(entry.slot)
+                entry.slot.used_by = None
 
 
 # Each puts a source of random numbers back to where it was when the check began.

@@ -21,6 +21,7 @@ from minigrad.compiler.capture import Capture
 from minigrad.compiler.program import Value
 from minigrad.compiler.script import Script
 from minigrad.compiler.symbols import StandIn
+from minigrad.core.watchers import unwatched
 from minigrad.optim.optimizer import Optimizer
 
 _SCHEDULED = ("lr", "momentum", "betas")
@@ -48,7 +49,7 @@ class LazySlot(GradSlot):
     def __getattr__(self, name: str) -> Any:
         if name not in GradSlot.__slots__:
             raise AttributeError(name)
-        self._load(self)
+        unwatched(self._load, self)  # which is no change
         return getattr(self, name)
 
     @property

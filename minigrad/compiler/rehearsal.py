@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import gc
 import inspect
 import random as python_random
@@ -106,12 +105,10 @@ class Rehearsal:
         """If the block raises, put back all the training state that the function reaches."""
         given = [leaf for leaf in leaves if isinstance(leaf, Variable)]
         variables = [v for v in self.inputs.held if id(v) in self._outside] + given
+        slots = [variable._slot for variable in variables if variable._slot]
+        things: list[Any] = [*variables, *slots, *self.inputs.optimizers]
         undo = [random.rewinder()]
-        undo += [partial(variable._restore, variable._snapshot()) for variable in variables]
-        undo += [variable._slot.saved() for variable in variables if variable._slot]
-        for optimizer in self.inputs.optimizers:
-            state = {param: copy.deepcopy(own) for param, own in optimizer.state.items()}
-            undo.append(partial(setattr, optimizer, "state", state))
+        undo += [partial(thing._restore, thing._snapshot()) for thing in things]
         try:
             yield
         except Exception:

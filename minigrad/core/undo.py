@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad.core.layers import Traced
 from minigrad.core.op import Op
-from minigrad.core.watchers import Watcher
+from minigrad.core.watchers import Watcher, watchers
 from minigrad.kernels.types import Array
 
 
@@ -45,12 +45,11 @@ class Attributes:
 
 
 class Writes(Watcher):
-    """Remembers what each Variable and array was before its first change in place."""
+    """Remembers what each array, or thing with a `_snapshot`, was before its first change."""
 
     def __init__(self, attributes: Attributes) -> None:
         self.attributes = attributes  # which modules tell of their changes
-        self._variables: dict[int, tuple[Any, Any]] = {}  # only while they live
-        self._arrays: dict[int, tuple[Array, Array]] = {}
+        self._before: dict[int, tuple[Any, Any]] = {}  # all but arrays only while they live
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":
@@ -62,20 +61,49 @@ class Writes(Watcher):
         super().write(op, args)
 
     def keep(self, target: Any) -> None:
-        """Remember a Variable or an array as it is now, unless that is done already."""
-        key, variables = id(target), self._variables
-        if key in variables or key in self._arrays:
+        """Remember `target` as it is now, unless that is done already."""
+        key, before = id(target), self._before
+        if key in before:
             return
         if isinstance(target, np.ndarray):
-            self._arrays[key] = target, target.copy()
+            before[key] = target, target.copy()
         else:
-            reference = weakref.ref(target, lambda _: variables.pop(key, None))
-            variables[key] = reference, target._snapshot()
+            before[key] = weakref.ref(target, lambda _: before.pop(key, None)), target._snapshot()
 
     def undo(self) -> None:
-        """Make them that again."""
-        for reference, snapshot in list(self._variables.values()):
-            if (variable := reference()) is not None:
-                variable._restore(snapshot)
-        for array, contents in reversed(self._arrays.values()):  # views may overlap
-            array[...] = contents
+        """Make them that again, the latest first, since they may share memory."""
+        for held, snapshot in reversed(list(self._before.values())):
+            if isinstance(held, np.ndarray):
+                held[...] = snapshot
+            elif (target := held()) is not None:
+                target._restore(snapshot)
+
+
+def about_to_change(*things: Any) -> None:
+    """Announce a change that no `write` shows, so that it too can be taken back."""
+    for watcher in watchers(Writes):
+        for thing in things:
+            watcher.keep(thing)
+
+
+class Restorable:
+    """An object whose state is its attributes, and the dicts, lists and arrays in them."""
+
+    def _snapshot(self) -> list[tuple[Any, Any]]:
+        found: dict[int, tuple[Any, Any]] = {}
+        parts = [vars(self)]
+        for part in parts:  # which grows as it is read
+            if isinstance(part, dict | list) and id(part) not in found:
+                found[id(part)] = part, part.copy()
+                parts += part.values() if isinstance(part, dict) else part
+            elif isinstance(part, np.ndarray) and part.flags.writeable:
+                found[id(part)] = part, part.copy()
+        return list(found.values())
+
+    def _restore(self, snapshot: list[tuple[Any, Any]]) -> None:
+        for part, contents in snapshot:  # in place, since users hold on to a parameter group
+            if isinstance(part, dict):
+                part.clear()
+                part.update(contents)
+            else:
+                part[slice(None) if isinstance(part, list) else ...] = contents

@@ -16,8 +16,7 @@ from minigrad.autodiff.storage import is_assignable
 from minigrad.autodiff.variable import Variable
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor
-from minigrad.core.undo import Writes
-from minigrad.core.watchers import watchers
+from minigrad.core.undo import about_to_change
 from minigrad.nn.module import Module
 from minigrad.nn.parameter import Parameter
 
@@ -38,9 +37,7 @@ class Loan:
 
     def begin(self) -> None:
         """Give them to the module."""
-        for watcher in watchers(Writes):  # or it would take these values for what to go back to
-            for own in self._values:
-                watcher.keep(own)
+        about_to_change(*self._values)  # or these values would be taken for what to go back to
         for own, value in self._values.items():
             own._set_fields(value._fields())
             own._source = ARRAY

@@ -7,6 +7,7 @@ from minigrad.autodiff.variable import Variable
 from minigrad.core.errors import warn
 from minigrad.core.layers import as_one_step, write
 from minigrad.core.trees import unspent
+from minigrad.core.undo import about_to_change
 from minigrad.ops.sparse import Patches
 from minigrad.ops.updates import clip_update, joint_norm
 
@@ -39,6 +40,7 @@ def clip_grad_norm(
             shape, (rows, gradient) = gradient.shape, gradient.compact()
             gradient = gradient.copy()
             write(clip_update, gradient, norm, max_norm)
+            about_to_change(slot)
             slot.value = Patches(shape, rows, gradient)
         else:
             write(clip_update, gradient, norm, max_norm)

@@ -346,3 +346,91 @@ def test_an_input_that_is_put_into_a_buffer_is_reported(slope):
     model = Doubling("")
     with pytest.warns(mg.GradientWarning, match="is a buffer, so no gradient"):
         slope(lambda x: setattr(model, "scale", x) or model.scale * x)(3.0)
+
+
+def training(clear):
+    """A function that takes a step of training, and one that tells all that the step changes."""
+    w, table = Variable([1.0, 2.0]), Variable(np.ones((50, 1)))
+    optimizer = mg.optim.SGD([w, table], lr=0.25, momentum=0.5)
+    group = optimizer.param_groups[0]
+    halving = mg.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+    plateau = mg.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=1)
+
+    def backward():
+        ((w * w).sum() + 3 * table[[4]].sum()).backward()
+
+    def step(x):
+        mg.optim.clip_grad_norm([w, table], 2.0)
+        w.grad[0] *= 3
+        backward()
+        mg.optim.clip_grad_norm([w, table], 4.0)
+        optimizer.step()
+        halving.step()
+        plateau.step(1.0)
+        clear(optimizer, w, table)
+        backward()
+        return x * x * w.detach().sum()
+
+    def state():
+        saved = [part.state_dict() for part in (optimizer, halving, plateau)]
+        return [(v.data.copy(), v.grad.copy()) for v in (w, table)], group["lr"], saved
+
+    backward()
+    return step, state
+
+
+def set_to_none(_, *weights):
+    for weight in weights:
+        weight.grad = None
+
+
+each_clearing = pytest.mark.parametrize(
+    "clear", [set_to_none, lambda o, *_: o.zero_grad(), lambda o, *_: o.zero_grad(False)]
+)
+
+
+@each_clearing
+@pytest.mark.parametrize("earlier_steps", [0, 2])
+def test_a_step_of_training_counts_once_when_jvp_starts_again(clear, earlier_steps):
+    (step, state), (plain_step, plain_state) = training(clear), training(clear)
+    for _ in range(earlier_steps):
+        step(1.0), plain_step(1.0)
+    assert_allclose(with_a_backward_pass(step).item(), 3 * plain_step(1.0).item())
+    assert_equal(state(), plain_state())
+
+
+@each_clearing
+def test_gradcheck_takes_back_a_step_of_training(clear):
+    (step, state), (plain_step, plain_state) = training(clear), training(clear)
+    assert mg.gradcheck(step, 1.5)
+    step(1.0), plain_step(1.0)
+    assert_equal(state(), plain_state())
+
+
+def test_gradcheck_leaves_a_gradient_that_the_function_clears():
+    layer = nn.Linear(1, 1)
+    layer(np.array([3.0])).backward()
+    assert mg.gradcheck(lambda x: layer.zero_grad() or layer(x), np.ones(1))
+    assert layer.weight.grad == 3
+
+
+@pytest.mark.parametrize("steps", [False, True])
+def test_a_compiled_jvp_that_starts_again_changes_things_once(steps):
+    def after_six_calls(transformed):
+        w = Variable([1.0, 2.0])
+        optimizer = mg.optim.SGD([w], lr=0.1, momentum=0.9)
+
+        def f(x):
+            (w * w).sum().backward()
+            if steps:
+                optimizer.step()
+                optimizer.zero_grad()
+            return x * w.detach().sum()
+
+        function = transformed(f)
+        for _ in range(6):
+            function()
+        return w.data if steps else w.grad
+
+    compiled = after_six_calls(lambda f: mg.compile(lambda: with_a_backward_pass(f)))
+    assert_allclose(compiled, after_six_calls(lambda f: lambda: f(1.0)))
