@@ -154,3 +154,8 @@ def scopes() -> Iterator[Scope]:
     while found is not None:
         yield found
         found = found.outer
+
+
+def latest_derivative() -> int:
+    """The `since` of the innermost derivative that is running, or 0."""
+    return next((running.since for running in scopes() if running.since is not None), 0)

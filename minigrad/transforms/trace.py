@@ -68,6 +68,7 @@ class Trace:
             "since": self._since,
             "inputs": [x._tag for x in self.inputs],
             "has_aux": has_aux,
+            "others": others,
         }
         self.output_tree = calls.run(name, lambda: f(rebuild(inputs, passed)), inputs, **about)
         calls.check_unshared(name, given, zip(passed, self.inputs, strict=True), others)

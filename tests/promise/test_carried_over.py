@@ -1,0 +1,131 @@
+"""Values that one call of a derivative keeps for the next."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import minigrad as mg
+from minigrad import Variable, nn
+
+W = np.array([1.0, 2.0])
+DERIVATIVES = {
+    "grad": lambda f, w: mg.grad(f)(w),
+    "value_and_grad": lambda f, w: mg.value_and_grad(f)(w),
+    "vjp": lambda f, w: mg.vjp(f, w)[1](1.0),
+    "jvp": lambda f, w: mg.jvp(f, (w,), (W,)),
+    "jacobian": lambda f, w: mg.jacobian(f)(w),
+    "hessian": lambda f, w: mg.hessian(f)(w),
+    "hvp": lambda f, w: mg.hvp(f, w, W),
+    "jvp of grad": lambda f, w: mg.jvp(mg.grad(f), (w,), (W,)),
+}
+each_derivative = pytest.mark.parametrize("derive", DERIVATIVES.values(), ids=DERIVATIVES)
+each_input = pytest.mark.parametrize("given", [np.array, Variable])
+
+
+def caching(make, use=lambda kept, w: (3 * kept * w).sum()):
+    cache = []
+
+    def f(w):
+        cache[:] = cache or [make(w)]
+        return use(cache[0], w)
+
+    return f
+
+
+@each_derivative
+@each_input
+@pytest.mark.parametrize("first", ["grad", "jvp", "jvp of grad"])
+@pytest.mark.parametrize("make", [lambda w: w, lambda w: w * w, lambda w: w[::-1]])
+def test_a_cache_of_an_earlier_input_warns(first, derive, given, make):
+    f = caching(make)
+    DERIVATIVES[first](f, given(W))
+    with pytest.warns(mg.GradientWarning, match="Compute it again in each call"):
+        derive(f, given(W))
+
+
+@each_derivative
+def test_so_does_a_result_that_is_all_from_the_cache(derive):
+    f = caching(lambda w: w * w, lambda kept, w: mg.sort(kept * 2).sum())
+    derive(f, W)
+    with pytest.warns(mg.GradientWarning, match="counts as a constant"):
+        derive(f, W)
+
+
+def test_so_does_a_module_that_normalises_its_weight_once():
+    class Normalised(nn.Linear):
+        unit = None
+
+        def forward(self, x):
+            self.unit = self.weight / mg.norm(self.weight) if self.unit is None else self.unit
+            return (self.unit * x + self.bias).sum()
+
+    model = Normalised(2, 1)
+    gradient = mg.grad(lambda state: mg.functional_call(model, state, W))
+    state = {"weight": W[None, ::-1], "bias": np.zeros(1)}
+    gradient(state)
+    with pytest.warns(mg.GradientWarning, match="earlier derivative"):
+        gradient(state)
+
+
+@each_derivative
+@each_input
+@pytest.mark.parametrize(
+    "make", [lambda w: (w * w).detach(), lambda w: Variable(W) * W, lambda w: (w > 0) * W**2]
+)
+def test_a_cache_of_a_constant_is_fine(derive, given, make):
+    f = caching(make)
+    derive(f, given(W))
+    derive(f, given(W))
+    with mg.no_grad():
+        assert_allclose(mg.grad(f)(W), 3 * W**2)
+
+
+@each_derivative
+def test_a_running_total_that_is_no_part_of_the_result_is_fine(derive):
+    total = [0.0]
+
+    def f(w):
+        loss = (w**3).sum()
+        total[0] = total[0] + loss
+        return loss
+
+    for _ in range(3):
+        derive(f, W)
+    assert total[0].item() == 27
+
+
+@pytest.mark.parametrize("first", ["grad", "jvp"])
+def test_a_kept_value_may_be_an_argument(first):
+    kept = []
+    DERIVATIVES[first](lambda w: kept.append(w * w) or kept[0].sum(), W)
+    with mg.no_grad():
+        assert_allclose(mg.grad(lambda w, h: (w * h).sum())(W, kept[0]), W**2)
+        assert_allclose(mg.grad(lambda h: (h * h).sum())(kept[0]), 2 * W**2)
+
+
+def test_what_a_derivative_returned_may_be_used_in_another():
+    w = Variable(W)
+    (value, square), slope = mg.value_and_grad(lambda w: ((w**3).sum(), w * w), has_aux=True)(w)
+    mg.grad(lambda u: (u * (slope + square)).sum() + value)(W).sum().backward()
+    assert_allclose(w.grad, 8 * W)
+
+
+def test_another_derivative_may_go_back_through_an_earlier_one():
+    w = Variable(W)
+    pullback = mg.vjp(lambda w: mg.exp(w * w), w)[1]
+    expected = 2 * W * np.exp(W**2)
+    assert_allclose(mg.grad(lambda u: pullback(u)[0].sum())(W).data, expected)
+    assert_allclose(mg.jvp(lambda u: pullback(u)[0], (W,), (np.ones(2),))[1].data, expected)
+    value = mg.value_and_grad(lambda w: mg.exp(w * w).sum())(w)[0]
+    found = mg.grad(lambda u: (u * mg.gradients(value, w, create_graph=True)).sum())(W)
+    assert_allclose(found.data, expected)
+
+
+@pytest.mark.parametrize("inner", ["grad", "jvp"])
+def test_the_derivative_around_a_call_may_use_what_that_kept(inner):
+    def outer(w):
+        kept = []
+        DERIVATIVES[inner](lambda w: kept.append(w * w) or kept[0].sum(), w)
+        return kept[0].sum()
+
+    assert_allclose(mg.grad(outer)(W), 2 * W)
