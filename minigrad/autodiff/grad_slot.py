@@ -11,7 +11,7 @@ from minigrad.core.dtypes import cast, working_dtype
 from minigrad.core.errors import warn
 from minigrad.core.layers import capturing
 from minigrad.core.ownership import is_unshared
-from minigrad.core.undo import about_to_change
+from minigrad.core.undo import about_to_change, is_writable
 from minigrad.kernels.types import Array, DType, Symbol, as_array, new_array
 from minigrad.ops.sparse import Patches
 
@@ -57,7 +57,7 @@ class GradSlot:
         self.rows_used = self.used_by = None
 
     def _snapshot(self) -> tuple[Any, ...]:
-        contents = self.value.copy() if type(self.value) is np.ndarray else None
+        contents = np.array(self.value) if is_writable(self.value) else None
         return self.value, self.origin, self.rows_used, self.used_by, contents
 
     def _restore(self, snapshot: tuple[Any, ...]) -> None:

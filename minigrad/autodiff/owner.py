@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from minigrad.autodiff.entry import next_number
-from minigrad.core.dtypes import is_inexact
-from minigrad.core.layers import Layer, Traced, apply, innermost
+from minigrad.core.layers import Layer, Traced, apply
 from minigrad.core.op import Op, Tensor
-from minigrad.core.state import is_recording, latest_derivative, next_level, unrecorded
+from minigrad.core.state import next_level, unrecorded
 from minigrad.kernels.types import Array
 
 _allocate = object.__new__
@@ -20,7 +18,6 @@ class Owner(Layer):
 
     variable: ClassVar[Any]  # the class Variable, which names itself when it is defined
     base: ClassVar[Owner]  # the tape of ordinary Variables, which is also the layer of constants
-    ended: int  # once it is closed, the number that the tape had reached
 
     def __init__(self, level: float | None = None) -> None:
         self.level = next_level() if level is None else level
@@ -58,7 +55,7 @@ class Owner(Layer):
 
     def close(self) -> None:
         """End the layer's transform. A value that outlives it acts as what it wraps."""
-        self.is_open, self.ended = False, next_number()
+        self.is_open = False
         vars(self)["process"] = _pass_outward
 
 
@@ -81,11 +78,4 @@ def outlived(value: Any) -> Any:
 
 
 def _pass_outward(op: Op, args: Sequence[Any]) -> Any:
-    out = apply(op, tuple(map(outlived, args)))
-    layer: Any = innermost(args)
-    # A later derivative must be able to tell whether such a value has a part in its result.
-    if latest_derivative() > layer.ended and op.differentiable and is_recording(layer.level):
-        tags = [arg._tag for arg in args if layer.owns(arg) and arg._tag is not None]
-        if tags and isinstance(out, Traced) and is_inexact(out.dtype):
-            return layer.wrap(out, tags[0])
-    return out
+    return apply(op, tuple(map(outlived, args)))

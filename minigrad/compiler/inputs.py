@@ -76,6 +76,12 @@ class _Unreadable:
     def __iter__(self) -> Any:
         return self.__getattr__("")
 
+    def _snapshot(self) -> None:
+        """There is nothing to keep, as the updates have only been written down."""
+
+    def _restore(self, _: None) -> None:
+        self.capture.refuse("takes back an optimizer's step")
+
 
 class Inputs:
     """Swaps things for stand-ins, and writes into `script` the guards on their outlines."""

@@ -29,6 +29,7 @@ from minigrad.core.frames import SourceLine, user_line
 from minigrad.core.layers import capture, raw
 from minigrad.core.op import Op
 from minigrad.core.state import setting
+from minigrad.core.undo import Attributes, Writes
 from minigrad.core.watchers import watching
 from minigrad.kernels import fast
 from minigrad.nn.module import Module
@@ -106,14 +107,14 @@ class Rehearsal:
         given = [leaf for leaf in leaves if isinstance(leaf, Variable)]
         variables = [v for v in self.inputs.held if id(v) in self._outside] + given
         slots = [variable._slot for variable in variables if variable._slot]
-        things: list[Any] = [*variables, *slots, *self.inputs.optimizers]
-        undo = [random.rewinder()]
-        undo += [partial(thing._restore, thing._snapshot()) for thing in things]
+        rewind, writes = random.rewinder(), Writes(Attributes())
+        for thing in (*variables, *slots, *(own.state for own in self.inputs.optimizers)):
+            writes.keep(thing)
         try:
             yield
         except Exception:
-            for put_back in undo:
-                put_back()
+            rewind()
+            writes.undo()
             raise
 
     def _perform(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -141,6 +141,7 @@ class Scope(NamedTuple):
     layer: Any = None  # the transform's own layer, if it has one
     since: int | None = None  # for a derivative, the number of the first entry that is its own
     inputs: Collection[Any] = ()  # the entries that it differentiates for
+    others: Any = None  # the function's other arguments
     like_numpy: bool = False  # the function was given plain values, which Variables stand in for
     outer: Scope | None = None
 
@@ -154,8 +155,3 @@ def scopes() -> Iterator[Scope]:
     while found is not None:
         yield found
         found = found.outer
-
-
-def latest_derivative() -> int:
-    """The `since` of the innermost derivative that is running, or 0."""
-    return next((running.since for running in scopes() if running.since is not None), 0)

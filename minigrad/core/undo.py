@@ -45,11 +45,11 @@ class Attributes:
 
 
 class Writes(Watcher):
-    """Remembers what each array, or thing with a `_snapshot`, was before its first change."""
+    """Remembers what each thing was before its first change."""
 
     def __init__(self, attributes: Attributes) -> None:
         self.attributes = attributes  # which modules tell of their changes
-        self._before: dict[int, tuple[Any, Any]] = {}  # all but arrays only while they live
+        self._before: dict[int, tuple[Any, Any]] = {}
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":
@@ -61,20 +61,29 @@ class Writes(Watcher):
         super().write(op, args)
 
     def keep(self, target: Any) -> None:
-        """Remember `target` as it is now, unless that is done already."""
+        """Remember a nest of arrays; or something with a `_snapshot`, for as long as it lives."""
         key, before = id(target), self._before
         if key in before:
             return
-        if isinstance(target, np.ndarray):
-            before[key] = target, target.copy()
-        else:
+        if not isinstance(target, np.ndarray | dict | list):
             before[key] = weakref.ref(target, lambda _: before.pop(key, None)), target._snapshot()
+            return
+        before[key] = target, target.copy()
+        if not isinstance(target, np.ndarray):
+            for part in target.values() if isinstance(target, dict) else target:
+                if isinstance(part, dict | list) or is_writable(part):
+                    self.keep(part)
 
     def undo(self) -> None:
         """Make them that again, the latest first, since they may share memory."""
         for held, snapshot in reversed(list(self._before.values())):
             if isinstance(held, np.ndarray):
                 held[...] = snapshot
+            elif isinstance(held, list):
+                held[:] = snapshot
+            elif isinstance(held, dict):
+                held.clear()
+                held.update(snapshot)
             elif (target := held()) is not None:
                 target._restore(snapshot)
 
@@ -86,24 +95,6 @@ def about_to_change(*things: Any) -> None:
             watcher.keep(thing)
 
 
-class Restorable:
-    """An object whose state is its attributes, and the dicts, lists and arrays in them."""
-
-    def _snapshot(self) -> list[tuple[Any, Any]]:
-        found: dict[int, tuple[Any, Any]] = {}
-        parts = [vars(self)]
-        for part in parts:  # which grows as it is read
-            if isinstance(part, dict | list) and id(part) not in found:
-                found[id(part)] = part, part.copy()
-                parts += part.values() if isinstance(part, dict) else part
-            elif isinstance(part, np.ndarray) and part.flags.writeable:
-                found[id(part)] = part, part.copy()
-        return list(found.values())
-
-    def _restore(self, snapshot: list[tuple[Any, Any]]) -> None:
-        for part, contents in snapshot:  # in place, since users hold on to a parameter group
-            if isinstance(part, dict):
-                part.clear()
-                part.update(contents)
-            else:
-                part[slice(None) if isinstance(part, list) else ...] = contents
+def is_writable(value: Any) -> bool:
+    """Whether it is a plain array that could be changed in place."""
+    return type(value) is np.ndarray and value.flags.writeable

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core.layers import capturing
-from minigrad.core.undo import Restorable, about_to_change
+from minigrad.core.undo import about_to_change
 from minigrad.optim.optimizer import Optimizer
 
 _WATCH = ("best", "num_bad_epochs", "cooldown_counter")  # what ReduceLROnPlateau remembers
@@ -25,7 +25,7 @@ class _Share(NamedTuple):
     has_stepped: bool
 
 
-class LRScheduler(Restorable):
+class LRScheduler:
     """The base class. A subclass overrides `get_lr`."""
 
     _sets_outright = False  # whether `_next` ignores the rate that it finds
@@ -42,9 +42,8 @@ class LRScheduler(Restorable):
         """Move on by one step."""
         if capturing():
             capturing().refuse("steps a schedule", "Do that outside; the rate is an input")
-        about_to_change(self.optimizer)
-        if self.last_epoch >= 0:  # or it is still being made
-            about_to_change(self)
+        if self.last_epoch >= 0:  # or it is being made, which nothing takes back
+            about_to_change(vars(self), vars(self.optimizer))
         groups, found = self.optimizer.param_groups, self.get_last_lr()
         self.base_lrs += [g.setdefault("initial_lr", g["lr"]) for g in groups[len(self.base_lrs) :]]
         self._own += self.base_lrs[len(self._own) :]
@@ -119,7 +118,7 @@ class LRScheduler(Restorable):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Carry on from what `state_dict` returned. If it does not fit, nothing is changed."""
         self._check_state(state_dict)
-        about_to_change(self, self.optimizer)
+        about_to_change(vars(self), vars(self.optimizer))
         self.last_epoch, self.base_lrs = state_dict["last_epoch"], list(state_dict["base_lrs"])
         pairs = zip(state_dict["last_lr"], self._others(), strict=True)
         self._keep(state_dict.get("own_lr", [rate / (other or 1) for rate, other in pairs]))
@@ -375,7 +374,7 @@ class ReduceLROnPlateau(LRScheduler):
     def step(self, metrics: Any = None) -> None:
         """Move on by one step, at which the metric is `metrics`."""
         if self.last_epoch >= 0:
-            about_to_change(self)
+            about_to_change(vars(self))
             self._require(metrics is not None, "step takes the metric, as in step(loss)")
             value, sign = (
                 getattr(metrics, "item", lambda: metrics)(),

@@ -15,7 +15,7 @@ from minigrad.core.layers import capturing, first_hook
 from minigrad.core.op import Op
 from minigrad.core.state import enable_grad
 from minigrad.core.trees import unspent
-from minigrad.core.undo import Restorable, about_to_change
+from minigrad.core.undo import about_to_change
 from minigrad.ops.updates import State
 
 Params: TypeAlias = Iterable[Variable] | Iterable[dict[str, Any]]
@@ -24,7 +24,7 @@ Group: TypeAlias = dict[str, Any]
 _LABELS = {"params", "name", "initial_lr"}  # what a group may hold besides options
 
 
-class Optimizer(Restorable):
+class Optimizer:
     """The base class. A subclass names the op that updates one parameter."""
 
     _update: ClassVar[Op]
@@ -101,7 +101,7 @@ class Optimizer(Restorable):
                     found = found or slot.origin != "zero_grad" or bool(np.any(slot.value))
                     if slot.origin == "spent" and slot.used_by and not slot.used_by.given:
                         slot.used_by.give()
-                    about_to_change(self, slot)
+                    about_to_change(self.state, slot)
                     self._step_parameter(param, slot, group)
                     slot.used_by = self._reminder
         if not found:
@@ -139,8 +139,8 @@ class Optimizer(Restorable):
             groups.append(self._checked(saved) | {"params": own["params"]})
             for number, param in zip(saved["params"], own["params"], strict=True):
                 if str(number) in saved_state:
-                    state[param] = self._loaded(number, param, saved_state[str(number)])
-        about_to_change(self)
+                    state[param] = self._restored(number, param, saved_state[str(number)])
+        about_to_change(vars(self))
         for own, group in zip(self.param_groups, groups, strict=True):
             own.clear()
             own.update(group)
@@ -162,12 +162,7 @@ class Optimizer(Restorable):
             return capturing().later(self._state_of, param)
         return self.state.get(param) or self.state.setdefault(param, {"step": 0})
 
-    def _restore(self, snapshot: list[tuple[Any, Any]]) -> None:
-        if capturing():  # a replay would keep the first attempt's update of the state
-            capturing().refuse("takes back an optimizer's step")
-        super()._restore(snapshot)
-
-    def _loaded(self, number: int, param: Variable, saved: dict[str, Any]) -> dict[str, Any]:
+    def _restored(self, number: int, param: Variable, saved: dict[str, Any]) -> dict[str, Any]:
         state: dict[str, Any] = {"step": 0}
         for name, value in saved.items():
             if name == "step":

@@ -17,7 +17,6 @@ from minigrad.core.op import Tensor
 from minigrad.core.state import Scope, is_recording, recorded, scope, setting
 from minigrad.core.trees import leaves
 from minigrad.kernels.types import as_array, glimpsed, new_array
-from minigrad.transforms import carried_over
 
 
 def current_tape() -> Owner:
@@ -61,7 +60,6 @@ def run(
     given: Any,
     layer: Owner | None = None,
     has_aux: bool = False,
-    others: Any = None,
     **about: Any,
 ) -> Any:
     """Call `f` in a new scope, with a new tape above the transform's `layer` if it has one."""
@@ -79,12 +77,10 @@ def run(
         raise TypeError(f"{name}: the function returned None")
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(f"{name}: with has_aux, the function must return a pair (scalar, other)")
-    if inner.since is not None:
+    if leak is not None and inner.since is not None:
         main = leaves(result[0] if has_aux else result)
-        if leak is not None and not all(getattr(leaf, "requires_grad", False) for leaf in main):
+        if not all(getattr(leaf, "requires_grad", False) for leaf in main):
             leak.warn()
-        carried_over.check(inner, main, others)
-        carried_over.note_end(inner, result)
     return result
 
 

@@ -161,4 +161,4 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
 
 def hvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
     """The Hessian of the scalar `f(x, *args)` times `v`, at the cost of about two gradients."""
-    return Trace("hvp", lambda x: grad(f)(x, *args), x).pullback(v)
+    return Trace("hvp", lambda x: grad(f)(x, *args), x, others=args).pullback(v)

@@ -22,7 +22,6 @@ from minigrad.core.trees import leaves, rebuild, unspent
 from minigrad.kernels.types import DType
 from minigrad.ops.joins import stack
 from minigrad.ops.sparse import dense
-from minigrad.transforms import carried_over
 from minigrad.transforms.calls import bare, own_value
 
 _derivatives: WeakSet[Entry] = WeakSet()  # the results of `gradients`, which may well be constant
@@ -48,7 +47,6 @@ def pull_back(
     """
     tape, wanted = tape or Owner.base, {entry for entry, _ in targets}
     schedule = schedule_between([root for root, _ in seeds], wanted)
-    carried_over.note_pass(schedule)
     scheduled = {entry for entry, _ in schedule}
 
     def pull() -> list[Tensor]:

@@ -21,7 +21,7 @@ from minigrad.core.op import Tensor
 from minigrad.core.state import is_recording
 from minigrad.core.trees import leaves, rebuild, tree_map
 from minigrad.ops.convert import astype
-from minigrad.transforms import calls
+from minigrad.transforms import calls, carried_over
 from minigrad.transforms.gradients import pull_back, schedule_between
 
 
@@ -79,6 +79,10 @@ class Trace:
             raise RuntimeError(f"{name}: call it in the thread of the vmap or jvp around it")
         self._own_entries = range(self._since, next_number())
         self._has_outer_level = calls.reaches_before(self._since, self.entries(self.outputs))
+        if self._has_outer_level:
+            carried_over.check(name, self.entries(self.outputs), about["inputs"], others)
+        else:
+            carried_over.note(self, about["inputs"])
 
     def fresh(self, value: Any) -> Tensor:
         """`value` at a new entry."""

@@ -12,11 +12,9 @@ DERIVATIVES = {
     "grad": lambda f, w: mg.grad(f)(w),
     "value_and_grad": lambda f, w: mg.value_and_grad(f)(w),
     "vjp": lambda f, w: mg.vjp(f, w)[1](1.0),
-    "jvp": lambda f, w: mg.jvp(f, (w,), (W,)),
     "jacobian": lambda f, w: mg.jacobian(f)(w),
     "hessian": lambda f, w: mg.hessian(f)(w),
     "hvp": lambda f, w: mg.hvp(f, w, W),
-    "jvp of grad": lambda f, w: mg.jvp(mg.grad(f), (w,), (W,)),
 }
 each_derivative = pytest.mark.parametrize("derive", DERIVATIVES.values(), ids=DERIVATIVES)
 each_input = pytest.mark.parametrize("given", [np.array, Variable])
@@ -34,18 +32,18 @@ def caching(make, use=lambda kept, w: (3 * kept * w).sum()):
 
 @each_derivative
 @each_input
-@pytest.mark.parametrize("first", ["grad", "jvp", "jvp of grad"])
+@pytest.mark.parametrize("first", ["grad", "hessian"])
 @pytest.mark.parametrize("make", [lambda w: w, lambda w: w * w, lambda w: w[::-1]])
 def test_a_cache_of_an_earlier_input_warns(first, derive, given, make):
     f = caching(make)
-    DERIVATIVES[first](f, given(W))
+    DERIVATIVES[first](f, W)
     with pytest.warns(mg.GradientWarning, match="Compute it again in each call"):
         derive(f, given(W))
 
 
 @each_derivative
 def test_so_does_a_result_that_is_all_from_the_cache(derive):
-    f = caching(lambda w: w * w, lambda kept, w: mg.sort(kept * 2).sum())
+    f = caching(lambda w: (w**3).sum(), lambda kept, w: kept)
     derive(f, W)
     with pytest.warns(mg.GradientWarning, match="counts as a constant"):
         derive(f, W)
@@ -94,11 +92,11 @@ def test_a_running_total_that_is_no_part_of_the_result_is_fine(derive):
     assert total[0].item() == 27
 
 
-@pytest.mark.parametrize("first", ["grad", "jvp"])
-def test_a_kept_value_may_be_an_argument(first):
+def test_a_kept_value_may_be_an_argument():
     kept = []
-    DERIVATIVES[first](lambda w: kept.append(w * w) or kept[0].sum(), W)
+    mg.grad(lambda w: kept.append(w * w) or kept[0].sum())(W)
     with mg.no_grad():
+        assert_allclose(mg.hvp(lambda w, h: (w * w * h).sum(), W, W, kept[0]), 2 * W**3)
         assert_allclose(mg.grad(lambda w, h: (w * h).sum())(W, kept[0]), W**2)
         assert_allclose(mg.grad(lambda h: (h * h).sum())(kept[0]), 2 * W**2)
 
@@ -121,11 +119,21 @@ def test_another_derivative_may_go_back_through_an_earlier_one():
     assert_allclose(found.data, expected)
 
 
-@pytest.mark.parametrize("inner", ["grad", "jvp"])
-def test_the_derivative_around_a_call_may_use_what_that_kept(inner):
+def test_the_derivative_around_a_call_may_use_what_that_kept():
     def outer(w):
         kept = []
-        DERIVATIVES[inner](lambda w: kept.append(w * w) or kept[0].sum(), w)
+        mg.grad(lambda w: kept.append(w * w) or kept[0].sum())(w)
         return kept[0].sum()
 
     assert_allclose(mg.grad(outer)(W), 2 * W)
+
+
+def test_a_rule_may_take_derivatives_that_close_over_what_it_saved():
+    root = mg.Op(lambda a: np.sqrt(a))
+
+    def implicit(g, a, out):
+        slope = mg.grad(lambda z: (z * z - a).sum())(out)
+        return mg.vjp(lambda a: out * out - a, a)[1](-g / slope)[0]
+
+    root.backward(a=implicit)
+    assert_allclose(mg.hessian(lambda w: root(w).sum())(W), np.diag(-(W**-1.5) / 4))

@@ -434,3 +434,20 @@ def test_a_compiled_jvp_that_starts_again_changes_things_once(steps):
 
     compiled = after_six_calls(lambda f: mg.compile(lambda: with_a_backward_pass(f)))
     assert_allclose(compiled, after_six_calls(lambda f: lambda: f(1.0)))
+
+
+@pytest.mark.parametrize("run", [with_a_backward_pass, lambda f: mg.gradcheck(f, 1.0)])
+def test_a_schedule_that_the_function_makes_at_first_use_stays_whole(run):
+    w, made = Variable(1.0), []
+    optimizer = mg.optim.SGD([w], lr=0.5)
+
+    def f(x):
+        w.grad = 1.0
+        optimizer.step()
+        made[:] = made or [mg.optim.lr_scheduler.LinearLR(optimizer, 0.25, total_iters=3)]
+        return x * made[0].get_last_lr()[0]
+
+    run(f)
+    assert made[0].get_last_lr() == [0.125]
+    made[0].step()
+    assert made[0].get_last_lr() == [0.25]
