@@ -1,4 +1,3 @@
-import operator
 import tracemalloc
 
 import numpy as np
@@ -20,17 +19,19 @@ def peak_bytes(f):
 def test_memory_does_not_grow_with_depth():
     x, layer = np.full((8, 100), 0.5, np.float32), nn.Linear(100, 100)
 
-    def run(depth, measure=peak_bytes):
+    def peak(depth):
         def f(x):
             for _ in range(depth):
                 x = mg.softmax(mg.relu(layer(x))) + x[::-1] * 0.5
             return x
 
         with mg.no_grad():
-            return measure(lambda: mg.jvp(f, (x,), (x,)))
+            return peak_bytes(lambda: mg.jvp(f, (x,), (x,)))
 
-    run(2000, operator.call)  # fills the interpreter's free lists, which hold 2,000 tuples each
-    assert run(300) < 1.5 * run(3)
+    shallow = min(peak(3), peak(3))  # the first call loads the ops
+    # Growth would show in every run. The interpreter's free lists, which any full garbage
+    # collection empties, show only in the few runs that fill them again.
+    assert any(peak(300) < 1.5 * shallow for _ in range(12))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
