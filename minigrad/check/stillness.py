@@ -13,12 +13,12 @@ from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.leaks import ancestors
 from minigrad.autodiff.observers import Call, Observer
 from minigrad.core import dtypes
-from minigrad.core.layers import hooks
+from minigrad.core.layers import UNWATCHED, hooks
 from minigrad.core.op import Op
 from minigrad.core.random import generator
 from minigrad.core.state import recorded, setting
 from minigrad.core.undo import Attributes, Writes
-from minigrad.core.watchers import UNWATCHED, Exits
+from minigrad.core.watchers import Exits
 from minigrad.kernels.types import DType
 from minigrad.ops.convert import astype
 from minigrad.ops.slices import embedding

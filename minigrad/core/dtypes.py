@@ -210,6 +210,12 @@ def promote(
             and common.isnative
         ):
             return None
+    return _promote_any(values, positions, accepts, widen)
+
+
+def _promote_any(
+    values: list[Any], positions: Sequence[int], accepts: Accepts, widen: bool
+) -> DType | None:
     positions = [p for p in positions if values[p] is not None]
     if not positions:
         return None

@@ -85,8 +85,9 @@ def innermost(args: Iterable[Any]) -> Layer | None:
     return found
 
 
+UNWATCHED = Layer()
 # Where every call goes first. A watcher, such as `mg.Tape`, puts itself here to see them all.
-hooks: ContextVar[Layer] = ContextVar("minigrad_hooks", default=Layer())  # noqa: B039 - it has no state
+hooks: ContextVar[Layer] = ContextVar("minigrad_hooks", default=UNWATCHED)
 first_hook = hooks.get
 # What comes after the last layer. While `compile` rehearses, it is shown each kernel that runs.
 capture: ContextVar[Any] = ContextVar("minigrad_capture", default=None)

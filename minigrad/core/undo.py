@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.layers import Traced, first_hook
+from minigrad.core.layers import UNWATCHED, Traced, first_hook
 from minigrad.core.op import Op
 from minigrad.core.watchers import Watcher, watchers
 from minigrad.kernels.types import Array
@@ -90,7 +90,7 @@ class Writes(Watcher):
 
 def about_to_change(*things: Any) -> None:
     """Announce a change that no `write` shows, so that it too can be taken back."""
-    if isinstance(first_hook(), Watcher):  # rarely, and a step calls this thrice for each weight
+    if first_hook() is not UNWATCHED:  # rarely, and a step calls this thrice for each weight
         for watcher in watchers(Writes):
             for thing in things:
                 watcher.keep(thing)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from minigrad.core.frames import SourceLine, user_line
-from minigrad.core.layers import Layer, Traced, hooks
+from minigrad.core.layers import UNWATCHED, Layer, Traced, hooks
 from minigrad.core.op import Op
 from minigrad.core.state import is_recording, setting
 from minigrad.kernels.types import Array
@@ -27,7 +27,6 @@ class Watcher(Layer):
 
 
 W = TypeVar("W", bound=Watcher)
-UNWATCHED = Layer()
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def tanh(x: Array) -> Array:
 def relu(x: Array, out: Array | None = None) -> Array:
     """max(x, 0)."""
     if x.size < 4096 or x.dtype.kind != "f":
-        return np.maximum(x, x.dtype.type(0), out=out)
+        return np.maximum(x, np.zeros((), x.dtype), out=out)
     return x.clip(0, np.inf, out)  # vectorised, unlike a maximum with a scalar
 
 

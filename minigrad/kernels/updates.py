@@ -32,16 +32,20 @@ def adam(
     arrays, typed = (weights, grad, mean, square), _typed(constants, weights.dtype)
     if weights.size < LARGE or peak is not None or not all(a.flags.c_contiguous for a in arrays):
         return _adam(weights, grad, mean, square, peak, typed, constants[-1] != 1)
+    return _adam_in_blocks(arrays, typed, constants[-1] != 1)
+
+
+def _adam_in_blocks(arrays: tuple[Array, ...], constants: list[Array], shrinks: bool) -> None:
     w, g, m, s = (array.reshape(-1) for array in arrays)
-    loops = fast.loops_for(weights.size, weights.dtype)
+    loops = fast.loops_for(w.size, w.dtype)
 
     def update(at: slice) -> None:
         if loops:
-            loops.adam(w[at], g[at], m[at], s[at], np.array(typed))
+            loops.adam(w[at], g[at], m[at], s[at], np.array(constants))
         else:
-            _adam(w[at], g[at], m[at], s[at], None, typed, constants[-1] != 1)
+            _adam(w[at], g[at], m[at], s[at], None, constants, shrinks)
 
-    return in_blocks(update, weights.size)
+    in_blocks(update, w.size)
 
 
 def _adam(

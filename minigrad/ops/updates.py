@@ -102,8 +102,8 @@ def _adam(
     grad = -grad if options["maximize"] else grad
     if decay == "gradient" and options["weight_decay"]:
         grad = grad + float(options["weight_decay"]) * weights
-    moments = state["exp_avg"], state["exp_avg_sq"], state.get("max_exp_avg_sq")
-    updates.adam(weights, grad, *moments, adam_constants(state["step"], options, decay))
+    mean, square, peak = state["exp_avg"], state["exp_avg_sq"], state.get("max_exp_avg_sq")
+    updates.adam(weights, grad, mean, square, peak, adam_constants(state["step"], options, decay))
 
 
 _adamw, _sparse_adam = partial(_adam, decay="weights"), partial(_adam, decay=None)
