@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core import dtypes
+from minigrad.core.errors import blame
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import softmax as kernels
 from minigrad.kernels.addressing import as_index, check_labels, element_addresses
@@ -19,6 +20,7 @@ from minigrad.ops.traits import composite, internal
 
 _on_scores = Op.declare(accepts=dtypes.AS_REAL_FLOAT)
 _TAKE_LOGITS = {softmax: "It applies softmax itself: remove yours, and pass the raw scores"}
+_NO_LABEL = -(2**31)
 LEAST_EXACT = 1e-20  # a smaller probability may have lost digits to underflow
 
 
@@ -41,6 +43,16 @@ def _class_weights(weight: Any, shape: Shape, dtype: DType) -> Tensor:
     if weight.shape != (shape[axis],):
         raise ValueError(f"weight of shape {weight.shape} must have one value per class")
     return weight.astype(dtype).reshape((-1, *[1] * (len(shape) - axis - 1)))
+
+
+def _one_label(ignore_index: Any) -> Any:
+    """Several would be broadcast against the labels, and so ignore the wrong samples."""
+    if type(ignore_index) is not int and np.size(ignore_index) != 1:
+        raise ValueError(
+            f"ignore_index is one label, not {ignore_index}. To ignore several, give them all the "
+            "same: np.where(np.isin(target, ignored), -100, target)"
+        )
+    return _NO_LABEL if ignore_index is None else ignore_index
 
 
 class _Samples(NamedTuple):
@@ -127,10 +139,16 @@ def _per_sample(g: Tensor, asked: Tensor, reduction: str) -> Tensor:
     return g.reshape(_keeping_class_axis(asked.shape)) if g.ndim else g
 
 
+def _ignores_any(labels: Array, ignore_index: int) -> bool:
+    if type(ignore_index) is int and labels.size and labels.item(labels.argmin()) > ignore_index:
+        return False  # in a third of the time that comparing takes
+    return bool(np.count_nonzero(labels == ignore_index))
+
+
 @_on_scores
 def _cross_entropy(input: Array, labels: Array, ignore_index: int = -100) -> Array:
     """`cross_entropy` with its defaults: the mean over the rows of -log softmax(row)[label]."""
-    if np.count_nonzero(labels == ignore_index):
+    if _ignores_any(labels, ignore_index):
         return general_cross_entropy(input, labels, None, ignore_index)
     rows, classes = input.shape
     addresses = np.arange(0, input.size, classes) + check_labels(labels, classes)
@@ -145,7 +163,7 @@ def _cross_entropy(input: Array, labels: Array, ignore_index: int = -100) -> Arr
 def label_errors(input: Array, labels: Array, ignore_index: int) -> Array:
     """softmax(row) less its one-hot label, for each row that counts, over the number of those."""
     errors = kernels.softmax(input, (input.ndim - 1,))
-    if not np.count_nonzero(labels == ignore_index):
+    if not _ignores_any(labels, ignore_index):
         flat, at = errors.reshape(-1), np.arange(0, input.size, input.shape[-1])
         at += labels.reshape(-1).astype(np.int64, copy=False)
         right = flat[at]
@@ -288,6 +306,7 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     check_unsquashed("cross_entropy", input, _TAKE_LOGITS)
+    ignore_index = _one_label(ignore_index)
     smoothing, given, shape = constant(label_smoothing), as_tensor(target), as_tensor(input).shape
     defaults = weight is None and not smoothing and reduction == "mean"
     label_per_row = len(shape) == 2 and 0 not in shape and given.shape == shape[:1]
@@ -303,6 +322,11 @@ def cross_entropy(
 class _OnLogs(Op):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:
         check_unsquashed(self.name, args[0] if args else kwargs.get("input"), TAKE_LOGS)
+        if "ignore_index" in kwargs:
+            try:
+                kwargs["ignore_index"] = _one_label(kwargs["ignore_index"])
+            except ValueError as error:
+                raise blame(self.name, error, {}) from None
         return super().__call__(*args, **kwargs)
 
 

@@ -185,7 +185,7 @@ def group_norm(
 ) -> Tensor:
     """Normalise each of `num_groups` groups of channels in each example; then scale and shift."""
     x = as_tensor(input)
-    if x.ndim < 2 or num_groups < 1 or x.shape[1] % int(num_groups):
+    if x.ndim < 2 or num_groups < 1 or num_groups % 1 or x.shape[1] % int(num_groups):
         raise ValueError(f"num_groups={num_groups} must divide axis 1 of shape {x.shape}")
     size = math.prod(x.shape[1:]) // int(num_groups)
     rows = _normalize(

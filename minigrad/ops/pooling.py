@@ -126,8 +126,8 @@ def avg_pool2d(
     """The average of each window."""
     x, has_batch = batched(input, 4)
     window = _pooling_window(x, kernel_size, stride, padding, 1, ceil_mode)
-    if divisor_override == 0:
-        raise ValueError("divisor_override must not be 0")
+    if np.array(divisor_override).ndim or divisor_override == 0:
+        raise ValueError(f"divisor_override is one number other than 0, not {divisor_override}")
     counts = np.outer(*[_cells_counted(window, axis, count_include_pad) for axis in (0, 1)])
     out = _avg_pool2d(x, window, counts if divisor_override is None else np.array(divisor_override))
     return out if has_batch else out[0]

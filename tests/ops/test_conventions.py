@@ -185,6 +185,17 @@ def test_an_ignored_sample_gets_no_gradient_even_if_it_is_nan(loss):
     assert_same(gradient(lambda x: loss(x, [-100]), np.ones((1, 2))), np.zeros((1, 2)))
 
 
+@pytest.mark.parametrize("loss", [mg.cross_entropy, mg.nll_loss])
+def test_an_ignore_index_of_none_ignores_nothing_under_any_transform(loss):
+    scores, labels = np.arange(12.0).reshape(2, 2, 3), np.array([[0, 2], [1, 1]])
+    slope = mg.grad(lambda x, y: loss(x, y, ignore_index=None))
+    expected = [mg.grad(loss)(x, y) for x, y in zip(scores, labels, strict=True)]
+    assert_close(mg.vmap(slope)(scores, labels), np.array(expected))
+    assert_close(mg.compile(slope)(scores[0], labels[0]), expected[0])
+    with pytest.raises(IndexError, match="label -100"):
+        slope(scores[0], [0, -100])
+
+
 def test_dropout_zeroes_about_p_and_its_gradient_has_the_same_mask():
     x = mg.Variable(np.ones(10_000))
     out = mg.dropout(x, 0.2)

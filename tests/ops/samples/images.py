@@ -92,7 +92,7 @@ ROWS = [
         mg.group_norm,
         group_norm,
         Sample(signed(2, 4, 2), 2, signed(4), signed(4)),
-        bad=[Bad(ValueError, signed(2, 4, 2), 3)],
+        bad=[Bad(ValueError, signed(2, 4, 2), 3), Bad(ValueError, signed(2, 4, 2), 2.5)],
     ),
     row(
         mg.instance_norm,

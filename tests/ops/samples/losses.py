@@ -62,6 +62,7 @@ def label_samples():
         Sample(strided(signed(2, 3, 2)), array([[0, 2], [1, 1]]), reduction="none"),
         Sample(signed(3, 2), [1, -100, 0], weight=positive(2)),
         Sample(signed(3, 3), array([1, 2, 0]), ignore_index=2, reduction="sum"),
+        Sample(signed(3, 3), array([1, 2, 1]), ignore_index=1),
         Sample(signed(2, 2), [-100, 1], weight=positive(2), reduction="none"),
         Sample(signed(0, 3), [], reduction="sum"),
         Sample(floats([0, -np.inf, 1], [np.nan, 0, 0]), [0, -100], smooth=False),
@@ -76,6 +77,7 @@ BAD_LABELS = [
     Bad(ValueError, signed(2, 3), [0, 1, 2]),
     Bad(ValueError, signed(2, 3), [[0], [1]]),
     Bad(ValueError, signed(), 0),
+    Bad(ValueError, signed(2, 3), [1, 0], ignore_index=[0, 1]),
     Bad(ValueError, signed(2, 3), [0, 1], weight=positive(2)),
     Bad(ValueError, signed(2, 3), [0, 1], reduction="average"),
 ]

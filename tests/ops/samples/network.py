@@ -237,7 +237,10 @@ ROWS = [
             Sample(signed(1, 4, 3), 3, 2, 1, ceil_mode=True, count_include_pad=False),
             Sample(signed(1, 2, 2), 2, divisor_override=3),
         ],
-        [*BAD_POOLING, Bad(ValueError, signed(1, 2, 2), 2, divisor_override=0)],
+        [
+            *BAD_POOLING,
+            *(Bad(ValueError, signed(1, 2, 2), 2, divisor_override=d) for d in (0, [1, 2])),
+        ],
         integers="float",
         through=["avg_unpool"],
     ),
