@@ -123,17 +123,17 @@ class Comparison:
         # Where the values are not finite themselves, a NaN among the gradients proves nothing.
         self._all_finite = all(np.isfinite(x).all() for x in (self._values, *subject.point))
         self._measured: list[Slope] = []
-        self._unmeasured = map(self.along, self._directions() if count else ())
+        self._unmeasured = iter(list(self._directions()) if count else [])
 
     @property
     def slopes(self) -> list[Slope]:
         """Every direction, measured."""
-        self._measured += self._unmeasured
+        self._measured += map(self.along, self._unmeasured)
         return self._measured
 
     def is_plainly_right(self) -> bool:
         """Whether all directions agree and are smooth. It measures no further than it must."""
-        for slope in self._unmeasured:
+        for slope in map(self.along, self._unmeasured):
             self._measured.append(slope)
             if slope.disagrees or slope.is_rough:
                 return False
@@ -180,7 +180,7 @@ class Comparison:
         """Masks of the elements whose gradients are far below the largest, grouped by size."""
         x = self.subject.point[number]
         effects = abs(self._jacobians[number][:2]).max(0).reshape(x.shape) * typical_sizes(x)
-        levels = np.log(effects / np.nanmax(effects)) // np.log(_STRATUM)
+        levels = np.log(effects / np.fmax.reduce(effects, None)) // np.log(_STRATUM)
         levels = np.where(effects == 0, 5, np.minimum(np.nan_to_num(levels), 4))
         groups = [(levels == level) & np.isfinite(x) for level in range(1, 6)]
         return [group for group in groups if group.any() and not group.all()]

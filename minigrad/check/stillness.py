@@ -13,6 +13,7 @@ from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.leaks import ancestors
 from minigrad.autodiff.observers import Call, Observer
 from minigrad.core import dtypes
+from minigrad.core.frames import SourceLine
 from minigrad.core.layers import UNWATCHED, hooks
 from minigrad.core.op import Op
 from minigrad.core.random import generator
@@ -38,7 +39,7 @@ class Sandbox(Observer, Writes):
         super().__init__(attributes)
         self._dtype, self.on_op, self.has_padding = dtype, on_op, False
         self.calls: list[Call] = []
-        self.exits = Exits()
+        self.exits: list[tuple[str, SourceLine]] = []
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         if self.on_op:
@@ -101,9 +102,10 @@ def rewinding(dice: Dice) -> Iterator[None]:
 
 def held_still(sandbox: Sandbox, dice: Dice, f: Callable[[], R]) -> R:
     """`f()`, recorded, with only `sandbox` watching. Then its changes and its draws are undone."""
-    sandbox.outer, sandbox.exits.outer = UNWATCHED, sandbox
+    exits = Exits()
+    exits.found, exits.outer, sandbox.outer = sandbox.exits, sandbox, UNWATCHED
     try:
         with rewinding(dice):
-            return setting(hooks, sandbox.exits if sandbox.on_op else sandbox, recorded, 0, f)
+            return setting(hooks, exits if sandbox.on_op else sandbox, recorded, 0, f)
     finally:
         sandbox.undo()

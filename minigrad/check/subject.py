@@ -61,7 +61,7 @@ class Run:
     has_padding = False
 
     def __init__(self, inputs: list[tuple[Entry, Array]], result: Any, sandbox: Sandbox) -> None:
-        self.inputs, self.calls, self.exits = inputs, sandbox.calls, sandbox.exits.found
+        self.inputs, self.calls, self.exits = inputs, sandbox.calls, sandbox.exits
         self.result, self.has_padding = result, sandbox.has_padding
         self._take(_float_results(result))
 

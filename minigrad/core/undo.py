@@ -12,18 +12,27 @@ from minigrad.core.watchers import Watcher, watchers
 from minigrad.kernels.types import Array
 
 
+class _ById(dict[int, Any]):
+    """A row for each of some objects, by its `id`."""
+
+    def reference(self, target: Any) -> weakref.ref[Any]:
+        """A weak reference to `target`, whose row goes when it does."""
+        rows, key = weakref.ref(self), id(target)  # in a cycle, the rows would outlive their use
+        return weakref.ref(target, lambda _: (rows() or {}).pop(key, None))
+
+
 class Attributes:
     """Remembers the attributes that each module had before the first was set, while it lives."""
 
     def __init__(self) -> None:
         self.run = 0  # of the function, counted by whoever runs it again and again
-        self._before: dict[int, tuple[Any, dict[str, Any], dict[str, set[int]]]] = {}
+        self._before = _ById()  # the module, its attributes, and the runs that have set each
 
     def keep(self, module: Any, name: str) -> None:
         """Note that the attribute `name` is about to be set."""
         key, before = id(module), self._before
         if key not in before:
-            before[key] = weakref.ref(module, lambda _: before.pop(key, 0)), dict(vars(module)), {}
+            before[key] = before.reference(module), dict(vars(module)), {}
         before[key][2].setdefault(name, set()).add(self.run)
 
     def undo(self) -> None:
@@ -49,7 +58,7 @@ class Writes(Watcher):
 
     def __init__(self, attributes: Attributes) -> None:
         self.attributes = attributes  # which modules tell of their changes
-        self._before: dict[int, tuple[Any, Any]] = {}
+        self._before = _ById()
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":
@@ -66,7 +75,7 @@ class Writes(Watcher):
         if key in before:
             return
         if not isinstance(target, np.ndarray | dict | list):
-            before[key] = weakref.ref(target, lambda _: before.pop(key, None)), target._snapshot()
+            before[key] = before.reference(target), target._snapshot()
             return
         before[key] = target, target.copy()
         if not isinstance(target, np.ndarray):

@@ -146,6 +146,24 @@ def test_dropping_the_loss_frees_its_intermediates_at_once(no_collector):
     assert saved() is None
 
 
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda f, x: mg.jvp(f, (x,), (x,)),
+        lambda f, x: mg.vjp(f, x),
+        lambda f, x: mg.jacobian(f)(x),
+        lambda f, x: mg.gradcheck(f, x),
+    ],
+    ids=["jvp", "vjp", "jacobian", "gradcheck"],
+)
+def test_a_transform_leaves_nothing_for_the_collector(run, no_collector):
+    model, x = mg.nn.BatchNorm1d(2), np.float32([[1, 2], [4, 3], [0, 7]])
+    run(model, x)  # which imports what it needs
+    gc.collect()
+    run(model, x)
+    assert gc.collect() == 0
+
+
 def test_memory_is_flat_over_training_without_the_collector(no_collector):
     w, table = Variable(np.ones((4, 3))), Variable(np.ones((9, 4)))
     optimizer = mg.optim.Adam([w, table])
