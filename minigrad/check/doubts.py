@@ -24,12 +24,11 @@ def watched_run(subject: Subject) -> Run:
     """One run, which refuses if minigrad's Variables get into another library's hands."""
     if isinstance(subject, Outside) or _LIBRARIES.keys().isdisjoint(sys.modules):
         return subject.run(subject.point)
-    top = sys._getframe()
 
     def on_op() -> None:
-        frame: FrameType | None = sys._getframe()
+        frame: FrameType | None = sys._getframe(1)
         frames = []
-        while frame is not None and frame is not top:
+        while frame is not None and frame.f_code is not watched_run.__code__:
             frames.append(frame)
             frame = frame.f_back
         if name := _library_among(frames):

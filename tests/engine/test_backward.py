@@ -2,6 +2,7 @@ import asyncio
 import copy
 import gc
 import pickle
+import sys
 import threading
 import tracemalloc
 import weakref
@@ -156,7 +157,8 @@ def test_dropping_the_loss_frees_its_intermediates_at_once(no_collector):
     ],
     ids=["jvp", "vjp", "jacobian", "gradcheck"],
 )
-def test_a_transform_leaves_nothing_for_the_collector(run, no_collector):
+def test_a_transform_leaves_nothing_for_the_collector(run, no_collector, monkeypatch):
+    monkeypatch.setitem(sys.modules, "autograd", None)  # so gradcheck looks out for other libraries
     model, x = mg.nn.BatchNorm1d(2), np.float32([[1, 2], [4, 3], [0, 7]])
     run(model, x)  # which imports what it needs
     gc.collect()
