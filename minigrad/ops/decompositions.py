@@ -252,7 +252,10 @@ def pseudoinverse(a: Array, cutoff: float) -> Array:
 
 def _pseudoinverse_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
     lost = sum(a * out.mT, (-2, -1), True) < min(a.shape[-2:]) - 0.5
-    message = "pinv or lstsq of a matrix of low rank: its gradient holds only while the rank stays"
+    message = (
+        "pinv or lstsq at low rank: the gradient holds only if the singular values that were cut "
+        "are 0 and stay so. Otherwise invert the ones that you keep, from svd"
+    )
     left, right = g.mT @ out @ out.mT, out.mT @ out @ g.mT
     change = left - a @ (out @ left) + right - (right @ out) @ a - out.mT @ g @ out.mT
     return change + alarm(lost, message)

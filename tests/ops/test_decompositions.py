@@ -55,6 +55,7 @@ def matrix_log(a):
         (lambda a: mg.svd(a)[0][0, 2], TIED[:, :1]),
         (lambda a: mg.svdvals(a).sum(), LOW_RANK),
         (lambda a: mg.pinv(a).sum(), LOW_RANK),
+        (lambda a: mg.pinv(a, 0.5).sum(), TIED),
         (lambda a: mg.qr(a, "complete")[0][0, 2], TIED[:, :1]),
     ],
 )
