@@ -86,10 +86,11 @@ class Follower(Watcher):
 
 def _put_in_doubt(value: Any, leak: Leak) -> None:
     while isinstance(value, Traced):
+        layer: Any = value._layer
         if isinstance(value._tag, Entry):
             _doubts[value._tag] = leak
-        elif value._tag is not None:  # a tangent, which is being taken this moment
-            value._layer.doubt(value, leak)  # type: ignore[attr-defined]
+        elif value._tag is not None and layer.is_open:  # a tangent that is being taken now
+            layer.doubt(value, leak)
         value = value._value
 
 

@@ -17,8 +17,9 @@ class _ById(dict[int, Any]):
 
     def reference(self, target: Any) -> weakref.ref[Any]:
         """A weak reference to `target`, whose row goes when it does."""
-        rows, key = weakref.ref(self), id(target)  # in a cycle, the rows would outlive their use
-        return weakref.ref(target, lambda _: (rows() or {}).pop(key, None))
+        weakly: Any = weakref.ref(self)  # in a cycle, the rows would outlive their use
+        key = id(target)
+        return weakref.ref(target, lambda _: (weakly() or {}).pop(key, None))
 
 
 class Attributes:

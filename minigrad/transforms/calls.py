@@ -17,6 +17,7 @@ from minigrad.core.op import Tensor
 from minigrad.core.state import Scope, is_recording, recorded, scope, setting
 from minigrad.core.trees import leaves
 from minigrad.kernels.types import as_array, glimpsed, new_array
+from minigrad.transforms import carried_over
 
 
 def current_tape() -> Owner:
@@ -72,14 +73,15 @@ def run(
         result, leak = setting(scope, inner, recorded, (layer or tape).level, leaks.watching, f)
     finally:
         if layer is not None:
-            tape.close()
+            carried_over.close(tape)
     if result is None:
         raise TypeError(f"{name}: the function returned None")
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(f"{name}: with has_aux, the function must return a pair (scalar, other)")
-    if leak is not None and inner.since is not None:
+    if inner.since is not None:
         main = leaves(result[0] if has_aux else result)
-        if not all(getattr(leaf, "requires_grad", False) for leaf in main):
+        carried_over.check(inner, main, given)
+        if leak is not None and not all(getattr(leaf, "requires_grad", False) for leaf in main):
             leak.warn()
     return result
 

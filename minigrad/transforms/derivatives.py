@@ -14,7 +14,7 @@ from minigrad.core import dtypes, random
 from minigrad.core.trees import leaves, rebuild
 from minigrad.core.undo import Attributes, Writes
 from minigrad.core.watchers import watching
-from minigrad.transforms import calls
+from minigrad.transforms import calls, carried_over
 from minigrad.transforms.forward import ForwardLayer, Seed
 from minigrad.transforms.jacobians import all_derivatives
 from minigrad.transforms.trace import Trace, differentiable, matched
@@ -129,7 +129,7 @@ def _in_forward_mode(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any
         tree = calls.run("jvp", lambda: f(*rebuild(primals, passed)), primals, layer, since=since)
         outputs = [calls.own_value("jvp", leaf) for leaf in leaves(tree)]
     finally:
-        layer.close()
+        carried_over.close(layer)
     calls.check_unshared("jvp", given, zip(passed, inputs, strict=True), None)
     rates = [layer.rate_of(y) for y in outputs]
     return (

@@ -79,9 +79,7 @@ class Trace:
             raise RuntimeError(f"{name}: call it in the thread of the vmap or jvp around it")
         self._own_entries = range(self._since, next_number())
         self._has_outer_level = calls.reaches_before(self._since, self.entries(self.outputs))
-        if self._has_outer_level:
-            carried_over.check(name, self.entries(self.outputs), about["inputs"], others)
-        else:
+        if not self._has_outer_level:
             carried_over.note(self, about["inputs"])
 
     def fresh(self, value: Any) -> Tensor:

@@ -19,6 +19,7 @@ from minigrad.kernels.types import Array
 from minigrad.ops.joins import stack
 from minigrad.ops.shape import broadcast_to, moveaxis
 from minigrad.transforms import batch_rules, calls
+from minigrad.transforms.carried_over import FROM_KEPT
 
 
 class SharedLayer(Owner):
@@ -239,4 +240,6 @@ def _handed_out(holder: list[Tensor], as_variable: bool) -> Any:
     """A batch of results can be large, so it is not copied if nothing else holds it."""
     if type(holder[0]) is np.ndarray and holder[0].ndim and not as_variable and is_unshared(holder):
         return holder[0]
+    if getattr(holder[0], "_tag", None) is FROM_KEPT:  # which the derivative outside must see
+        return holder[0]._frozen()
     return calls.handed_out(holder[0], as_variable)

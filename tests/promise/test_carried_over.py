@@ -1,5 +1,7 @@
 """Values that one call of a derivative keeps for the next."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -15,6 +17,9 @@ DERIVATIVES = {
     "jacobian": lambda f, w: mg.jacobian(f)(w),
     "hessian": lambda f, w: mg.hessian(f)(w),
     "hvp": lambda f, w: mg.hvp(f, w, W),
+    "jvp": lambda f, w: mg.jvp(f, (w,), (W,)),
+    "jvp of grad": lambda f, w: mg.jvp(mg.grad(f), (w,), (W,)),
+    "vmap of grad": lambda f, w: mg.vmap(lambda x: mg.grad(lambda w: f(w) * x)(w))(W),
 }
 each_derivative = pytest.mark.parametrize("derive", DERIVATIVES.values(), ids=DERIVATIVES)
 each_input = pytest.mark.parametrize("given", [np.array, Variable])
@@ -32,7 +37,7 @@ def caching(make, use=lambda kept, w: (3 * kept * w).sum()):
 
 @each_derivative
 @each_input
-@pytest.mark.parametrize("first", ["grad", "hessian"])
+@pytest.mark.parametrize("first", ["grad", "hessian", "jvp", "jvp of grad", "vmap of grad"])
 @pytest.mark.parametrize("make", [lambda w: w, lambda w: w * w, lambda w: w[::-1]])
 def test_a_cache_of_an_earlier_input_warns(first, derive, given, make):
     f = caching(make)
@@ -47,6 +52,35 @@ def test_so_does_a_result_that_is_all_from_the_cache(derive):
     derive(f, W)
     with pytest.warns(mg.GradientWarning, match="counts as a constant"):
         derive(f, W)
+
+
+def changed_in_place(kept, w):
+    h = kept * w
+    h[0] *= w[1]
+    h += kept
+    return (h**2).sum()
+
+
+USES = {
+    "in place": changed_in_place,
+    "mapped": lambda kept, w: mg.vmap(lambda x: mg.sin(x * kept * w).sum())(W).sum(),
+    "recomputed": lambda kept, w: mg.recompute(lambda h: mg.sin(h * w))(kept * w).sum(),
+    "two results": lambda kept, w: mg.topk(kept * w**2, 1)[0].sum(),
+    "looked up": lambda kept, w: (kept * w**2)[[1, 1, 0]].sum(),
+    "masked": lambda kept, w: mg.where(w > 1, mg.sqrt(kept * (w - 1)), 0).sum(),
+}
+
+
+@each_derivative
+@pytest.mark.parametrize("first", ["grad", "jvp", "vmap of grad"])
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_the_numbers_that_come_with_the_warning_are_those_for_a_constant(first, derive, use):
+    f = caching(lambda w: w * w, use)
+    DERIVATIVES[first](f, W)
+    with pytest.warns(mg.GradientWarning, match="earlier derivative"):
+        found = mg.tree_map(lambda x: x.data if isinstance(x, Variable) else x, derive(f, W))
+    expected = derive(lambda w: use(W * W, w), W)
+    assert_allclose(mg.ravel_tree(found)[0], mg.ravel_tree(expected)[0])
 
 
 def test_so_does_a_module_that_normalises_its_weight_once():
@@ -92,13 +126,29 @@ def test_a_running_total_that_is_no_part_of_the_result_is_fine(derive):
     assert total[0].item() == 27
 
 
-def test_a_kept_value_may_be_an_argument():
+@each_derivative
+@pytest.mark.parametrize("first", ["grad", "jvp", "vmap of grad"])
+def test_a_kept_value_may_be_detached_compared_or_used_without_recording(first, derive):
+    def use(kept, w):
+        with mg.no_grad():
+            scale = kept * 2
+        return (scale * (kept + 1).detach() * (kept > 2) * w**2).sum()
+
     kept = []
-    mg.grad(lambda w: kept.append(w * w) or kept[0].sum())(W)
+    DERIVATIVES[first](lambda w: kept.append(w * w) or kept[0].sum(), W)
+    found, expected = (derive(partial(use, h), W) for h in (kept[0], Variable(W * W, False)))
+    assert_allclose(mg.ravel_tree(found)[0], mg.ravel_tree(expected)[0])
+
+
+@pytest.mark.parametrize("first", ["grad", "jvp", "vmap of grad"])
+def test_a_kept_value_may_be_an_argument(first):
+    kept = []
+    DERIVATIVES[first](lambda w: kept.append(w * w) or kept[0].sum(), W)
     with mg.no_grad():
         assert_allclose(mg.hvp(lambda w, h: (w * w * h).sum(), W, W, kept[0]), 2 * W**3)
         assert_allclose(mg.grad(lambda w, h: (w * h).sum())(W, kept[0]), W**2)
         assert_allclose(mg.grad(lambda h: (h * h).sum())(kept[0]), 2 * W**2)
+        assert_allclose(mg.jvp(lambda h: h * h, (kept[0],), (W,))[1], 2 * W**3)
 
 
 def test_what_a_derivative_returned_may_be_used_in_another():
@@ -119,10 +169,11 @@ def test_another_derivative_may_go_back_through_an_earlier_one():
     assert_allclose(found.data, expected)
 
 
-def test_the_derivative_around_a_call_may_use_what_that_kept():
+@pytest.mark.parametrize("first", ["grad", "jvp", "vmap of grad"])
+def test_the_derivative_around_a_call_may_use_what_that_kept(first):
     def outer(w):
         kept = []
-        mg.grad(lambda w: kept.append(w * w) or kept[0].sum())(w)
+        DERIVATIVES[first](lambda w: kept.append(w * w) or kept[0].sum(), w)
         return kept[0].sum()
 
     assert_allclose(mg.grad(outer)(W), 2 * W)
