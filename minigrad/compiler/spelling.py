@@ -314,6 +314,6 @@ _SPECIAL: dict[str, Callable[..., str | None]] = {
     "stack": lambda s, node, axis, *xs: f"mg.stack({s.text(list(xs))}, {axis})",
     "cross_entropy": lambda s, _, x, labels, ignored: (
         f"mg.cross_entropy({s.text(x)}, {s.text(labels)}"
-        f"{f', ignore_index={ignored}' * (ignored != -100)})"
+        f"{f', ignore_index={ignored}' * bool(ignored != -100)})"
     ),
 }

@@ -141,7 +141,7 @@ class Scope(NamedTuple):
     layer: Any = None  # the transform's own layer, if it has one
     since: int | None = None  # for a derivative, the number of the first entry that is its own
     inputs: Collection[Any] = ()  # the entries that it differentiates for
-    others: Any = None  # the function's other arguments
+    arguments: Any = None  # all that the function was given
     like_numpy: bool = False  # the function was given plain values, which Variables stand in for
     outer: Scope | None = None
 

@@ -112,8 +112,8 @@ class Recorder(Observer):
             running.pop()
         if outer and type(outer.layer) is ForwardLayer:
             outer.has_its_value = True
-        elif type(layer) is ForwardLayer and not call.is_aside:  # the innermost jvp's, if they nest
-            for value in (*args, *as_tuple(out)):
+        elif type(layer) is ForwardLayer and layer.is_open and not call.is_aside:
+            for value in (*args, *as_tuple(out)):  # for the innermost jvp, if they nest
                 self._note_tangent(layer, value)
         elif layer is None and outer is None:
             self._on_plain_call(op, args, out, perf_counter() - started)

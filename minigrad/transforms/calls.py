@@ -61,6 +61,7 @@ def run(
     given: Any,
     layer: Owner | None = None,
     has_aux: bool = False,
+    others: Any = None,
     **about: Any,
 ) -> Any:
     """Call `f` in a new scope, with a new tape above the transform's `layer` if it has one."""
@@ -68,6 +69,7 @@ def run(
     like_numpy = not all(isinstance(leaf, Traced) for leaf in leaves(given))
     like_numpy |= outer is not None and outer.like_numpy
     tape = current_tape() if layer is None else TapeLayer()
+    about["arguments"] = carried_over.Arguments(given, others)
     inner = Scope(name, tape, layer, like_numpy=like_numpy, outer=outer, **about)
     try:
         result, leak = setting(scope, inner, recorded, (layer or tape).level, leaks.watching, f)
@@ -80,7 +82,7 @@ def run(
         raise TypeError(f"{name}: with has_aux, the function must return a pair (scalar, other)")
     if inner.since is not None:
         main = leaves(result[0] if has_aux else result)
-        carried_over.check(inner, main, given)
+        carried_over.check(inner, main)
         if leak is not None and not all(getattr(leaf, "requires_grad", False) for leaf in main):
             leak.warn()
     return result

@@ -5,7 +5,7 @@ Such a value is known by the tape behind it; or, if its layer has been closed, b
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
@@ -19,7 +19,26 @@ from minigrad.core.state import Scope, is_recording, scopes
 from minigrad.core.trees import leaves, tree_map
 
 _calls: WeakKeyDictionary[Entry, ref[Any]] = WeakKeyDictionary()  # by their inputs
-FROM_KEPT = object()  # the tag, in a closed layer, of what a later call made from one of its values
+# Entries that lead to none of those, until the derivative with this `since` is over; or for good.
+_cleared: WeakKeyDictionary[Entry, int | None] = WeakKeyDictionary()
+_MARK = object()  # the tag, in a closed layer, of what a later call has made from one of its values
+
+
+class Arguments:
+    """What a transform's function was given. That is meant as a constant, wherever it is from."""
+
+    def __init__(self, *trees: Any) -> None:
+        self._trees = trees
+
+    @cached_property
+    def by_id(self) -> dict[int, Any]:
+        """Each Variable among them, on each of its layers."""
+        return {id(value): value for value in _on_each_layer(leaves(self._trees))}
+
+    @cached_property
+    def entries(self) -> set[Entry]:
+        """Their places on the tapes."""
+        return {value._tag for value in self.by_id.values() if type(value._tag) is Entry}
 
 
 def note(call: Any, inputs: Iterable[Entry]) -> None:
@@ -33,12 +52,14 @@ def close(layer: Owner) -> None:
     vars(layer).update(process=_passing_on_the_mark, closed_at=next_number())
 
 
-def check(call: Scope, results: list[Any], given: Any) -> None:
+def is_marked(value: Any) -> bool:
+    """Whether `value` has a mark that a running derivative must still get to see."""
+    return getattr(value, "_tag", None) is _MARK and _innermost_derivative() is not None
+
+
+def check(call: Scope, results: list[Any]) -> None:
     """Warn if `results` come from a call that is over, other than through an argument."""
-    layered = [part for result in results for part in _layers(result)]
-    if any(_is_kept(part, call) for part in layered) or (
-        _calls and _leads_to_a_call(layered, call, given)
-    ):
+    if _any_is_kept(results, call) or (_calls and _lead_to_a_call(results, call)):
         warn(
             f"{call.name}: the result depends on a value that an earlier derivative's function "
             "made from its input and kept, so it counts as a constant now. Compute it again "
@@ -47,44 +68,45 @@ def check(call: Scope, results: list[Any], given: Any) -> None:
 
 
 def _passing_on_the_mark(op: Op, args: Sequence[Any]) -> Any:
-    out = apply(op, tuple(map(outlived, args)))
-    call = next((running for running in scopes() if running.since is not None), None)
-    if call and op.differentiable and is_recording(call.tape.level):
-        kept = [part for arg in args for part in _layers(arg) if _is_kept(part, call)]
-        if kept:
-            return tree_map(partial(_marked, innermost(args)), out)
+    out, call = apply(op, tuple(map(outlived, args))), _innermost_derivative()
+    if call and op.differentiable and is_recording(call.tape.level) and _any_is_kept(args, call):
+        layer: Any = innermost(args)
+        return tree_map(lambda y: layer.wrap(y, _MARK) if is_inexact(y.dtype) else y, out)
     return out
 
 
-def _marked(layer: Any, value: Any) -> Any:
-    return layer.wrap(value, FROM_KEPT) if is_inexact(value.dtype) else value
+def _any_is_kept(values: Iterable[Any], call: Any) -> bool:
+    return any(
+        getattr(value._layer, "closed_at", call.since) < call.since
+        and (value._tag is _MARK or (value._tag and not outlived(value).requires_grad))
+        and not any(id(value) in running.arguments.by_id for running in (call, *scopes()))
+        for value in _on_each_layer(values)
+    )
 
 
-def _is_kept(value: Traced, call: Scope) -> bool:
-    ended_before = getattr(value._layer, "closed_at", call.since) < call.since  # type: ignore[operator]
-    if not ended_before or value._tag is None or any(value is x for x in _arguments(call)):
-        return False
-    return value._tag is FROM_KEPT or not outlived(value).requires_grad
-
-
-def _leads_to_a_call(values: list[Any], call: Scope, given: Any) -> bool:
-    seen = {*call.inputs, *(x._tag for x in _arguments(call, given) if type(x._tag) is Entry)}
-    reached = [value._tag for value in values if type(value._tag) is Entry]
+def _lead_to_a_call(values: list[Any], call: Any) -> bool:
+    given = [running.arguments.entries for running in (call, *scopes())]
+    lasting = {None, *(running.since for running in scopes())}
+    seen = set(call.inputs)
+    reached = [value._tag for value in _on_each_layer(values) if type(value._tag) is Entry]
     for entry in reached:  # which grows as it is read
-        if entry not in seen:
-            if entry in _calls and _calls[entry]() is None:
-                return True
-            seen.add(entry)
-            reached += [parent for parent, _, _ in entry.edges or ()]
+        if entry in seen or _cleared.get(entry, -1) in lasting or any(entry in g for g in given):
+            continue
+        if entry in _calls and _calls[entry]() is None:
+            return True
+        seen.add(entry)
+        reached += [parent for parent, _, _ in entry.edges or ()]
+    around = _innermost_derivative()
+    _cleared.update({e: around and around.since for e in seen if e.number < call.since})
     return False
 
 
-def _arguments(call: Scope, given: Any = None) -> list[Any]:
-    passed = leaves([given, call.others, *(running.others for running in scopes())])
-    return [part for argument in passed for part in _layers(argument)]
+def _innermost_derivative() -> Any:
+    return next((running for running in scopes() if running.since is not None), None)
 
 
-def _layers(value: Any) -> Iterator[Any]:
-    while isinstance(value, Traced):
-        yield value
-        value = value._value
+def _on_each_layer(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        while isinstance(value, Traced):
+            yield value
+            value = value._value

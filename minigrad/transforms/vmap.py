@@ -18,8 +18,7 @@ from minigrad.kernels.addressing import check_axis
 from minigrad.kernels.types import Array
 from minigrad.ops.joins import stack
 from minigrad.ops.shape import broadcast_to, moveaxis
-from minigrad.transforms import batch_rules, calls
-from minigrad.transforms.carried_over import FROM_KEPT
+from minigrad.transforms import batch_rules, calls, carried_over
 
 
 class SharedLayer(Owner):
@@ -197,7 +196,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
             return tree_map(lambda leaf: calls.own_value("vmap", leaf), result)
 
         try:
-            tree = calls.run("vmap", on_one_example, args, layer)
+            tree = calls.run("vmap", on_one_example, args, layer, others=kwargs)
             as_variables = calls.has_variables([args, kwargs])
             axes = _axes_for("out_axes", out_axes, tree)
             found = [_result(layer, *pair) for pair in zip(leaves(tree), axes, strict=True)]
@@ -240,6 +239,6 @@ def _handed_out(holder: list[Tensor], as_variable: bool) -> Any:
     """A batch of results can be large, so it is not copied if nothing else holds it."""
     if type(holder[0]) is np.ndarray and holder[0].ndim and not as_variable and is_unshared(holder):
         return holder[0]
-    if getattr(holder[0], "_tag", None) is FROM_KEPT:  # which the derivative outside must see
+    if carried_over.is_marked(holder[0]):
         return holder[0]._frozen()
     return calls.handed_out(holder[0], as_variable)

@@ -108,6 +108,14 @@ def test_what_where_discards_is_masked_in_the_source():
         assert written(np.array([0.0, 4.0])).tolist() == [0, 0.25]
 
 
+def test_an_ignored_label_may_be_a_numpy_integer():
+    def loss(scores, labels):
+        return mg.cross_entropy(scores, labels, ignore_index=np.int64(1))
+
+    scores, labels = np.log([[1.0, 2, 5], [1, 1, 1]]), np.array([2, 1])
+    assert_close(function_in(mg.to_source(loss, scores, labels))(scores, labels), np.log(8 / 5))
+
+
 def test_a_bad_index_is_an_error_though_the_lookup_is_dead_code():
     slope = mg.grad(lambda x, index: x[index].sum())
     written = function_in(mg.to_source(slope, np.ones((4, 2)), np.array([0, 1])))

@@ -123,7 +123,32 @@ def test_a_running_total_that_is_no_part_of_the_result_is_fine(derive):
 
     for _ in range(3):
         derive(f, W)
-    assert total[0].item() == 27
+    with mg.Tape():
+        assert_allclose(mg.grad(f)(W), 3 * W**2)
+    assert total[0].item() == 36
+
+
+def test_an_aside_that_uses_a_kept_value_comes_out_plain():
+    previous = [W]
+
+    def f(w, x):
+        drift, previous[0] = ((w - previous[0]) * x).sum(), w * 1
+        return (w * x).sum(), drift
+
+    step = mg.vmap(mg.grad(f, has_aux=True), in_axes=(None, 0))
+    step(W, np.eye(2))
+    drift = step(W + 1, np.eye(2))[1]
+    assert type(drift) is np.ndarray
+    assert_allclose(drift, 1)
+
+
+def test_a_cache_is_noticed_although_an_inner_derivative_once_found_it_fresh():
+    pullback = mg.vjp(mg.sin, W)[1]  # while this lives, each derivative looks at its history
+    f = caching(lambda w: w * w, lambda kept, w: mg.grad(lambda x: (x * kept).sum())(W).sum())
+    mg.grad(f)(W)
+    with pytest.warns(mg.GradientWarning, match="earlier derivative"):
+        mg.grad(f)(W)
+    assert_allclose(pullback(W)[0], W * np.cos(W))
 
 
 @each_derivative
@@ -149,6 +174,8 @@ def test_a_kept_value_may_be_an_argument(first):
         assert_allclose(mg.grad(lambda w, h: (w * h).sum())(W, kept[0]), W**2)
         assert_allclose(mg.grad(lambda h: (h * h).sum())(kept[0]), 2 * W**2)
         assert_allclose(mg.jvp(lambda h: h * h, (kept[0],), (W,))[1], 2 * W**3)
+        mapped = mg.vmap(lambda x, h: mg.grad(lambda w: (w * h * x).sum())(W), (0, None))
+        assert_allclose(mapped(W, kept[0]), np.outer(W, W**2))
 
 
 def test_what_a_derivative_returned_may_be_used_in_another():
