@@ -17,9 +17,9 @@ from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.core.chains import chained
 from minigrad.core.errors import warn
 from minigrad.core.frames import SourceLine, user_line
-from minigrad.core.layers import Traced, hooks, innermost, raw
+from minigrad.core.layers import Traced, hooks, innermost, on_each_layer, raw
 from minigrad.core.op import Op, Tensor, as_tuple
-from minigrad.core.state import is_recording, scopes
+from minigrad.core.state import is_recording, running_derivatives, scopes
 from minigrad.core.watchers import Exits, Watcher, watchers
 from minigrad.kernels.types import Array
 
@@ -84,14 +84,12 @@ class Follower(Watcher):
         return None
 
 
-def _put_in_doubt(value: Any, leak: Leak) -> None:
-    while isinstance(value, Traced):
-        layer: Any = value._layer
+def _put_in_doubt(result: Any, leak: Leak) -> None:
+    for value in on_each_layer(result):
         if isinstance(value._tag, Entry):
             _doubts[value._tag] = leak
-        elif value._tag is not None and layer.is_open:  # a tangent that is being taken now
-            layer.doubt(value, leak)
-        value = value._value
+        elif value._tag is not None and value._layer.is_open:  # a tangent that is being taken now
+            value._layer.doubt(value, leak)
 
 
 def as_number(variable: Tensor, way_out: str) -> Any:
@@ -136,7 +134,7 @@ def as_number(variable: Tensor, way_out: str) -> Any:
 def check(schedule: Schedule, targets: Collection[Entry]) -> None:
     """Warn if a pass goes through an op in doubt, and what leaked is being differentiated."""
     follower = Follower.ready()
-    if follower and not any(running.since is not None for running in scopes()):
+    if follower and not running_derivatives():
         follower.flows = {
             key: (flow, leak)
             for key, (flow, leak) in follower.flows.items()
@@ -175,7 +173,7 @@ def ancestors(entry: Entry, since: int = 0) -> set[Entry]:
 
 def is_traced(value: Any) -> bool:
     """Whether a running transform is taking a derivative that passes through `value`."""
-    derivatives = [s for s in scopes() if s.since is not None]
+    derivatives = running_derivatives()
     while derivatives and isinstance(value, Traced):
         if value._tag is not None and is_recording(value._layer.level):
             if not isinstance(value._tag, Entry):

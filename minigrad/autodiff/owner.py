@@ -56,7 +56,7 @@ class Owner(Layer):
     def close(self) -> None:
         """End the layer's transform. A value that outlives it acts as what it wraps."""
         self.is_open = False
-        vars(self)["process"] = _pass_outward
+        vars(self)["process"] = pass_outward
 
 
 def constant(value: Tensor) -> Any:
@@ -77,5 +77,6 @@ def outlived(value: Any) -> Any:
     return value
 
 
-def _pass_outward(op: Op, args: Sequence[Any]) -> Any:
+def pass_outward(op: Op, args: Sequence[Any]) -> Any:
+    """What a closed layer does with an op."""
     return apply(op, tuple(map(outlived, args)))

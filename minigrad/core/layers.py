@@ -7,7 +7,7 @@ own part, and passes the rest outward until only arrays are left.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -114,6 +114,14 @@ def raw(value: Any) -> Any:
     while isinstance(value, Traced):
         value = value._value
     return value
+
+
+def on_each_layer(*values: Any) -> Iterator[Any]:
+    """Each traced one of `values`, and then each traced value that it wraps."""
+    for value in values:
+        while isinstance(value, Traced):
+            yield value
+            value = value._value
 
 
 def as_one_step(function: Callable[..., Any], *args: Any) -> Any:

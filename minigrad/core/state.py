@@ -155,3 +155,8 @@ def scopes() -> Iterator[Scope]:
     while found is not None:
         yield found
         found = found.outer
+
+
+def running_derivatives() -> list[Scope]:
+    """Those of the running transforms that take a derivative, innermost first."""
+    return [running for running in scopes() if running.since is not None]

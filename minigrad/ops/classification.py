@@ -141,7 +141,7 @@ def _per_sample(g: Tensor, asked: Tensor, reduction: str) -> Tensor:
 
 def _ignores_any(labels: Array, ignore_index: int) -> bool:
     if type(ignore_index) is int and labels.size and labels.item(labels.argmin()) > ignore_index:
-        return False  # in a third of the time that comparing takes
+        return False  # which is quicker to find than by comparing them all
     return bool(np.count_nonzero(labels == ignore_index))
 
 

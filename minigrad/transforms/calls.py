@@ -69,8 +69,8 @@ def run(
     like_numpy = not all(isinstance(leaf, Traced) for leaf in leaves(given))
     like_numpy |= outer is not None and outer.like_numpy
     tape = current_tape() if layer is None else TapeLayer()
-    about["arguments"] = carried_over.Arguments(given, others)
-    inner = Scope(name, tape, layer, like_numpy=like_numpy, outer=outer, **about)
+    passed = carried_over.Arguments(given, others)
+    inner = Scope(name, tape, layer, arguments=passed, like_numpy=like_numpy, outer=outer, **about)
     try:
         result, leak = setting(scope, inner, recorded, (layer or tape).level, leaks.watching, f)
     finally:

@@ -4,18 +4,18 @@ To the later call they are constants, so a cache would silently lose it a part o
 Such a value is known by the tape behind it; or, if its layer has been closed, by that layer.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 from minigrad.autodiff.entry import Entry, next_number
-from minigrad.autodiff.owner import Owner, outlived
+from minigrad.autodiff.owner import Owner, outlived, pass_outward
 from minigrad.core.dtypes import is_inexact
 from minigrad.core.errors import warn
-from minigrad.core.layers import Traced, apply, innermost
+from minigrad.core.layers import innermost, on_each_layer
 from minigrad.core.op import Op
-from minigrad.core.state import Scope, is_recording, scopes
+from minigrad.core.state import Scope, is_recording, running_derivatives, scopes
 from minigrad.core.trees import leaves, tree_map
 
 _calls: WeakKeyDictionary[Entry, ref[Any]] = WeakKeyDictionary()  # by their inputs
@@ -33,7 +33,7 @@ class Arguments:
     @cached_property
     def by_id(self) -> dict[int, Any]:
         """Each Variable among them, on each of its layers."""
-        return {id(value): value for value in _on_each_layer(leaves(self._trees))}
+        return {id(value): value for value in on_each_layer(*leaves(self._trees))}
 
     @cached_property
     def entries(self) -> set[Entry]:
@@ -68,7 +68,7 @@ def check(call: Scope, results: list[Any]) -> None:
 
 
 def _passing_on_the_mark(op: Op, args: Sequence[Any]) -> Any:
-    out, call = apply(op, tuple(map(outlived, args))), _innermost_derivative()
+    out, call = pass_outward(op, args), _innermost_derivative()
     if call and op.differentiable and is_recording(call.tape.level) and _any_is_kept(args, call):
         layer: Any = innermost(args)
         return tree_map(lambda y: layer.wrap(y, _MARK) if is_inexact(y.dtype) else y, out)
@@ -80,7 +80,7 @@ def _any_is_kept(values: Iterable[Any], call: Any) -> bool:
         getattr(value._layer, "closed_at", call.since) < call.since
         and (value._tag is _MARK or (value._tag and not outlived(value).requires_grad))
         and not any(id(value) in running.arguments.by_id for running in (call, *scopes()))
-        for value in _on_each_layer(values)
+        for value in on_each_layer(*values)
     )
 
 
@@ -88,7 +88,7 @@ def _lead_to_a_call(values: list[Any], call: Any) -> bool:
     given = [running.arguments.entries for running in (call, *scopes())]
     lasting = {None, *(running.since for running in scopes())}
     seen = set(call.inputs)
-    reached = [value._tag for value in _on_each_layer(values) if type(value._tag) is Entry]
+    reached = [value._tag for value in on_each_layer(*values) if type(value._tag) is Entry]
     for entry in reached:  # which grows as it is read
         if entry in seen or _cleared.get(entry, -1) in lasting or any(entry in g for g in given):
             continue
@@ -102,11 +102,4 @@ def _lead_to_a_call(values: list[Any], call: Any) -> bool:
 
 
 def _innermost_derivative() -> Any:
-    return next((running for running in scopes() if running.since is not None), None)
-
-
-def _on_each_layer(values: Iterable[Any]) -> Iterator[Any]:
-    for value in values:
-        while isinstance(value, Traced):
-            yield value
-            value = value._value
+    return next(iter(running_derivatives()), None)

@@ -15,7 +15,7 @@ import numpy as np
 
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import random
-from minigrad.core.layers import Layer, Traced, capturing, innermost, raw
+from minigrad.core.layers import Layer, Traced, capturing, innermost, on_each_layer, raw
 from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import snapshot
 from minigrad.core.rule import Rule
@@ -153,9 +153,8 @@ class _Forgetting(Watcher):
 
     def _forget(self, value: Any) -> None:
         """`value` may change in place, so from now on it is not what its op made."""
-        while isinstance(value, Traced):
-            self._made.pop((value._layer, id(value._value)), None)
-            value = value._value
+        for part in on_each_layer(value):
+            self._made.pop((part._layer, id(part._value)), None)
 
 
 def _entry_of(tape: TapeLayer, out: Any) -> Any:
