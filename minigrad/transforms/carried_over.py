@@ -90,12 +90,16 @@ def _lead_to_a_call(values: list[Any], call: Any) -> bool:
     seen = set(call.inputs)
     reached = [value._tag for value in on_each_layer(*values) if type(value._tag) is Entry]
     for entry in reached:  # which grows as it is read
-        if entry in seen or _cleared.get(entry, -1) in lasting or any(entry in g for g in given):
+        if entry in seen:
             continue
-        if entry in _calls and _calls[entry]() is None:
-            return True
+        if entry.number < call.since:  # a newer one is the call's own, and was not kept for it
+            if _cleared.get(entry, -1) in lasting or any(entry in entries for entries in given):
+                continue
+            if entry in _calls and _calls[entry]() is None:
+                return True
         seen.add(entry)
-        reached += [parent for parent, _, _ in entry.edges or ()]
+        for parent, _, _ in entry.edges or ():
+            reached.append(parent)
     around = _innermost_derivative()
     _cleared.update({e: around and around.since for e in seen if e.number < call.since})
     return False

@@ -204,6 +204,8 @@ def test_the_derivative_around_a_call_may_use_what_that_kept(first):
         return kept[0].sum()
 
     assert_allclose(mg.grad(outer)(W), 2 * W)
+    assert_allclose(mg.jvp(outer, (W,), (W,))[1], 2 * W @ W)
+    assert_allclose(mg.grad(lambda w: (outer(W) * w).sum())(W), W @ W)
 
 
 def test_a_rule_may_take_derivatives_that_close_over_what_it_saved():
