@@ -12,6 +12,7 @@ from minigrad.core.op import as_tensor
 from minigrad.kernels.addressing import check_axis
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops import complex_parts, convert, joins, logic, shape, slices
+from minigrad.ops.settings import is_plainly
 
 
 class Size(int):
@@ -160,7 +161,8 @@ class Habits(Traced):
 
     def index_add(self, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Self:
         """`select_add`."""
-        return slices.select_add(self, dim, index, source if alpha == 1 else source * alpha)
+        scaled = source if is_plainly(alpha, 1) else source * alpha
+        return slices.select_add(self, dim, index, scaled)
 
     def clone(self) -> Self:
         """`copy`."""

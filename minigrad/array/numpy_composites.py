@@ -16,6 +16,7 @@ from minigrad.ops.joins import concatenate, split
 from minigrad.ops.linalg import inv
 from minigrad.ops.logic import isnan, where
 from minigrad.ops.products import dot, matmul
+from minigrad.ops.settings import fixed, is_plainly
 from minigrad.ops.slices import take
 from minigrad.ops.unary import abs, exp, floor, sign, sin, sqrt
 
@@ -120,6 +121,7 @@ def _cross(
 
 
 def _matrix_power(a: Tensor, n: int) -> Tensor:
+    n = fixed("np.linalg.matrix_power: n", n)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2] or n != int(n):
         raise ValueError("np.linalg.matrix_power: expected square matrices and a whole power")
     if n <= 1:
@@ -149,10 +151,11 @@ def _correlate(a: Tensor, v: Tensor, mode: str = "valid") -> Tensor:
 
 def _norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
     axes = check_axes(axis, x.ndim)
-    if ord is None or (ord == "fro" and len(axes) == 2):
+    if ord is None or (is_plainly(ord, "fro") and len(axes) == 2):
         return reductions.norm(x, axis, keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
         return length(x, ord, axis, keepdims)
+    ord = fixed("np.linalg.norm: the ord of a matrix", ord)
     if len(axes) != 2 or ord not in ("nuc", 1, -1, 2, -2, np.inf, -np.inf):
         raise ValueError(f"np.linalg.norm: there is no order {ord!r} for {len(axes)} axes")
     matrices = shape.moveaxis(x, axes, (-2, -1))

@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
+from minigrad.core.layers import Traced
+
 _SAME = {"dim": "axis", "dims": "axis", "keepdim": "keepdims", "correction": "ddof"}
 _SAME |= {"diagonal": "k", "shifts": "shift", "src": "values"}
 _WITH_INDICES = "gives the indices too. Write x.{0}(axis=1), and x.arg{0}(axis=1) for the indices"
@@ -53,10 +55,10 @@ def reworded(
     is_explicit = "ddof" in names and ("ddof" in kwargs or "correction" in kwargs)
     if "dim" in kwargs and name in _OTHERWISE and not is_explicit:
         raise TypeError(f"{name}: with dim=, PyTorch's {_OTHERWISE[name]}")
-    if name == "norm" and (
-        kwargs.pop("p", 2) not in (2, "fro") or ("dim" in kwargs and len(args) > 1)
-    ):
-        raise TypeError(f"norm: PyTorch's {_NORM}")
+    if name == "norm":
+        p = kwargs.pop("p", 2)
+        if isinstance(p, Traced) or p not in (2, "fro") or ("dim" in kwargs and len(args) > 1):
+            raise TypeError(f"norm: PyTorch's {_NORM}")
     for theirs, ours in _SAME.items():
         if theirs in kwargs and theirs not in names and ours in names and ours not in kwargs:
             kwargs[ours] = kwargs.pop(theirs)

@@ -5,6 +5,7 @@ from minigrad.nn.arguments import check_choice
 from minigrad.nn.module import Module
 from minigrad.ops import activations
 from minigrad.ops.logic import where
+from minigrad.ops.settings import checked, factor
 from minigrad.ops.softmax import log_softmax, softmax
 from minigrad.ops.unary import tanh
 
@@ -86,9 +87,8 @@ class Softplus(Module):
     """log(1 + exp(beta·x)) / beta, or just x where beta·x is above `threshold`."""
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
-        if beta == 0:
-            raise ValueError("Softplus: beta must not be 0")
-        self.beta, self.threshold = float(beta), threshold
+        checked("Softplus: beta", beta, beta != 0, "other than 0")
+        self.beta, self.threshold = factor(beta), threshold
 
     def forward(self, input: Tensor) -> Tensor:
         scaled = as_tensor(input) * self.beta

@@ -6,6 +6,7 @@ from typing import Any
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.ops import activations, index, network, shape
 from minigrad.ops import softmax as softmaxes
+from minigrad.ops.settings import is_plainly
 
 logsigmoid = activations.log_sigmoid
 _MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -71,5 +72,6 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: Any = 
     if len(pad) % 2 or len(pad) > 2 * x.ndim or mode not in _MODES:
         raise ValueError(f"pad: expected up to {x.ndim} pairs, and a mode among {list(_MODES)}")
     pairs = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[::2], pad[1::2], strict=True))[::-1]
+    value = None if is_plainly(value, 0) else value  # which any mode takes
     x = x[tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs)]
-    return shape.pad(x, [(max(a, 0), max(b, 0)) for a, b in pairs], _MODES[mode], value or None)
+    return shape.pad(x, [(max(a, 0), max(b, 0)) for a, b in pairs], _MODES[mode], value)

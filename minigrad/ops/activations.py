@@ -9,6 +9,7 @@ from minigrad.core.op import Op, Tensor
 from minigrad.kernels import activations as kernels
 from minigrad.kernels.types import Array
 from minigrad.ops.logic import isinf, where
+from minigrad.ops.settings import factor
 from minigrad.ops.traits import gate, internal, real_function
 from minigrad.ops.unary import exp
 
@@ -28,7 +29,7 @@ def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
     return np.where(x > 0, x, x * float(negative_slope)) if negative_slope else relu(x)
 
 
-leaky_relu.backward(x=lambda g, x, negative_slope: where(x > 0, g, g * float(negative_slope)))
+leaky_relu.backward(x=lambda g, x, negative_slope: where(x > 0, g, g * factor(negative_slope)))
 leaky_relu.rules.kinks["x"] = lambda x: x == 0
 
 
@@ -38,7 +39,7 @@ def elu(x: Array, alpha: float = 1.0) -> Array:
     return np.where(x > 0, x, float(alpha) * np.expm1(np.minimum(x, 0)))
 
 
-elu.backward(x=lambda g, x, alpha: where(x > 0, g, g * float(alpha) * exp(where(x > 0, 0, x))))
+elu.backward(x=lambda g, x, alpha: where(x > 0, g, g * factor(alpha) * exp(where(x > 0, 0, x))))
 
 
 @real_function

@@ -1,5 +1,6 @@
 """Losses over classes. As in PyTorch, the class axis is axis 1, or axis 0 if there is no other."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ from minigrad.kernels import softmax as kernels
 from minigrad.kernels.addressing import as_index, check_labels, element_addresses
 from minigrad.kernels.types import Array, DType, Shape
 from minigrad.ops.arithmetic import maximum
-from minigrad.ops.convert import constant
 from minigrad.ops.logic import where
-from minigrad.ops.losses import TAKE_LOGS, check_reduction, reduced
+from minigrad.ops.losses import TAKE_LOGS, check_reduction, reduced, weighted
+from minigrad.ops.settings import fraction, is_variable
 from minigrad.ops.softmax import log_softmax, softmax
 from minigrad.ops.squashed import check_unsquashed
 from minigrad.ops.traits import composite, internal
@@ -303,11 +304,15 @@ def cross_entropy(
     >>> print(mg.cross_entropy(np.zeros((1, 4)), [2]).round(4))
     1.3863
     """
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    smoothing = fraction("label_smoothing", label_smoothing)
+    if is_variable(smoothing):  # the loss is linear in it
+        loss = partial(
+            cross_entropy, input, target, weight, ignore_index=ignore_index, reduction=reduction
+        )
+        return weighted(1 - smoothing, loss()) + weighted(smoothing, loss(label_smoothing=1))
     check_unsquashed("cross_entropy", input, _TAKE_LOGITS)
     ignore_index = _one_label(ignore_index)
-    smoothing, given, shape = constant(label_smoothing), as_tensor(target), as_tensor(input).shape
+    smoothing, given, shape = float(smoothing), as_tensor(target), as_tensor(input).shape
     defaults = weight is None and not smoothing and reduction == "mean"
     label_per_row = len(shape) == 2 and 0 not in shape and given.shape == shape[:1]
     if defaults and label_per_row and given.dtype.kind in "iu":

@@ -78,8 +78,3 @@ def widened(value: Any) -> Any:
     dtype = getattr(value, "dtype", None)
     narrow = isinstance(dtype, np.dtype) and dtypes.working_dtype(dtype) != dtype
     return astype(value, np.float32) if narrow else value
-
-
-def constant(value: Any) -> float:
-    """A setting as a Python number. Unlike `float`, it refuses to drop a Variable's gradient."""
-    return value if type(value) is float else float(np.asarray(value))

@@ -9,26 +9,35 @@ from minigrad.kernels.types import Axes
 from minigrad.ops import reductions
 from minigrad.ops.arithmetic import clamp, sub
 from minigrad.ops.convert import rounds_once, stop_gradient
-from minigrad.ops.logic import where
+from minigrad.ops.logic import isinf, where
 from minigrad.ops.losses import reduced
+from minigrad.ops.settings import checked, is_plainly, is_variable
 from minigrad.ops.shape import restore_axes
 from minigrad.ops.traits import composite
 from minigrad.ops.unary import abs
 
 
-def length(x: Tensor, p: float, axis: Axes, keepdims: bool = False) -> Tensor:
+def length(x: Tensor, p: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
     """The p-norm. Where it is 0, so is the gradient."""
-    if p == 2:
+    if is_plainly(p, 2):
         return reductions.norm(x, axis, keepdims)
-    size = abs(x) * 1.0
-    if p in (0, 1):
+    size, p = abs(x) * 1.0, checked("p", p)
+    if is_plainly(p, 0, 1):
         return reductions.sum(size if p else (size != 0).astype(size.dtype), axis, keepdims)
-    extreme = (reductions.max if p > 0 else reductions.min)(size, axis, keepdims)
-    if math.isinf(p):
-        return extreme
+    if not is_variable(p):
+        extreme = (reductions.max if p > 0 else reductions.min)(size, axis, keepdims)
+        return extreme if math.isinf(p) else _root_of_powers(size, p, extreme, axis, keepdims)
+    largest, least, count = (length(x, order, axis, keepdims) for order in (np.inf, -np.inf, 0))
+    extreme = where(p > 0, largest, least)
+    usual = _root_of_powers(size, where(isinf(p) | (p == 0), 1, p), extreme, axis, keepdims)
+    return where(isinf(p), extreme, where(p == 0, count, usual))
+
+
+def _root_of_powers(size: Tensor, p: Tensor, extreme: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     scale = stop_gradient(where((extreme == 0) | (extreme == np.inf), 1, extreme))
     ratios = size / restore_axes(scale, size.shape, axis)  # so that no power overflows
-    total = reductions.sum(where(size == 0, 0, where(size == 0, 1, ratios) ** p), axis, keepdims)
+    absent = (size == 0) & (p != 2)  # a square has curvature at 0
+    total = reductions.sum(where(absent, 0, where(absent, 1, ratios) ** p), axis, keepdims)
     return where(extreme == 0, 0, where(extreme == 0, 1, total) ** (1 / p) * scale)
 
 
@@ -53,10 +62,9 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The distance from each row of `x1` to each of `x2`. It holds all the differences."""
     x1, x2 = as_tensor(x1), as_tensor(x2)
-    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1] or not p >= 0:
-        raise ValueError(
-            "the inputs must have the shapes (..., P, M) and (..., R, M), and p be >= 0"
-        )
+    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise ValueError("the inputs must have the shapes (..., P, M) and (..., R, M)")
+    p = checked("p", p, p >= 0, "at least 0")
     return length(sub(x1[..., :, None, :], x2[..., None, :, :]), p, -1)
 
 
@@ -74,8 +82,9 @@ def triplet_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """How far `negative` falls short of being `margin` further from `anchor` than `positive`."""
-    if len({as_tensor(x).ndim for x in (anchor, positive, negative)}) > 1 or not margin > 0:
-        raise ValueError("the three inputs must have equally many axes, and margin be positive")
+    if len({as_tensor(x).ndim for x in (anchor, positive, negative)}) > 1:
+        raise ValueError("the three inputs must have equally many axes")
+    margin = checked("margin", margin, margin > 0, "positive")
 
     def distance(x: Tensor, y: Tensor) -> Tensor:
         return length(sub(x, y) + eps, p, -1)

@@ -1,5 +1,7 @@
 """Random draws from minigrad's generator. Under `vmap`, each example gets its own."""
 
+from typing import Any
+
 import numpy as np
 
 from minigrad.core.op import Op, Tensor
@@ -22,7 +24,7 @@ def per_example(x: Tensor) -> Tensor:
 
 @internal
 @_draw
-def dropout_mask(x: Array, p: float) -> Array:
+def dropout_mask(x: Array, p: Any) -> Array:
     """A random mask in the shape of `x`, each element of which is False with probability `p`."""
     return np.asarray(generator().random(x.shape, np.float32) >= p)
 

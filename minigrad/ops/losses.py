@@ -11,6 +11,7 @@ from minigrad.ops.convert import astype, rounds_once
 from minigrad.ops.logic import equal, isinf, where
 from minigrad.ops.notices import provided
 from minigrad.ops.reductions import mean, sum
+from minigrad.ops.settings import checked, is_plainly
 from minigrad.ops.softmax import softmax
 from minigrad.ops.squashed import check_unsquashed
 from minigrad.ops.traits import composite
@@ -74,14 +75,13 @@ def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
 ) -> Tensor:
     """Half the squared error up to `delta`, and a straight line beyond."""
-    if not delta > 0:
-        raise ValueError(f"delta must be positive, not {delta}")
+    delta = checked("delta", delta, delta > 0, "positive")
     error = sub(*_paired(input, target))
     slope = clamp(error, -delta, delta)
     return reduced(slope * (error - 0.5 * slope), reduction)
 
 
-def _weighted(weight: Tensor, losses: Tensor) -> Tensor:
+def weighted(weight: Tensor, losses: Tensor) -> Tensor:
     """weight · losses, where no weight means no loss, even an infinite one."""
     return mul(where(isinf(losses) & equal(weight, 0), 0, losses), weight)
 
@@ -108,9 +108,9 @@ def binary_cross_entropy_with_logits(
     negative = 1 - positive
     if pos_weight is not None:
         positive = mul(positive, _spread_over("pos_weight", pos_weight, logits.shape))
-    losses = _weighted(positive, softplus(-logits)) + _weighted(negative, softplus(logits))
+    losses = weighted(positive, softplus(-logits)) + weighted(negative, softplus(logits))
     if weight is not None:
-        losses = _weighted(_spread_over("weight", weight, logits.shape), losses)
+        losses = weighted(_spread_over("weight", weight, logits.shape), losses)
     return reduced(losses, reduction)
 
 
@@ -131,7 +131,7 @@ def binary_cross_entropy(
     other = where(x == 1, -100, log1p(-where(x == 1, 0, x)))
     losses = -(y * floored_log(x) + (1 - y) * other)
     if weight is not None:
-        losses = _weighted(_spread_over("weight", weight, x.shape), losses)
+        losses = weighted(_spread_over("weight", weight, x.shape), losses)
     return reduced(losses, reduction)
 
 
@@ -154,10 +154,16 @@ def kl_div(
 
 
 @composite
+@rounds_once
 def smooth_l1_loss(
     input: Tensor, target: Tensor, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
     """`huber_loss` over `beta`, so that its straight part has slope 1."""
-    if beta == 0:
+    beta = checked("beta", beta, beta >= 0, "at least 0")
+    if is_plainly(beta, 0):
         return l1_loss(input, target, reduction=reduction)
-    return div(huber_loss(input, target, reduction, beta), beta)
+    error = sub(*_paired(input, target))
+    is_near = (error >= -beta) & (error <= beta)
+    near, far = where(is_near, error, 0), where(is_near, 1, error)  # which keeps abs off its kink
+    rounded = 0.5 * near * div(near, beta + (beta == 0))
+    return reduced(where(is_near, rounded, sub(abs(far), 0.5 * beta)), reduction)

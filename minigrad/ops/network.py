@@ -18,6 +18,7 @@ from minigrad.ops.convert import rounds_once, widened
 from minigrad.ops.draws import dropout_mask, per_example
 from minigrad.ops.logic import where
 from minigrad.ops.products import as_rows, masked_matmul, matmul, pair_products
+from minigrad.ops.settings import fraction, is_plainly
 from minigrad.ops.softmax import softmax
 from minigrad.ops.traits import composite
 
@@ -50,14 +51,17 @@ linear.backward(
 @composite
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """While `training`, zero each element with probability `p` and scale the rest by 1/(1 - p)."""
-    x = as_tensor(input)
-    if not 0 <= p <= 1:
-        raise ValueError(f"p must be from 0 to 1, not {p}")
+    x, p = as_tensor(input), fraction("p", p)
     if not dtypes.is_float(x.dtype):
         raise TypeError(f"dtype {x.dtype} is not supported; use astype to get a float")
-    if not training or p == 0:
+    return _dropped(x, x, p) if training else x
+
+
+def _dropped(x: Tensor, units: Tensor, p: float) -> Tensor:
+    """`x`, with a draw for each of `units`, which broadcast over it."""
+    if is_plainly(p, 0):
         return x
-    return where(dropout_mask(per_example(x), p), mul(x, 1 / (1 - p) if p < 1 else 0.0), 0)
+    return where(dropout_mask(per_example(units), p), mul(x, 1 / (1 - p + (p == 1))), 0)
 
 
 @composite
@@ -66,10 +70,8 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     x = dropout(input, p, training=False)  # for its checks
     if x.ndim < 2:
         raise ValueError("the input must have a batch axis and a channel axis")
-    if not training or p == 0:
-        return x
     channels = np.broadcast_to(False, (*x.shape[:2], *[1] * (x.ndim - 2)))
-    return where(dropout_mask(per_example(channels), p), mul(x, 1 / (1 - p) if p < 1 else 0.0), 0)
+    return _dropped(x, channels, fraction("p", p)) if training else x
 
 
 def _in_use(rows: Tensor, allowed: Tensor) -> Tensor:
@@ -154,7 +156,7 @@ def scaled_dot_product_attention(
     alike = (
         query.ndim > 2 and query.shape[:-2] == key.shape[:-2] and key.shape[:-1] == value.shape[:-1]
     )
-    plain = bias is None and not dropout_p and isinstance(scale, float)
+    plain = bias is None and is_plainly(dropout_p, 0) and isinstance(scale, float)
     if alike and plain and not isinstance(allowed, Traced):
         return _attend((scale, allowed), query, key, value)
     weights = attention_weights(query, key, bias, allowed, scale)

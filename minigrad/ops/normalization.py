@@ -15,8 +15,9 @@ from minigrad.core.state import unrecorded
 from minigrad.kernels import normalization as kernels
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.arithmetic import mul
-from minigrad.ops.convert import constant, rounds_once, stop_gradient, widened
+from minigrad.ops.convert import rounds_once, stop_gradient, widened
 from minigrad.ops.reductions import center, count, mean, norm, var
+from minigrad.ops.settings import fixed
 from minigrad.ops.traits import composite, internal
 from minigrad.ops.unary import rsqrt
 from minigrad.ops.updates import blend_update
@@ -75,7 +76,7 @@ def _normalize_last(
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"an input of shape {x.shape} must end in normalized_shape {shape}")
     weight, bias = _shaped("weight", weight, shape), _shaped("bias", bias, shape)
-    return _normalize((shape, constant(eps), centered), x, weight, bias)
+    return _normalize((shape, float(fixed("eps", eps)), centered), x, weight, bias)
 
 
 @composite
@@ -142,7 +143,7 @@ def batch_norm(
 
     Training also moves the running statistics toward the batch's, in place.
     """
-    x = as_tensor(input)
+    x, eps = as_tensor(input), float(fixed("eps", eps))
     if x.ndim < 2:
         raise ValueError("the input must have a batch axis and a channel axis")
     axes, channels = (0, *range(2, x.ndim)), x.shape[1:2]
@@ -155,12 +156,12 @@ def batch_norm(
     if not training:
         if running_mean is None or running_var is None:
             raise ValueError("running_mean and running_var are needed unless training")
-        return _normalize_channels(x, axes, constant(eps), running_mean, running_var, weight, bias)
+        return _normalize_channels(x, axes, eps, running_mean, running_var, weight, bias)
     if math.prod(x.shape[a] for a in axes) < 2:
         raise ValueError(
             "training needs more than one value per channel; use a larger batch or eval"
         )
-    out = _normalize_channels(x, axes, constant(eps), None, None, weight, bias)
+    out = _normalize_channels(x, axes, eps, None, None, weight, bias)
     unrecorded(_update, running_mean, running_var, x, axes, momentum)
     return out
 
@@ -188,9 +189,8 @@ def group_norm(
     if x.ndim < 2 or num_groups < 1 or num_groups % 1 or x.shape[1] % int(num_groups):
         raise ValueError(f"num_groups={num_groups} must divide axis 1 of shape {x.shape}")
     size = math.prod(x.shape[1:]) // int(num_groups)
-    rows = _normalize(
-        ((size,), constant(eps), True), x.reshape((len(x), int(num_groups), size)), None, None
-    )
+    settings = (size,), float(fixed("eps", eps)), True
+    rows = _normalize(settings, x.reshape((len(x), int(num_groups), size)), None, None)
     given = _shaped("weight", weight, x.shape[1:2]), _shaped("bias", bias, x.shape[1:2])
     shape = (-1, *[1] * (x.ndim - 2))
     return _affine(rows.reshape(x.shape), *[v if v is None else v.reshape(shape) for v in given])

@@ -11,6 +11,7 @@ from minigrad.core.op import Tensor, as_tensor
 from minigrad.ops.convert import rounds_once
 from minigrad.ops.joins import along, stack
 from minigrad.ops.reductions import mean
+from minigrad.ops.settings import fixed
 from minigrad.ops.slices import take
 from minigrad.ops.traits import composite
 from minigrad.ops.windows import batched, per_axis
@@ -89,6 +90,7 @@ def interpolate(
         raise ValueError(f"align_corners has no meaning in the mode {mode!r}")
     if not (dtypes.is_float(x.dtype) or mode.startswith("nearest")):
         raise TypeError(f"dtype {x.dtype} is not supported; use astype to get a float")
+    scale_factor = fixed("scale_factor", scale_factor)
     factors = np.broadcast_to(1.0 if scale_factor is None else scale_factor, axes).tolist()
     if size is None:
         size = [math.floor(n * factor) for n, factor in zip(x.shape[2:], factors, strict=True)]

@@ -81,8 +81,9 @@ Sorting is stable. |
 | NaN | It propagates, wins a maximum or minimum, and sorts as the largest value. |
 | Masking | An element that `where`, a mask or an index discards sends back exactly 0 through the \
 elementwise ops that made it, even where their derivative is infinite or NaN. |
-| Settings | An argument that has no rule here, such as `eps` or a class `weight`, is a constant. \
-A tracked Variable there is an error. |
+| Settings | One such as `margin`, `delta`, `label_smoothing` or a norm's `p` may be a Variable \
+of one element, to learn it or to `vmap` over it. Those that are constants, such as `layer_norm`'s \
+`eps` or a class `weight`, refuse a tracked Variable. |
 | Errors | `IndexError` for an index, `ValueError` for a shape, axis or argument, and `TypeError` \
 for a dtype. The message starts with the op's name. |
 """

@@ -225,16 +225,10 @@ def test_batch_norm_refuses_a_statistic_that_it_cannot_update_and_changes_nothin
 @pytest.mark.parametrize(
     "f",
     [
-        lambda x, s: mg.layer_norm(x, 2, eps=s),
-        lambda x, s: mg.rms_norm(x, 2, eps=s),
-        lambda x, s: mg.batch_norm(x, None, None, training=True, eps=s),
-        lambda x, s: mg.cross_entropy(x, [0, 1], label_smoothing=s),
         lambda x, s: mg.cross_entropy(x, [0, 1], weight=s * np.ones(2)),
         lambda x, s: mg.cross_entropy(x, np.eye(2), weight=s * np.ones(2)),
         lambda x, s: mg.nll_loss(x, [0, 1], weight=s * np.ones(2)),
         lambda x, s: mg.var(x, ddof=s),
-        mg.leaky_relu,
-        mg.elu,
     ],
 )
 def test_a_tracked_setting_is_refused_rather_than_left_without_its_gradient(f):
