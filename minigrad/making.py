@@ -10,6 +10,7 @@ from minigrad.autodiff.variable import Variable
 from minigrad.core.dtypes import FLOAT32, cast, is_float
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
+from minigrad.core.state import is_recording
 from minigrad.ops import draws, order
 from minigrad.ops.arithmetic import minimum
 from minigrad.ops.convert import stop_gradient
@@ -23,8 +24,9 @@ def _made(
 ) -> Variable:
     check_device(device)
     dtype = np.dtype(usual if dtype is None else dtype)
-    if isinstance(values, Traced) and values._layer.level:  # a draw for each example of a vmap
-        made = cast(values, dtype)
+    in_a_transform = isinstance(values, Traced) and values._layer.level
+    if in_a_transform and not (values.requires_grad and is_recording(values._layer.level)):
+        made = constant(cast(stop_gradient(values), dtype))
     else:
         made = Variable(values, False, dtype)
     return made.requires_grad_(requires_grad)

@@ -16,7 +16,7 @@ from minigrad.autodiff.grad_slot import GradSlot
 from minigrad.autodiff.gradient_hooks import HOOKS, Handle
 from minigrad.autodiff.in_place import ARRAY
 from minigrad.autodiff.owner import Owner, constant
-from minigrad.autodiff.roots import root_of, seed_for
+from minigrad.autodiff.roots import across_layers, root_of, seed_for
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import dtypes
 from minigrad.core.layers import Traced, read
@@ -106,11 +106,16 @@ class Variable(Changeable, ArrayLike, OpMethods):
             )
         if self._layer.hidden_axes:
             raise RuntimeError("inside vmap, take a mapped value's derivative with mg.grad")
-        if tracked and self._layer.level < 1:
+        is_forward = self._layer.level >= 1 and not isinstance(self._layer, TapeLayer)
+        if tracked and is_forward and self._layer.is_open:
+            raise across_layers("requires_grad")
+        if not tracked:  # it remembers its entry, which a running derivative may be waiting at
+            self._grad_entry, self._tag = self._grad_entry or self._entry, None
+            return
+        if self._layer.level < 1:
             self._layer = Owner.base
-        self._tag = (self._grad_entry or new_leaf(self)) if tracked else None
-        if tracked:
-            self._keep_grad_of(self._tag)
+        self._keep_grad_of(self._grad_entry or new_leaf(self))
+        self._tag = self._grad_entry
 
     def retain_grad(self) -> Self:
         """Have `backward` fill in `.grad` for this Variable too, although it is not a leaf."""
@@ -119,7 +124,8 @@ class Variable(Changeable, ArrayLike, OpMethods):
 
     def register_hook(self, hook: Callable[[Variable], Any]) -> Handle:
         """Call `hook` with this Variable's gradient in each pass. A result replaces that."""
-        return Handle.adding(hook, HOOKS.setdefault(root_of(self, "register_hook"), {}))
+        tape = self._layer if isinstance(self._layer, TapeLayer) and self._layer.is_open else None
+        return Handle.adding(hook, HOOKS.setdefault(root_of(self, "register_hook", tape), {}))
 
     def _keep_grad_of(self, entry: Entry) -> GradSlot:
         entry.slot = entry.slot or GradSlot(self.dtype)

@@ -160,6 +160,10 @@ class Capture(Watcher):
         varies = StandIn in map(type, values) or op.is_random or not op.builtin
         if not (varies or any(map(_is_symbolic, flattened(values)))):
             return _aside(op.run, values)
+        if not op.builtin and any(
+            isinstance(v, Traced) and v.requires_grad for v in flattened(values)
+        ):
+            self.refuse(f"hides a tracked Variable in an argument of {op.name}")
         samples = [v._sample if type(v) is StandIn else v for v in values]
         positions = op.rules.operands_among(samples)
         narrow = dtypes.promote(samples, positions, op.accepts, not op.exact)

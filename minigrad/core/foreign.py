@@ -18,6 +18,8 @@ def run_kernel(kernel: Callable[..., Any], *values: Any) -> Array | tuple[Array,
 
 
 def _checked(out: Any) -> Array:
+    if isinstance(out, Traced) and 0 < out._layer.level < 1:  # an array that vmap's examples share
+        out = out._value
     if isinstance(out, Traced):
         raise TypeError("the kernel used a Variable that is not one of its own arguments")
     if isinstance(out, tuple) or not dtypes.kind_of(as_array(out).dtype):

@@ -1,5 +1,6 @@
 """vmap: the layer that hides a batch axis, so that code for one example runs on all at once."""
 
+import gc
 import operator
 import weakref
 from collections.abc import Callable, Sequence
@@ -107,14 +108,17 @@ class BatchLayer(Owner):
         if not self.owns(target):
             if op is not None:
                 raise MappedValueError(_shared_write_message(op.name))
-            self._overwritten.append((weakref.ref(target), target._fields()))
+            old = target._layer, target._value, target._tag, target._lent  # but not a view's base
+            self._overwritten.append((weakref.ref(target), old))
         super().write(op, args)
 
     def restore(self) -> bool:
         """Put back each Variable from outside that is left with a mapped value. Was there any?"""
+        if any(self._is_under(ref()) for ref, _ in self._overwritten):
+            gc.collect()  # a recursive closure's buffer is dead too
         left = [(ref(), old) for ref, old in self._overwritten if self._is_under(ref())]
         for target, old in reversed(left):
-            target._set_fields(old)
+            target._layer, target._value, target._tag, target._lent = old
         return bool(left)
 
     def _is_under(self, value: Any) -> bool:

@@ -625,3 +625,11 @@ def test_a_gan_needs_no_reminder_but_a_forgotten_zero_grad_gets_one(transform):
     assert getattr(step, "replays", 2) == 2
     with pytest.warns(mg.GradientWarning, match="zero_grad"):
         step(True)
+
+
+@pytest.mark.parametrize("hide", [lambda z: {0: z}, lambda z: [z], lambda z: (z,)])
+def test_a_tracked_variable_that_is_hidden_from_a_users_op_is_refused_as_ever(hide):
+    scaled = mg.Op(lambda x, options: x * options[0])
+    scaled.backward(x=lambda g, options: g * options[0])
+    with pytest.raises(TypeError, match="not one of its own arguments"):
+        mg.compile(mg.grad(lambda z: scaled(z, hide(z)).sum()))(np.array([1.0, 2.0]))

@@ -183,3 +183,33 @@ def test_a_tall_jacobian_takes_a_users_rule_backward():
     clip.backward(x=lambda g: mg.clamp(g, -1.5, 1.5))
     found = mg.jacobian(lambda x: mg.tile(2 * clip(x), 2))(np.ones(2))
     assert_allclose(found, np.tile(1.5 * np.eye(2), (2, 1)))
+
+
+SLOPES_AT_3 = {
+    "grad": lambda f: mg.grad(f)(3.0),
+    "jvp": lambda f: mg.jvp(f, 3.0, 1.0)[1],
+    "jacobian": lambda f: mg.jacobian(lambda x: f(x) * np.ones(2))(3.0)[0],
+    "vmap of grad": lambda f: mg.vmap(mg.grad(f))(np.array([3.0]))[0],
+}
+
+
+@pytest.mark.parametrize("slope", SLOPES_AT_3.values(), ids=SLOPES_AT_3)
+def test_an_input_that_is_frozen_for_a_while_is_followed_again(slope):
+    def f(x):
+        before = x * x
+        constant = x.requires_grad_(False) * 1
+        return before + constant * x.requires_grad_(True)
+
+    assert slope(f) == 9
+
+
+@pytest.mark.parametrize("slope", SLOPES_AT_3.values(), ids=SLOPES_AT_3)
+def test_making_a_tensor_of_an_input_is_refused_and_does_not_untrack_it(slope):
+    def f(x):
+        with pytest.raises(TypeError):
+            mg.tensor(x)
+        with mg.no_grad():
+            constant = mg.tensor(x)
+        return x * x * constant
+
+    assert slope(f) == 18

@@ -197,3 +197,20 @@ def test_an_integer_in_a_raveled_tree_loses_neither_fraction_nor_gradient():
     assert_equal(mg.grad(lambda v: unravel(v)["a"] ** 2 + unravel(v)["b"])(vector), [2, 1])
     assert unravel(vector + 0.5)["a"] == 1.5
     assert unravel(vector)["a"].dtype == np.int64
+
+
+def test_a_part_that_the_module_freezes_for_a_while():
+    class Twice(nn.Module):
+        def __init__(self):
+            self.layer = nn.Linear(1, 1, bias=False)
+
+        def forward(self, x):
+            frozen = self.layer.requires_grad_(False)(x)
+            return frozen * self.layer.requires_grad_(True)(x)
+
+    def loss(weight):
+        return mg.functional_call(model, {"layer.weight": weight}, np.array([2.0])).sum()
+
+    model, weight = Twice(), np.array([[3.0]])
+    assert mg.grad(loss)(weight) == mg.jvp(loss, weight, np.ones((1, 1)))[1] == 12
+    assert model.layer.weight.requires_grad

@@ -199,3 +199,68 @@ def test_the_tape_and_the_checks_see_through_it():
     assert mg.gradcheck(mg.vmap(lambda x: mg.softmax(x @ x.T)), X, order=2)
     with pytest.raises(FloatingPointError), mg.detect_anomaly():
         mg.vmap(mg.grad(mg.sqrt))(np.zeros(2))
+
+
+def shifted_sum(u):
+    out = mg.zeros_like(u)
+    out[1:] += u[:-1]
+    out[0] += u[2]
+    return out
+
+
+def filled_by_recursion(u):
+    out = mg.zeros_like(u)
+
+    def fill(i):
+        out[i] = u[i - 1]
+        return fill(i - 1) if i else out
+
+    return fill(2)
+
+
+@pytest.mark.parametrize("f", [shifted_sum, filled_by_recursion])
+def test_a_buffer_of_the_functions_own_may_be_written_through_views_and_closures(f):
+    assert_array_equal(mg.vmap(f)(X), np.roll(X, 1, axis=1))
+
+
+def test_a_write_through_a_view_of_an_outside_buffer_is_refused_and_taken_back():
+    outside = mg.zeros(2, 3, 5)
+    row = outside[0]
+
+    def f(u):
+        outside[0] += u
+        return u
+
+    with pytest.raises(RuntimeError, match="all examples share"):
+        mg.vmap(f)(X)
+    assert_array_equal(outside.data, np.zeros((2, 3, 5)))
+    assert_array_equal(row.data, np.zeros((3, 5)))
+
+
+@pytest.mark.parametrize("make", [mg.tensor, mg.from_numpy])
+@pytest.mark.parametrize("in_axes", [(None, 0), (0, None)])
+def test_a_tensor_made_of_an_example_is_a_copy(make, in_axes):
+    def f(w, x):
+        y = make(x)
+        y *= 2
+        return (w * x * y).sum()
+
+    w, x = (X if axis == 0 else X[0] for axis in in_axes)
+    assert_allclose(mg.vmap(mg.grad(f), in_axes)(w, x), np.broadcast_to(2 * x * x, X.shape))
+
+
+def test_a_gradient_hook_sees_each_examples_gradient():
+    def f(w):
+        h = w * 2
+        h.register_hook(lambda g: mg.clamp(g, max=5))
+        return h * h
+
+    assert mg.vmap(mg.grad(f))(np.array([1.0, 2.0])).tolist() == [8, 10]
+    assert mg.jvp(mg.grad(f), 1.0, 1.0) == (8, 8)
+
+
+def test_a_users_op_may_take_shared_arrays_inside_an_object():
+    scaled = mg.Op(lambda x, options: x * options["by"])
+    scaled.backward(x=lambda g, options: g * options["by"])
+    slopes = mg.vmap(mg.grad(lambda x, by: scaled(x, {"by": by}).sum()), (0, None))(X, X[0])
+    assert_array_equal(slopes, np.broadcast_to(X[0], X.shape))
