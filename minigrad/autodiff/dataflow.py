@@ -9,6 +9,7 @@ from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from minigrad.core.foreign import run_kernel
 from minigrad.core.frames import is_ours
 
 Position = tuple[int, int]  # line and column
@@ -37,6 +38,7 @@ class Flow(NamedTuple):
     start: _Statement | None  # None if there is no source, so that the whole function is suspect
     holders: frozenset[str]
     is_returned_to_minigrad: bool
+    is_returned_by_a_kernel: bool = False
 
     def is_using(self, frame: FrameType, is_awaited: bool) -> bool:
         """Whether the statement that `frame` is running may be using the number.
@@ -59,21 +61,23 @@ class Flow(NamedTuple):
 
 
 def flows_from(frame: FrameType | None) -> Iterator[Flow]:
-    """The flow of a number that the running statement has made, and on through those who get it."""
-    if frame is not None and is_ours(frame):  # the transform's function is itself math.sin, say
-        yield Flow(
-            frame.f_code, None, frozenset(), frame.f_code.co_filename.count("transforms") > 0
-        )
-        return
+    """The flow of a number that the running statement has made, and on through those who get it.
+
+    What a function returns to minigrad, as a module's `forward` or one in `tree_map` does, is taken
+    to be handed on to whoever called minigrad.
+    """
     while frame is not None:
-        start = _statement_at(frame.f_code, frame.f_lasti)
-        holders, returned = _followed(frame.f_code, start)
-        caller = frame.f_back
-        to_minigrad = returned and caller is not None and is_ours(caller)
-        yield Flow(frame.f_code, start, holders, to_minigrad)
+        if is_ours(frame):  # the function that minigrad calls is itself math.sin, say
+            start, holders, returned = None, frozenset[str](), True
+        else:
+            start = _statement_at(frame.f_code, frame.f_lasti)
+            holders, returned = _followed(frame.f_code, start)
+        ours, caller = [frame.f_code] * is_ours(frame), frame.f_back if returned else None
         while caller is not None and is_ours(caller):
-            caller = caller.f_back if "__call__" in caller.f_code.co_name else None  # a module's
-        frame = caller if returned else None
+            ours, caller = [*ours, caller.f_code], caller.f_back
+        by_kernel = run_kernel.__code__ in ours
+        yield Flow(frame.f_code, start, holders, bool(ours), by_kernel)
+        frame = None if by_kernel else caller
 
 
 def is_assigning_item(frame: FrameType) -> bool:

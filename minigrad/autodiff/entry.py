@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import count
 from typing import Any, TypeAlias
 
 from minigrad.autodiff.grad_slot import GradSlot
@@ -11,14 +10,13 @@ from minigrad.core.chains import chained
 from minigrad.core.dtypes import working_dtype
 from minigrad.core.op import Op
 from minigrad.core.rule import Rule
+from minigrad.core.state import next_number
 from minigrad.kernels.types import DType, Shape
 
 # A tracked input: the entry that made it, the rule for it, and the values that the rule asked for.
 Edge: TypeAlias = tuple["Entry", Rule, Sequence[Any]]
 Edges: TypeAlias = Sequence[Edge]
 Schedule: TypeAlias = list[tuple["Entry", Edges]]
-
-next_number = count().__next__
 
 UPDATE_IN_PLACE = (
     "To update a weight, write `w.data -= lr * w.grad` and then `w.grad = None`, since "

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad.autodiff.entry import Schedule, leading_to, new_entry, next_number, tape_behind
+from minigrad.autodiff.entry import Schedule, leading_to, new_entry, tape_behind
 from minigrad.autodiff.owner import Owner
 from minigrad.core.fusion import Fusion
 from minigrad.core.ownership import snapshot
-from minigrad.core.state import is_recording, recorded
+from minigrad.core.state import is_recording, next_number, recorded
 from minigrad.core.watchers import unwatched
 from minigrad.ops.convert import copy
 

@@ -10,16 +10,18 @@ import weakref
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any
+from typing import Any, TypeAlias
 
 from minigrad.array.plotting import is_drawing
 from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.core.chains import chained
 from minigrad.core.errors import warn
+from minigrad.core.foreign import kernel_start
 from minigrad.core.frames import SourceLine, user_line
 from minigrad.core.layers import Traced, hooks, innermost, on_each_layer, raw
 from minigrad.core.op import Op, Tensor, as_tuple
-from minigrad.core.state import is_recording, running_derivatives, scopes
+from minigrad.core.state import is_recording, running_derivatives, scope, scopes
+from minigrad.core.trees import leaves
 from minigrad.core.watchers import Exits, Watcher, watchers
 from minigrad.kernels.types import Array
 
@@ -46,14 +48,17 @@ class Leak:
         )
 
 
+Flows: TypeAlias = dict[Any, tuple[Any, Leak]]  # by the place where each starts
 _doubts: weakref.WeakKeyDictionary[Entry, Leak] = weakref.WeakKeyDictionary()
 
 
 class Follower(Watcher):
     """Stays in front of the hooks while a leaked number may still reach an op."""
 
+    lingers = True
+
     def __init__(self) -> None:
-        self.flows: dict[Any, tuple[Any, Leak]] = {}
+        self.flows: Flows = {}
 
     @staticmethod
     def ready() -> "Follower | None":
@@ -115,6 +120,15 @@ def as_number(variable: Tensor, way_out: str) -> Any:
         )
     if dataflow.is_stepwise(frame):
         return number
+    flows = list(dataflow.flows_from(frame))
+    if (last := flows[-1]).is_returned_by_a_kernel:
+        if _comes_from_before(kernel_start.get(), variable):
+            warn(
+                f"the kernel {last.code.co_name} reads a tracked Variable that is not one of its "
+                "own arguments, so that gets no gradient. Make it one, with a rule, or detach() it",
+                SourceLine(last.code.co_filename, last.code.co_firstlineno),
+            )
+        return number
     follower = Follower.ready()
     if follower is None:
         follower = Follower()
@@ -124,11 +138,23 @@ def as_number(variable: Tensor, way_out: str) -> Any:
     leak = Leak(
         way_out, user_line(), entry, lambda: (v := leaf()) is not None and raw(v).item() == number
     )
-    for flow in dataflow.flows_from(frame):
+    for flow in flows:
         follower.flows[flow.code, flow.start] = flow, leak
     if len(follower.flows) > _MOST_FOLLOWED:
         del follower.flows[next(iter(follower.flows))]
     return number
+
+
+def _comes_from_before(number: int, variable: Tensor) -> bool:
+    """Whether `variable` depends on anything tracked that is older than the entry `number`."""
+    for value in on_each_layer(variable):
+        if isinstance(value._tag, Entry):
+            edges = [edge for entry in ancestors(value._tag, number) for edge in entry.edges or ()]
+            if any(entry.number < number for entry in (value._tag, *(edge[0] for edge in edges))):
+                return True
+        elif value._tag is not None:
+            return True
+    return False
 
 
 def check(schedule: Schedule, targets: Collection[Entry]) -> None:
@@ -147,8 +173,8 @@ def check(schedule: Schedule, targets: Collection[Entry]) -> None:
                 leak.warn()
 
 
-def watching(f: Callable[[], Any]) -> tuple[Any, Leak | None]:
-    """Call a transform's function. Also returns the leak, if any, whose number it may return."""
+def watching(f: Callable[[], Any]) -> tuple[Any, Flows]:
+    """Call a transform's function. Also returns the flows that began in it, which are paused."""
     follower = Follower.ready()
     earlier = dict(follower.flows) if follower else {}
     try:
@@ -156,8 +182,28 @@ def watching(f: Callable[[], Any]) -> tuple[Any, Leak | None]:
     finally:
         follower = Follower.ready()
         flows = follower.flows if follower else {}
-        new = [flows.pop(key) for key in list(flows) if flows[key] is not earlier.get(key)]
-    return result, next((leak for flow, leak in new if flow.is_returned_to_minigrad), None)
+        new = {key: flows.pop(key) for key in list(flows) if flows[key] is not earlier.get(key)}
+    return result, new
+
+
+def follow_out(flows: Flows, results: list[Any], since: int | None) -> None:
+    """Go on following the numbers that a transform's `results` may hold.
+
+    A derivative, whose own entries start at `since`, hands a number on only through an op in doubt.
+    """
+    if since is not None:
+        returned = [leak for flow, leak in flows.values() if flow.is_returned_to_minigrad]
+        if returned and not all(getattr(y, "requires_grad", False) for y in results):
+            return returned[0].warn()
+        tags = [y._tag for y in on_each_layer(*results) if isinstance(y._tag, Entry)]
+        if not any(entry in _doubts for tag in tags for entry in ancestors(tag, since)):
+            return None
+    from traceback import walk_stack
+
+    running = {frame.f_code for frame, _ in walk_stack(sys._getframe())}
+    if follower := Follower.ready():
+        follower.flows |= {key: pair for key, pair in flows.items() if pair[0].code in running}
+    return None
 
 
 def ancestors(entry: Entry, since: int = 0) -> set[Entry]:
@@ -183,6 +229,16 @@ def is_traced(value: Any) -> bool:
                 return True
         value = value._value
     return False
+
+
+def check_constant(what: str, tree: Any) -> None:
+    """Warn if any of `tree`, which `what` will use unrecorded, is being differentiated."""
+    if scope.get() and any(map(is_traced, leaves(tree))):
+        warn(
+            f"{what} is not recorded, so a value that is being differentiated gets no gradient "
+            "from it. Compute the new weights with ops, as w - lr * mg.grad(loss)(w), and run a "
+            "module on them with mg.functional_call; if a constant is meant, detach() it"
+        )
 
 
 def copied_out(variable: Tensor, into: str) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from types import FrameType
 from weakref import WeakSet, ref
 
+from minigrad.autodiff import inner_passes
 from minigrad.autodiff.entry import UPDATE_IN_PLACE, Entry, Schedule
 from minigrad.core import bytecode, dtypes
 from minigrad.core.errors import warn_once
@@ -27,6 +28,7 @@ def explain(variable: Tensor, reader: FrameType) -> None:
 
 def note_read(variable: Tensor, reader: FrameType) -> None:
     """Remember whose gradient this is, and warn if its `reader` throws the update away."""
+    inner_passes.note_use(variable._grad_entry)
     variable._slot.owner = ref(variable)
     if name := bytecode.verdict(bytecode.wasted_update, reader, "grad"):
         warn_once(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import kinks, leaks, results
+from minigrad.autodiff import inner_passes, kinks, leaks, results
 from minigrad.autodiff.backward import BackwardPass, fit, for_users
 from minigrad.autodiff.entry import Edge, Entry, Schedule
 from minigrad.autodiff.fused import unfused
@@ -65,6 +65,7 @@ def gradients_of(
 def commit(schedule: Schedule, gradients: dict[Entry, Tensor], retain_graph: bool) -> None:
     """Add `gradients` to `.grad` and free the tape. Before this, nothing has changed."""
     add_to_slots(gradients)
+    inner_passes.note_pass(schedule)
     if not retain_graph:
         for entry, edges in schedule:
             if edges:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from minigrad.autodiff import fused, results
-from minigrad.autodiff.entry import Entry, next_number
+from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.storage import Storage, keep_apart
 from minigrad.core.dtypes import USUAL
 from minigrad.core.op import Op
 from minigrad.core.ownership import IMMUTABLE
-from minigrad.core.state import current_pause
+from minigrad.core.state import current_pause, next_number
 
 
 class TapeLayer(Owner):

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from minigrad.autodiff.backward import BackwardPass, for_users
-from minigrad.autodiff.entry import Entry, next_number
+from minigrad.autodiff.entry import Entry
 from minigrad.compiler import native
 from minigrad.compiler.code import unfollowed
 from minigrad.compiler.program import (
@@ -34,7 +34,7 @@ from minigrad.core.frames import SourceLine, user_frame
 from minigrad.core.layers import Traced, capture, raw
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.ownership import IMMUTABLE
-from minigrad.core.state import setting
+from minigrad.core.state import next_number, setting
 from minigrad.core.watchers import Watcher, unwatched
 from minigrad.kernels.types import Array, Unusual, as_array
 from minigrad.ops.arithmetic import mul, pow

@@ -1,6 +1,7 @@
 """Running the kernels of users' ops, which may break promises that the built-in ones keep."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,16 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.layers import Traced
 from minigrad.core.ownership import read_only
+from minigrad.core.state import next_number, setting
 from minigrad.kernels.types import Array, as_array
+
+# Tape entries that are numbered below it are not the running kernel's own.
+kernel_start: ContextVar[int] = ContextVar("minigrad_kernel_start", default=0)
 
 
 def run_kernel(kernel: Callable[..., Any], *values: Any) -> Array | tuple[Array, ...]:
     """Run `kernel` on arrays that it cannot write to, and check what it returns."""
-    out = kernel(*map(read_only, values))
+    out = setting(kernel_start, next_number(), kernel, *map(read_only, values))
     return tuple(map(_checked, out)) if isinstance(out, tuple) and out else _checked(out)
 
 

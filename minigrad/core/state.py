@@ -18,6 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
 
 next_level = count(1).__next__
+next_number = count().__next__  # for a tape entry, or to tell later which entries are older
 
 
 def setting(variable: ContextVar[Any], value: Any, f: Callable[..., R], /, *args: Any) -> R:
@@ -142,6 +143,7 @@ class Scope(NamedTuple):
     since: int | None = None  # for a derivative, the number of the first entry that is its own
     inputs: Collection[Any] = ()  # the entries that it differentiates for
     arguments: Any = None  # all that the function was given
+    passes: Any = None  # what is known of the backward passes that the function runs itself
     like_numpy: bool = False  # the function was given plain values, which Variables stand in for
     outer: Scope | None = None
 

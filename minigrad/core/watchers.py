@@ -15,6 +15,7 @@ class Watcher(Layer):
     """Override a hook, and pass the call on with `super()`."""
 
     outer: Layer
+    lingers = False  # it puts itself in place, and stays when the block that it began in ends
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         return self.outer.process(op, args)
@@ -38,7 +39,11 @@ def watching(watcher: W, alone: bool = False) -> Iterator[W]:
         hooks.set(watcher)
         yield watcher
     finally:
-        hooks.set(before)
+        front = hooks.get()
+        if isinstance(front, Watcher) and front.lingers and front.outer is watcher and not alone:
+            front.outer = before
+        else:
+            hooks.set(before)
 
 
 def unwatched(f: Callable[..., Any], /, *args: Any) -> Any:

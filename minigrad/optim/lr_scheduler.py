@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.autodiff import leaks
 from minigrad.core.layers import capturing
 from minigrad.core.undo import about_to_change
 from minigrad.optim.optimizer import Optimizer
@@ -53,7 +54,7 @@ class LRScheduler:
             self._drop_shares(self._replaces)
         others = self._others()
         if only_scales and all(others):
-            rates = [float(rate) for rate in self.get_lr()]
+            rates = self._next_rates()
             self._keep([rate / other for rate, other in zip(rates, others, strict=True)])
         else:
             triples = zip(found, others, self._own, strict=True)
@@ -88,11 +89,15 @@ class LRScheduler:
         found = self.get_last_lr()
         self._set(rates)
         try:
-            new = [float(rate) for rate in self.get_lr()]
+            new = self._next_rates()
         finally:
             self._set(found)
         self._require(len(new) == len(found), "get_lr must give a rate for each parameter group")
         return new
+
+    def _next_rates(self) -> list[float]:
+        leaks.check_constant(type(self).__name__, rates := list(self.get_lr()))
+        return list(map(float, rates))
 
     def _keep(self, own: Sequence[float]) -> None:
         self._own = list(own)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from minigrad.autodiff import inner_passes, leaks
 from minigrad.autodiff.grad_slot import GradSlot, ZeroGradReminder
 from minigrad.autodiff.missing_grad import only_floats
 from minigrad.autodiff.variable import Variable
@@ -13,7 +14,7 @@ from minigrad.core.dtypes import is_inexact, working_dtype
 from minigrad.core.errors import warn
 from minigrad.core.layers import capturing, first_hook
 from minigrad.core.op import Op
-from minigrad.core.state import enable_grad
+from minigrad.core.state import enable_grad, scope
 from minigrad.core.trees import unspent
 from minigrad.core.undo import about_to_change
 from minigrad.ops.updates import State
@@ -92,6 +93,8 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        if scope.get():
+            self._check_in_a_transform()
         found = False
         for group in self.param_groups:
             for param in group["params"]:
@@ -157,6 +160,13 @@ class Optimizer:
 
     # The shared machinery
 
+    def _check_in_a_transform(self) -> None:
+        """A step is not recorded, so a derivative that is running cannot pass through it."""
+        for group in self.param_groups:
+            leaks.check_constant(self._name, group | {"params": None})
+            for param in group["params"]:
+                inner_passes.note_use(param._grad_entry)
+
     def _state_of(self, param: Variable) -> State:
         if capturing():  # each replay looks it up, since `load_state_dict` may have replaced it
             return capturing().later(self._state_of, param)
@@ -178,6 +188,7 @@ class Optimizer:
 
     def _checked(self, options: Group) -> Group:
         """`options` with numbers as Python floats, which never widen an array."""
+        leaks.check_constant(self._name, options | {"params": None})
         checked = dict(options)
         for name, value in options.items():
             if name == "betas":

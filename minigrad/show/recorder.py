@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.entry import Entry, next_number
+from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.observers import Call, Observer, Step
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
@@ -19,6 +19,7 @@ from minigrad.core.frames import user_line
 from minigrad.core.layers import Layer, innermost, raw
 from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import snapshot
+from minigrad.core.state import next_number
 from minigrad.kernels.types import Array
 from minigrad.nn.module import Module
 from minigrad.show import names

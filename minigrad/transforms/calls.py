@@ -8,6 +8,7 @@ import numpy as np
 from minigrad.autodiff import leaks
 from minigrad.autodiff.entry import Entry, tape_behind
 from minigrad.autodiff.in_place import ARRAY, NUMBER, changes_in_place
+from minigrad.autodiff.inner_passes import InnerPasses
 from minigrad.autodiff.owner import Owner, constant, outlived
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import dtypes
@@ -69,10 +70,10 @@ def run(
     like_numpy = not all(isinstance(leaf, Traced) for leaf in leaves(given))
     like_numpy |= outer is not None and outer.like_numpy
     tape = current_tape() if layer is None else TapeLayer()
-    passed = carried_over.Arguments(given, others)
-    inner = Scope(name, tape, layer, arguments=passed, like_numpy=like_numpy, outer=outer, **about)
+    about |= {"arguments": carried_over.Arguments(given, others), "passes": InnerPasses()}
+    inner = Scope(name, tape, layer, like_numpy=like_numpy, outer=outer, **about)
     try:
-        result, leak = setting(scope, inner, recorded, (layer or tape).level, leaks.watching, f)
+        result, flows = setting(scope, inner, recorded, (layer or tape).level, leaks.watching, f)
     finally:
         if layer is not None:
             carried_over.close(tape)
@@ -80,11 +81,12 @@ def run(
         raise TypeError(f"{name}: the function returned None")
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(f"{name}: with has_aux, the function must return a pair (scalar, other)")
+    main = leaves(result[0] if has_aux else result)
     if inner.since is not None:
-        main = leaves(result[0] if has_aux else result)
         carried_over.check(inner, main)
-        if leak is not None and not all(getattr(leaf, "requires_grad", False) for leaf in main):
-            leak.warn()
+        inner.passes.check(name, main)
+    if flows:
+        leaks.follow_out(flows, main, inner.since)
     return result
 
 

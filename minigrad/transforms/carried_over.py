@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
-from minigrad.autodiff.entry import Entry, next_number
+from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.owner import Owner, outlived, pass_outward
 from minigrad.core.dtypes import is_inexact
 from minigrad.core.errors import warn
 from minigrad.core.layers import innermost, on_each_layer
 from minigrad.core.op import Op
-from minigrad.core.state import Scope, is_recording, running_derivatives, scopes
+from minigrad.core.state import Scope, is_recording, next_number, running_derivatives, scopes
 from minigrad.core.trees import leaves, tree_map
 
 _calls: WeakKeyDictionary[Entry, ref[Any]] = WeakKeyDictionary()  # by their inputs

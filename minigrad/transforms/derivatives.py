@@ -7,10 +7,10 @@ plain results, unless a result depends on a tracked Variable that the function c
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from minigrad.autodiff.entry import next_number
 from minigrad.autodiff.observers import visible
 from minigrad.autodiff.roots import NeedsTheTape
 from minigrad.core import dtypes, random
+from minigrad.core.state import next_number
 from minigrad.core.trees import leaves, rebuild
 from minigrad.core.undo import Attributes, Writes
 from minigrad.core.watchers import watching

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.entry import Entry, new_leaf, next_number
+from minigrad.autodiff.entry import Entry, new_leaf
 from minigrad.autodiff.gradient_hooks import HOOKS
 from minigrad.autodiff.owner import constant
 from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor
-from minigrad.core.state import is_recording
+from minigrad.core.state import is_recording, next_number
 from minigrad.core.trees import leaves, rebuild, tree_map
 from minigrad.ops.convert import astype
 from minigrad.transforms import calls, carried_over

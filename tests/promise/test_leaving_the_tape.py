@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 import minigrad as mg
 from minigrad import Variable, nn, optim
@@ -224,3 +225,84 @@ def test_the_log_itself_is_still_followed():
 def test_tolist_is_a_quiet_way_out():
     w = Variable([[1.0, 2.0]])
     assert w.tolist() == [[1.0, 2.0]]
+
+
+class Exponential(nn.Module):
+    def __init__(self):
+        self.rate = nn.Parameter(np.array(1.0))
+
+    def forward(self, x):
+        return x * math.exp(self.rate)
+
+
+def out_of_a_tape_block(w):
+    with mg.Tape():
+        k = math.sin(w)
+    return k
+
+
+HANDED_ON_BY_MINIGRAD = [
+    lambda w: mg.vmap(lambda t: t * math.sin(w))(np.ones(2)).sum(),
+    lambda w: mg.functional_call(Exponential(), {"rate": w}, 1.0),
+    lambda w: mg.tree_map(lambda p: math.sqrt(p), [w])[0],
+    lambda w: mg.tree_map(math.sqrt, [w])[0],
+    lambda w: mg.recompute(lambda t: math.sin(t))(w),
+    lambda w: mg.enable_grad()(helper)(w),
+    lambda w: mg.functional_call(nn.Sequential(Exponential()), {"0.rate": w}, 1.0),
+    lambda w: mg.grad(lambda t: t * t * math.sin(w))(1.0),
+    out_of_a_tape_block,
+]
+
+
+@pytest.mark.parametrize("number", HANDED_ON_BY_MINIGRAD)
+@pytest.mark.parametrize("derivative", DERIVATIVES.values(), ids=DERIVATIVES)
+def test_a_number_is_followed_out_through_minigrads_own_functions(number, derivative):
+    def f(w):
+        k = number(w)
+        return w + k
+
+    with pytest.warns(mg.GradientWarning, match="left the tape"):
+        derivative(f)
+
+
+def test_logs_that_come_out_through_minigrads_functions_are_quiet():
+    def loss(params):
+        value = params["w"] ** 2
+        return value, {"loss": float(value)}
+
+    def after_a_step(params):
+        sizes = mg.tree_map(lambda p: math.fabs(p), params)
+        slopes, log = mg.grad(loss, has_aux=True)(params)
+        logs.append((sizes, log))
+        return loss(mg.tree_map(lambda p, g: p - 0.25 * g, params, slopes))[0]
+
+    logs, params = [], {"w": 2.0, "unused": 1.0}
+    for _ in range(2):
+        assert mg.grad(after_a_step)(params) == {"w": 1, "unused": 0}
+    assert logs == [(params, {"loss": 4})] * 2
+
+
+@mg.Op
+def root(f, a):
+    return brentq(f, -9, 9, args=(a,))
+
+
+root.backward(a=lambda g, f, a, out: -g * mg.grad(f, 1)(out, a) / mg.grad(f)(out, a))
+
+
+@pytest.mark.parametrize("derivative", DERIVATIVES.values(), ids=DERIVATIVES)
+def test_a_kernel_that_reads_a_tracked_value_from_outside_warns(derivative):
+    with pytest.warns(mg.GradientWarning, match="kernel root reads") as caught:
+        derivative(lambda k: root(lambda x, a: k * x - a, 1.0) + k * k)
+    assert caught[0].filename == __file__
+
+
+def test_a_kernel_may_read_tracked_values_of_its_own():
+    @mg.Op
+    def twice(x):
+        own = Variable(x)
+        (own * own).backward()
+        return float(own * 0 + own.grad)
+
+    twice.backward(x=lambda g: 2 * g)
+    assert mg.value_and_grad(twice)(3.0) == (6, 2)
