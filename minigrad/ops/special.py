@@ -12,7 +12,7 @@ from minigrad.kernels.types import Array
 from minigrad.ops.arithmetic import logaddexp
 from minigrad.ops.convert import rounds_once
 from minigrad.ops.joins import along, concatenate
-from minigrad.ops.logic import where
+from minigrad.ops.logic import isinf, where
 from minigrad.ops.traits import composite, internal, real_function
 from minigrad.ops.unary import exp, log, log1p
 
@@ -81,9 +81,11 @@ def gammainc(a: Array, x: Array, upper: bool = False) -> Array:
     return _scipy("gammaincc" if upper else "gammainc", a, x)
 
 
-gammainc.backward(
-    x=lambda g, a, x, upper: (-g if upper else g) * exp(xlogy(a - 1, x) - x - gammaln(a * 1.0))
-)
+def _gamma_density(a: Tensor, x: Tensor) -> Tensor:
+    return where(isinf(x) | isinf(a), 0, exp(xlogy(a - 1, x) - x - gammaln(a * 1.0)))
+
+
+gammainc.backward(x=lambda g, a, x, upper: (-g if upper else g) * _gamma_density(a, x))
 
 
 @internal
@@ -93,7 +95,12 @@ def betainc(a: Array, b: Array, x: Array) -> Array:
     return _scipy("betainc", a, b, x)
 
 
-betainc.backward(x=lambda g, a, b, x: g * exp(xlogy(a - 1, x) + (b - 1) * log1p(-x) - betaln(a, b)))
+def _beta_density(a: Tensor, b: Tensor, x: Tensor) -> Tensor:
+    logs = xlogy(a - 1, x) + (b - 1) * log1p(-where(b == 1, 0, x))
+    return where(isinf(a) | isinf(b), 0, exp(logs - betaln(a, b)))
+
+
+betainc.backward(x=lambda g, a, b, x: g * _beta_density(a, b, x))
 
 
 @real_function

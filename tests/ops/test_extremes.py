@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import minigrad as mg
 from tests.ops.catalog import all_ops
@@ -205,3 +206,16 @@ def test_a_zero_that_arithmetic_made_is_no_discard():
 def test_an_infinite_gradient_inside_a_border_does_not_reach_its_value():
     found = gradients(lambda x, v: mg.pad(x, 1, constant_values=v), [1.0], 0.0, g=[1, INF, 2])
     assert found == [INF, 3]
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "density"),
+    [
+        (lambda x: special.gammainc(2, x), INF, 0),  # as at the open end of a censored interval
+        (lambda x: special.gammaincc(INF, x), 1, 0),
+        (lambda x: special.betainc(INF, 2, x), 0.5, 0),
+        (lambda x: special.betainc(2, 1, x), 1, 2),  # which is x²
+    ],
+)
+def test_a_distribution_function_at_the_ends_of_its_range(f, x, density):
+    assert_close(gradient(f, float(x)), density)
