@@ -142,7 +142,8 @@ class Changeable(Storage):
             )
         data = leaks.copied_out(self, "a pickle")
         state = {"data": data, "requires_grad": self.requires_grad, "name": self.name}
-        return state | {"grad": self.grad, "attributes": getattr(self, "__dict__", {})}
+        grad = self._slot.dense() if self._slot else None
+        return state | {"grad": grad, "attributes": getattr(self, "__dict__", {})}
 
     def __setstate__(self: Any, state: dict[str, Any]) -> None:
         Owner.variable.__init__(self, state["data"], state["requires_grad"], name=state["name"])

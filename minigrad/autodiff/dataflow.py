@@ -5,25 +5,30 @@ import linecache
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from minigrad.core.foreign import run_kernel
-from minigrad.core.frames import is_ours
+from minigrad.core.frames import as_callback, is_ours
 
 Position = tuple[int, int]  # line and column
+Holders = dict[str, frozenset[str]]  # by each name that first gets a number, all that it passes to
 # Their results move in steps or not at all, so a number that goes into one has no gradient to lose.
-_STEPWISE = {"len", "int", "bool", "range", "floor", "ceil", "trunc", "isfinite", "isnan", "isinf"}
+_STEPWISE = {"len", "int", "bool", "range", "floor", "ceil", "trunc", "sign"}
+_STEPWISE |= {"isfinite", "isnan", "isinf"}
 
 
 class _Statement(NamedTuple):
-    """A simple statement, or the head of a compound one."""
+    """A simple statement, the head of a compound one, or one item of the `a, b` that it makes."""
 
     start: Position
     end: Position
     reads: frozenset[str]
     writes: frozenset[str]
+    receivers: frozenset[str]  # as in `terms.append(x)`, which may write to `terms`
+    captures: frozenset[str]  # what the function that it defines reads from outside
     returns: bool
     items_assigned: tuple[Position, ...]  # where each `a[i]` of an `a[i] = ...` starts
     stepwise: tuple[tuple[Position, Position], ...]  # the spans of comparisons and the like
@@ -31,53 +36,74 @@ class _Statement(NamedTuple):
     updates_a_name: bool  # as `y += v` does, and `x[i] += v` does not
 
 
-class Flow(NamedTuple):
+@dataclass(eq=False)
+class Flow:
     """The path of a number through one function."""
 
     code: CodeType
+    offset: int  # of the instruction that made the number, or was given it by a call
     start: _Statement | None  # None if there is no source, so that the whole function is suspect
-    holders: frozenset[str]
+    holders: Holders
     is_returned_to_minigrad: bool
-    is_returned_by_a_kernel: bool = False
+    is_returned_by_a_kernel: bool
+    has_moved_on: bool = False  # so if that instruction runs again, it is for another number
 
     def is_using(self, frame: FrameType, is_awaited: bool) -> bool:
         """Whether the statement that `frame` is running may be using the number.
 
         It `is_awaited` while a call that is to return it is still running.
         """
-        running = _statement_at(frame.f_code, frame.f_lasti)
-        if self.start is None or running is None or (running is self.start and not is_awaited):
+        running, spans = _statement_at(self.code, frame.f_lasti), _spans(self.code)
+        if self.start is None or running is None:
             return True
-        for name in running.reads & self.holders:
-            values: list[Any] = [frame.f_locals.get(name)]
-            keys = [key for holder, key in running.entries if holder == name]
-            if keys and type(values[0]) in (dict, list, tuple):
-                with suppress(LookupError, TypeError):
-                    values = [values[0][key] for key in keys]
-            # A tracked value is not the number, though the same statement made both.
-            if not all(getattr(value, "requires_grad", False) for value in values):
-                return True
-        return False
+        is_there = spans[frame.f_lasti // 2] == spans[self.offset // 2]
+        self.has_moved_on |= not is_there
+        has_it = not self.has_moved_on if is_there else frame.f_lasti > self.offset
+        if running is self.start and has_it and not is_awaited:
+            return True
+        # A tracked value is not the number, though the same statement made both.
+        several = len(self.holders) > 1
+        return any(
+            not _is_tracked(frame, name, running)
+            for first, names in self.holders.items()
+            for name in running.reads & names
+            if not (several and _is_tracked(frame, first, self.start))
+        )
+
+
+def _is_tracked(frame: FrameType, name: str, statement: _Statement) -> bool:
+    """Whether all that `statement` reads of `name` is."""
+    values: list[Any] = [frame.f_locals.get(name)]
+    keys = [key for holder, key in statement.entries if holder == name]
+    if keys and type(values[0]) in (dict, list, tuple):
+        with suppress(LookupError, TypeError):
+            values = [values[0][key] for key in keys]
+    return all(getattr(value, "requires_grad", False) for value in values)
 
 
 def flows_from(frame: FrameType | None) -> Iterator[Flow]:
     """The flow of a number that the running statement has made, and on through those who get it.
 
     What a function returns to minigrad, as a module's `forward` or one in `tree_map` does, is taken
-    to be handed on to whoever called minigrad.
+    to be handed on to whoever called minigrad. What a hook or a kernel returns is not.
     """
     while frame is not None:
-        if is_ours(frame):  # the function that minigrad calls is itself math.sin, say
-            start, holders, returned = None, frozenset[str](), True
-        else:
-            start = _statement_at(frame.f_code, frame.f_lasti)
-            holders, returned = _followed(frame.f_code, start)
-        ours, caller = [frame.f_code] * is_ours(frame), frame.f_back if returned else None
+        code, start, holders, returned = frame.f_code, None, Holders(), True
+        if not is_ours(frame):  # or the function that minigrad calls is itself math.sin, say
+            start = _statement_at(code, frame.f_lasti)
+            holders, returned = _followed(code, start, _modules_in(frame))
+        ours, caller = [code] * is_ours(frame), frame.f_back if returned else None
         while caller is not None and is_ours(caller):
             ours, caller = [*ours, caller.f_code], caller.f_back
-        by_kernel = run_kernel.__code__ in ours
-        yield Flow(frame.f_code, start, holders, bool(ours), by_kernel)
-        frame = None if by_kernel else caller
+        by_hook, by_kernel = (f.__code__ in ours for f in (as_callback, run_kernel))
+        is_handed_on = not (by_hook or by_kernel)
+        yield Flow(code, frame.f_lasti, start, holders, bool(ours) and is_handed_on, by_kernel)
+        frame = caller if is_handed_on else None
+
+
+def _modules_in(frame: FrameType) -> frozenset[str]:
+    named = {name: frame.f_globals.get(name) for name in frame.f_code.co_names} | frame.f_locals
+    return frozenset(name for name, value in named.items() if type(value) is ModuleType)
 
 
 def is_assigning_item(frame: FrameType) -> bool:
@@ -95,6 +121,11 @@ def is_updating_a_name() -> bool:
     return bool(statement and statement.updates_a_name)
 
 
+def is_own_conversion(frame: FrameType) -> bool:
+    """Whether minigrad itself wants the number, rather than a function that it was given."""
+    return is_ours(frame) and not {"float", "math"}.isdisjoint(frame.f_code.co_names)
+
+
 def is_stepwise(frame: FrameType) -> bool:
     """Whether the number that `frame` is reading goes straight into a comparison or the like."""
     statement, here = (
@@ -105,27 +136,40 @@ def is_stepwise(frame: FrameType) -> bool:
 
 
 @lru_cache(256)
-def _followed(code: CodeType, start: _Statement | None) -> tuple[frozenset[str], bool]:
+def _followed(
+    code: CodeType, start: _Statement | None, modules: frozenset[str]
+) -> tuple[Holders, bool]:
     """The names that come to hold the number, and whether it may be returned."""
+    is_function = code.co_name != "<module>"
     if start is None:
-        return frozenset(), code.co_name != "<module>"
+        return {}, is_function
     offsets = range(0, len(code.co_code), 2)
     statements = {found for offset in offsets if (found := _statement_at(code, offset))}
-    holders, using = start.writes, {start}
-    while more := {s for s in statements - using if s.reads & holders}:
-        using |= more
-        holders = holders.union(*[s.writes for s in more])
-    expression = code.co_name.startswith("<") and code.co_name != "<module>"  # a lambda, say
-    return holders, expression or any(s.returns for s in using)
+
+    def written_by(statement: _Statement) -> frozenset[str]:
+        kept = {name for name in statement.receivers if name.partition(".")[0] not in modules}
+        return statement.writes | kept
+
+    holders, returned = {}, start.returns or (is_function and code.co_name.startswith("<"))
+    for first in written_by(start):
+        names, using = frozenset([first]), set[_Statement]()
+        while more := {
+            s for s in statements - using if s.reads & names or (is_function and s.captures & names)
+        }:
+            using |= more
+            names = names.union(*map(written_by, more))
+        holders[first], returned = names, returned or any(s.returns for s in using)
+    return holders, returned
 
 
 @lru_cache(64)
-def _positions(code: CodeType) -> list[Position]:
-    return [(line or 0, column or 0) for line, _, column, _ in code.co_positions()]
+def _spans(code: CodeType) -> list[tuple[Any, ...]]:
+    return list(code.co_positions())
 
 
 def _position(code: CodeType, offset: int) -> Position:
-    return _positions(code)[offset // 2]
+    line, _, column, _ = _spans(code)[offset // 2]
+    return line or 0, column or 0
 
 
 @lru_cache(4096)
@@ -145,10 +189,39 @@ def _statements(source: str) -> dict[int, list[_Statement]]:
     by_line: dict[int, list[_Statement]] = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.stmt):
-            statement = _described(node)
-            for line in range(statement.start[0], statement.end[0] + 1):
-                by_line.setdefault(line, []).append(statement)
+            whole = _described(node)
+            for statement in (whole, *_items_of(getattr(node, "value", None), whole)):
+                for line in range(statement.start[0], statement.end[0] + 1):
+                    by_line.setdefault(line, []).append(statement)
     return by_line
+
+
+def _items_of(value: ast.AST | None, whole: _Statement) -> Iterator[_Statement]:
+    """In `return loss, log`, the ops of one item do not use what the other reads."""
+    is_display = isinstance(value, ast.Tuple | ast.List | ast.Dict)
+    for item in ast.iter_child_nodes(value) if value and is_display else ():
+        if isinstance(item, ast.expr):
+            start, end = _span(item)
+            reads = _described(ast.copy_location(ast.Expr(item), item)).reads
+            yield whole._replace(start=start, end=end, reads=reads)
+            yield from _items_of(item, whole)
+
+
+def _container(node: ast.expr) -> str:
+    """The name of what `rows[0]` or `array.flat` is a part of."""
+    while isinstance(node, ast.Subscript) or (
+        isinstance(node, ast.Attribute) and node.attr in ("flat", "T")
+    ):
+        node = node.value
+    return ast.unparse(node)
+
+
+def _captured(node: ast.FunctionDef) -> frozenset[str]:
+    names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
+    own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    own |= {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
+    defaults = {part.id for part in ast.walk(node.args) if isinstance(part, ast.Name)}
+    return frozenset(({name.id for name in names} - own) | defaults)
 
 
 def _described(node: ast.stmt) -> _Statement:
@@ -164,11 +237,17 @@ def _described(node: ast.stmt) -> _Statement:
         if isinstance(part, ast.Name | ast.Attribute):
             (reads if isinstance(part.ctx, ast.Load) else writes).add(ast.unparse(part))
         elif isinstance(part, ast.Subscript) and isinstance(part.ctx, ast.Store):
-            writes.add(ast.unparse(part.value))
+            writes.add(_container(part.value))
             items += [(part.lineno, part.col_offset)] * isinstance(node, ast.Assign)
+    receivers = captures = frozenset[str]()
     match node:
-        case ast.Expr(ast.Call(ast.Attribute(receiver))):  # `terms.append(x)`, `array.fill(x)`
-            writes.add(ast.unparse(receiver))
+        case ast.Expr(ast.Call(ast.Attribute(receiver))):
+            receivers = frozenset([_container(receiver)])
+        case ast.FunctionDef(name):
+            captures, writes = _captured(node), {name}
+        case ast.Match(cases=cases):
+            patterns = [part for case in cases for part in ast.walk(case.pattern)]
+            writes |= {p.name for p in patterns if isinstance(p, ast.MatchAs) and p.name}
     if isinstance(node, ast.AugAssign):
         reads |= writes
     returns = isinstance(node, ast.Return) or any(isinstance(p, ast.Yield) for p in parts)
@@ -186,6 +265,8 @@ def _described(node: ast.stmt) -> _Statement:
         *_span(node),
         frozenset(reads),
         frozenset(writes),
+        receivers,
+        captures,
         returns,
         (*items,),
         spans,

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from minigrad.autodiff.entry import Entry
+from minigrad.autodiff.in_place import ARRAY
 from minigrad.autodiff.owner import constant
 from minigrad.core.dtypes import cast
+from minigrad.core.frames import as_callback
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.ops.complex_parts import conjugated
@@ -39,7 +41,9 @@ def hooked(entry: Entry, g: Tensor) -> Tensor:
     g = conjugated(as_tensor(dense(g)))
     is_plain = not isinstance(g, Traced)
     for hook in list(HOOKS[entry].values()):
-        new = hook(given := constant(g.copy()))
+        given = constant(g.copy())
+        given._source = ARRAY  # so that `g *= 2` is in place, even with no axes
+        new = as_callback(hook, given)
         g = cast(given if new is None else as_tensor(new), entry.dtype)
         if g.shape != entry.shape:
             raise ValueError(

@@ -7,20 +7,22 @@ those records is put in doubt. The warning comes when a derivative passes throug
 
 import sys
 import weakref
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from types import FrameType
 from typing import Any, TypeAlias
 
 from minigrad.array.plotting import is_drawing
 from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.core.chains import chained
-from minigrad.core.errors import warn
-from minigrad.core.foreign import kernel_start
-from minigrad.core.frames import SourceLine, user_line
+from minigrad.core.dtypes import is_inexact
+from minigrad.core.errors import NeedsTheTape, warn
+from minigrad.core.foreign import running_call
+from minigrad.core.frames import SourceLine, user_frame, user_line
 from minigrad.core.layers import Traced, hooks, innermost, on_each_layer, raw
 from minigrad.core.op import Op, Tensor, as_tuple
-from minigrad.core.state import is_recording, running_derivatives, scope, scopes
+from minigrad.core.state import is_recording, next_number, running_derivatives, scope, scopes
 from minigrad.core.trees import leaves
 from minigrad.core.watchers import Exits, Watcher, watchers
 from minigrad.kernels.types import Array
@@ -33,19 +35,16 @@ _MOST_FOLLOWED = 64  # places in the user's code
 class Leak:
     """A tracked value that was read as a number."""
 
-    way_out: str
+    how: str  # the way out that it took, and what to do
     line: SourceLine
     entry: Entry | None
+    is_traced: bool  # whether a running derivative was passing through it
+    number: int  # tape entries from this one on are newer than it
     is_current: Callable[[], bool]  # whether it came from a leaf that still has that value
 
     def warn(self) -> None:
         """Tell the user that it has cost a gradient."""
-        warn(
-            f"a tracked value left the tape through {self.way_out}, which the math module and "
-            "np.float64 call too, and the number went on into the result; so part of the gradient "
-            "is missing. Use minigrad's or NumPy's functions, or .item() if a constant is meant",
-            self.line,
-        )
+        warn(f"a tracked value left the tape through {self.how}", self.line)
 
 
 Flows: TypeAlias = dict[Any, tuple[Any, Leak]]  # by the place where each starts
@@ -69,7 +68,7 @@ class Follower(Watcher):
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         out = super().process(op, args)
         if self.flows and innermost(args) and (leak := self.reaching(sys._getframe())):
-            for part in as_tuple(out):
+            for part in as_tuple(out) if any(_may_hold(leak, arg) for arg in args) else ():
                 _put_in_doubt(part, leak)
         if not self.flows and hooks.get() is self:
             hooks.set(self.outer)
@@ -89,11 +88,18 @@ class Follower(Watcher):
         return None
 
 
+def _may_hold(leak: Leak, arg: Any) -> bool:
+    """Whether the number may be in `arg`. A result that it went into is in doubt already."""
+    if getattr(arg, "requires_grad", False):
+        return arg.is_leaf and getattr(arg._tag, "number", leak.number) >= leak.number
+    return not (arg is None or isinstance(arg, int | str | slice))
+
+
 def _put_in_doubt(result: Any, leak: Leak) -> None:
     for value in on_each_layer(result):
         if isinstance(value._tag, Entry):
             _doubts[value._tag] = leak
-        elif value._tag is not None and value._layer.is_open:  # a tangent that is being taken now
+        elif value._tag is not None and value._layer.is_open and leak.is_traced:  # a tangent
             value._layer.doubt(value, leak)
 
 
@@ -118,47 +124,80 @@ def as_number(variable: Tensor, way_out: str) -> Any:
             "putting a tracked Variable into a NumPy array would lose its gradient. Assign "
             "into a Variable, build the array with mg.stack, or leave the tape with .item()"
         )
-    if dataflow.is_stepwise(frame):
-        return number
-    flows = list(dataflow.flows_from(frame))
-    if (last := flows[-1]).is_returned_by_a_kernel:
-        if _comes_from_before(kernel_start.get(), variable):
-            warn(
-                f"the kernel {last.code.co_name} reads a tracked Variable that is not one of its "
-                "own arguments, so that gets no gradient. Make it one, with a rule, or detach() it",
-                SourceLine(last.code.co_filename, last.code.co_firstlineno),
-            )
-        return number
+    leaf = weakref.ref(variable) if variable.is_leaf else lambda: None
+    leak = Leak(
+        f"{way_out}, which the math module and np.float64 call too, and the number went on into "
+        "the result; so part of the gradient is missing. Use minigrad's or NumPy's functions, or "
+        ".item() if a constant is meant",
+        user_line(),
+        entry,
+        is_traced(variable),
+        next_number(),
+        lambda: (v := leaf()) is not None and raw(v).item() == number,
+    )
+    last = follow(frame, leak)
+    if last and last.is_returned_by_a_kernel and (call := running_call.get()):
+        how = (
+            f"{way_out} in the kernel {last.code.co_name}, of which it is no argument; so part of "
+            "the gradient is missing. Make it one, with a rule, or detach() it"
+        )
+        line = SourceLine(last.code.co_filename, last.code.co_firstlineno)
+        for source in _sources(variable, call.start):
+            in_kernel = replace(leak, how=how, line=line, entry=source)
+            call.afterwards[source] = partial(_doubt_a_users_op, in_kernel)
+    return number
+
+
+def follow(frame: FrameType, leak: Leak) -> Any:
+    """Follow a number from the statement that `frame` is running. Returns its outermost flow."""
+    from minigrad.autodiff import dataflow
+
+    if dataflow.is_stepwise(frame) or dataflow.is_own_conversion(frame):
+        return None
     follower = Follower.ready()
     if follower is None:
         follower = Follower()
         follower.outer = hooks.get()
         hooks.set(follower)
-    leaf = weakref.ref(variable) if variable.is_leaf else lambda: None
-    leak = Leak(
-        way_out, user_line(), entry, lambda: (v := leaf()) is not None and raw(v).item() == number
-    )
-    for flow in flows:
+    for flow in dataflow.flows_from(frame):
         follower.flows[flow.code, flow.start] = flow, leak
-    if len(follower.flows) > _MOST_FOLLOWED:
+    while len(follower.flows) > _MOST_FOLLOWED:
         del follower.flows[next(iter(follower.flows))]
-    return number
+    return flow
 
 
-def _comes_from_before(number: int, variable: Tensor) -> bool:
-    """Whether `variable` depends on anything tracked that is older than the entry `number`."""
-    for value in on_each_layer(variable):
-        if isinstance(value._tag, Entry):
-            edges = [edge for entry in ancestors(value._tag, number) for edge in entry.edges or ()]
-            if any(entry.number < number for entry in (value._tag, *(edge[0] for edge in edges))):
-                return True
-        elif value._tag is not None:
-            return True
-    return False
+def _sources(variable: Tensor, since: int) -> Collection[Entry | None]:
+    """The entries older than `since` that `variable` is made from; or None, for such a tangent."""
+    outside = [running.layer for running in running_derivatives() if (running.since or 0) < since]
+    if any(value._tag and value._layer in outside for value in on_each_layer(variable)):
+        return [None]
+    found = behind([variable], since)
+    parents = {edge[0] for entry in found if entry.number >= since for edge in entry.edges or ()}
+    return {entry for entry in found | parents if entry.number < since}
+
+
+def _doubt_a_users_op(leak: Leak, args: Sequence[Any], out: Any) -> None:
+    """If what its kernel read was an argument too, the rule for that answers for it."""
+    if leak.entry is None:
+        raise NeedsTheTape  # a tangent does not say where it came from
+    if leak.entry not in entries_of(args):
+        for part in as_tuple(out):
+            _put_in_doubt(part, leak)
+            if is_inexact(part.dtype) and not getattr(part, "requires_grad", False):
+                follow(user_frame()[0], leak)
 
 
 def check(schedule: Schedule, targets: Collection[Entry]) -> None:
     """Warn if a pass goes through an op in doubt, and what leaked is being differentiated."""
+    if _doubts:
+        targets = {*targets, *(entry for running in scopes() for entry in running.inputs)}
+        for leak in {_doubts[entry] for entry, _ in schedule if entry in _doubts}:
+            if leak.entry is None or any(e in targets for e in ancestors(leak.entry)):
+                leak.warn()
+
+
+def end_step() -> None:
+    """After a derivative, a number is of no more interest, unless it is a leaf's own value."""
     follower = Follower.ready()
     if follower and not running_derivatives():
         follower.flows = {
@@ -166,11 +205,6 @@ def check(schedule: Schedule, targets: Collection[Entry]) -> None:
             for key, (flow, leak) in follower.flows.items()
             if flow.holders and leak.is_current()
         }
-    if _doubts:
-        targets = {*targets, *(entry for running in scopes() for entry in running.inputs)}
-        for leak in {_doubts[entry] for entry, _ in schedule if entry in _doubts}:
-            if leak.entry is None or any(e in targets for e in ancestors(leak.entry)):
-                leak.warn()
 
 
 def watching(f: Callable[[], Any]) -> tuple[Any, Flows]:
@@ -191,19 +225,31 @@ def follow_out(flows: Flows, results: list[Any], since: int | None) -> None:
 
     A derivative, whose own entries start at `since`, hands a number on only through an op in doubt.
     """
-    if since is not None:
-        returned = [leak for flow, leak in flows.values() if flow.is_returned_to_minigrad]
-        if returned and not all(getattr(y, "requires_grad", False) for y in results):
-            return returned[0].warn()
-        tags = [y._tag for y in on_each_layer(*results) if isinstance(y._tag, Entry)]
-        if not any(entry in _doubts for tag in tags for entry in ancestors(tag, since)):
-            return None
     from traceback import walk_stack
 
+    if since is not None:
+        used = {_doubts[entry] for entry in behind(results, since) if entry in _doubts}
+        lost = [leak for leak in used if leak.entry is None]  # which no pass will look for
+        if not all(getattr(y, "requires_grad", False) for y in results):
+            returned = [leak for flow, leak in flows.values() if flow.is_returned_to_minigrad]
+            lost += [leak for leak in returned if leak.is_traced]
+            used.update(returned)
+        if lost:
+            lost[0].warn()
+        flows = {key: pair for key, pair in flows.items() if pair[1] in used and not lost}
     running = {frame.f_code for frame, _ in walk_stack(sys._getframe())}
     if follower := Follower.ready():
         follower.flows |= {key: pair for key, pair in flows.items() if pair[0].code in running}
-    return None
+
+
+def entries_of(values: Iterable[Any]) -> list[Entry]:
+    """Where `values` stand, on each of their tapes."""
+    return [value._tag for value in on_each_layer(*values) if isinstance(value._tag, Entry)]
+
+
+def behind(values: Iterable[Any], since: int) -> set[Entry]:
+    """The `ancestors` of all of `values`."""
+    return set().union(*[ancestors(entry, since) for entry in entries_of(values)])
 
 
 def ancestors(entry: Entry, since: int = 0) -> set[Entry]:
@@ -224,8 +270,8 @@ def is_traced(value: Any) -> bool:
         if value._tag is not None and is_recording(value._layer.level):
             if not isinstance(value._tag, Entry):
                 return True
-            behind = ancestors(value._tag, derivatives[-1].since or 0)
-            if any(not behind.isdisjoint(s.inputs) for s in derivatives):
+            found = ancestors(value._tag, derivatives[-1].since or 0)
+            if any(not found.isdisjoint(s.inputs) for s in derivatives):
                 return True
         value = value._value
     return False
@@ -233,7 +279,11 @@ def is_traced(value: Any) -> bool:
 
 def check_constant(what: str, tree: Any) -> None:
     """Warn if any of `tree`, which `what` will use unrecorded, is being differentiated."""
-    if scope.get() and any(map(is_traced, leaves(tree))):
+    if not scope.get():
+        return
+    follower = Follower.ready()
+    number = follower.reaching(sys._getframe()) if follower else None  # as in lr=math.exp(a)
+    if (number and number.is_traced) or any(map(is_traced, leaves(tree))):
         warn(
             f"{what} is not recorded, so a value that is being differentiated gets no gradient "
             "from it. Compute the new weights with ops, as w - lr * mg.grad(loss)(w), and run a "

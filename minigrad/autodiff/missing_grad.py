@@ -28,7 +28,7 @@ def explain(variable: Tensor, reader: FrameType) -> None:
 
 def note_read(variable: Tensor, reader: FrameType) -> None:
     """Remember whose gradient this is, and warn if its `reader` throws the update away."""
-    inner_passes.note_use(variable._grad_entry)
+    inner_passes.note_read([variable], reader)
     variable._slot.owner = ref(variable)
     if name := bytecode.verdict(bytecode.wasted_update, reader, "grad"):
         warn_once(

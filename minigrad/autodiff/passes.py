@@ -64,8 +64,9 @@ def gradients_of(
 
 def commit(schedule: Schedule, gradients: dict[Entry, Tensor], retain_graph: bool) -> None:
     """Add `gradients` to `.grad` and free the tape. Before this, nothing has changed."""
-    add_to_slots(gradients)
     inner_passes.note_pass(schedule)
+    add_to_slots(gradients)
+    leaks.end_step()
     if not retain_graph:
         for entry, edges in schedule:
             if edges:

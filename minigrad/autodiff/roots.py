@@ -8,14 +8,10 @@ from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.missing_grad import why_untracked
 from minigrad.autodiff.owner import Owner, outlived
 from minigrad.core import dtypes
-from minigrad.core.errors import ComplexGradientError
+from minigrad.core.errors import ComplexGradientError, NeedsTheTape
 from minigrad.core.op import Tensor
 from minigrad.core.state import current_pause, is_recording, scopes
 from minigrad.kernels.types import Array
-
-
-class NeedsTheTape(BaseException):
-    """A function under `jvp` asked for a backward pass, so `jvp` must run it on the tape."""
 
 
 def root_of(variable: Tensor, caller: str, on: Owner | None = None) -> Entry:

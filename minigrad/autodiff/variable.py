@@ -124,7 +124,11 @@ class Variable(Changeable, ArrayLike, OpMethods):
 
     def register_hook(self, hook: Callable[[Variable], Any]) -> Handle:
         """Call `hook` with this Variable's gradient in each pass. A result replaces that."""
-        tape = self._layer if isinstance(self._layer, TapeLayer) and self._layer.is_open else None
+        # A transform's own tape will do, unless a layer under it would miss the hook.
+        is_alone = (
+            self._layer.is_open and self._entry and not getattr(self._value, "requires_grad", 0)
+        )
+        tape = self._layer if is_alone else None
         return Handle.adding(hook, HOOKS.setdefault(root_of(self, "register_hook", tape), {}))
 
     def _keep_grad_of(self, entry: Entry) -> GradSlot:

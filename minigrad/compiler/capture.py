@@ -34,7 +34,7 @@ from minigrad.core.frames import SourceLine, user_frame
 from minigrad.core.layers import Traced, capture, raw
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.ownership import IMMUTABLE
-from minigrad.core.state import next_number, setting
+from minigrad.core.state import is_recording, next_number, setting
 from minigrad.core.watchers import Watcher, unwatched
 from minigrad.kernels.types import Array, Unusual, as_array
 from minigrad.ops.arithmetic import mul, pow
@@ -160,9 +160,8 @@ class Capture(Watcher):
         varies = StandIn in map(type, values) or op.is_random or not op.builtin
         if not (varies or any(map(_is_symbolic, flattened(values)))):
             return _aside(op.run, values)
-        if not op.builtin and any(
-            isinstance(v, Traced) and v.requires_grad for v in flattened(values)
-        ):
+        hidden = [] if op.builtin else [v for v in flattened(values) if isinstance(v, Traced)]
+        if any(v.requires_grad and is_recording(v._layer.level) for v in hidden):
             self.refuse(f"hides a tracked Variable in an argument of {op.name}")
         samples = [v._sample if type(v) is StandIn else v for v in values]
         positions = op.rules.operands_among(samples)

@@ -40,6 +40,10 @@ def warn_once(message: str) -> None:
         _given[key] = warnings.filters
 
 
+class NeedsTheTape(BaseException):
+    """A function under `jvp` needs the history, as a backward pass does, so must run again."""
+
+
 class RuleError(RuntimeError):
     """A backward rule is missing, raised, or returned no gradient. `.op` is the op's name."""
 

@@ -1,24 +1,40 @@
 """Running the kernels of users' ops, which may break promises that the built-in ones keep."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.layers import Traced
+from minigrad.core.layers import Traced, apply
 from minigrad.core.ownership import read_only
 from minigrad.core.state import next_number, setting
 from minigrad.kernels.types import Array, as_array
 
-# Tape entries that are numbered below it are not the running kernel's own.
-kernel_start: ContextVar[int] = ContextVar("minigrad_kernel_start", default=0)
+
+class Call(NamedTuple):
+    """A call of a user's op that is under way."""
+
+    start: int  # tape entries that are numbered below it are not the kernel's own
+    afterwards: dict[Any, Callable[[Any, Any], None]]  # each is given the arguments and the result
+
+
+running_call: ContextVar[Call | None] = ContextVar("minigrad_users_op", default=None)
+
+
+def call(op: Any, args: Sequence[Any]) -> Any:
+    """Run `op` through the layers, and then deal with what was noticed of its kernel."""
+    running = Call(next_number(), {})
+    out = setting(running_call, running, apply, op, args)
+    for finish in running.afterwards.values() if op.differentiable else ():
+        finish(args, out)
+    return out
 
 
 def run_kernel(kernel: Callable[..., Any], *values: Any) -> Array | tuple[Array, ...]:
     """Run `kernel` on arrays that it cannot write to, and check what it returns."""
-    out = setting(kernel_start, next_number(), kernel, *map(read_only, values))
+    out = kernel(*map(read_only, values))
     return tuple(map(_checked, out)) if isinstance(out, tuple) and out else _checked(out)
 
 

@@ -2,8 +2,9 @@
 
 import os
 import sys
+from collections.abc import Callable
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -32,6 +33,11 @@ def user_frame() -> tuple[FrameType, int]:
     while frame.f_back and is_ours(frame):
         frame, level = frame.f_back, level + 1
     return frame, level
+
+
+def as_callback(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a hook, with a mark on the stack: what it returns is no result of the outer call."""
+    return function(*args)
 
 
 def user_line() -> SourceLine:

@@ -95,7 +95,7 @@ class Op:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:
         if kwargs or len(args) != self.parameters.arity:
             args = self.parameters.flatten(args, kwargs)
-        return first_hook().process(self, args)
+        return first_hook().process(self, args) if self.builtin else foreign.call(self, args)
 
     def run(self, values: list[Any], traced: bool = False) -> Any:
         """Run the kernel on flat arguments; or if some are `traced`, the next layer.

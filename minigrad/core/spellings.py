@@ -4,8 +4,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
-from minigrad.core.layers import Traced
-
 _SAME = {"dim": "axis", "dims": "axis", "keepdim": "keepdims", "correction": "ddof"}
 _SAME |= {"diagonal": "k", "shifts": "shift", "src": "values"}
 _WITH_INDICES = "gives the indices too. Write x.{0}(axis=1), and x.arg{0}(axis=1) for the indices"
@@ -57,7 +55,8 @@ def reworded(
         raise TypeError(f"{name}: with dim=, PyTorch's {_OTHERWISE[name]}")
     if name == "norm":
         p = kwargs.pop("p", 2)
-        if isinstance(p, Traced) or p not in (2, "fro") or ("dim" in kwargs and len(args) > 1):
+        is_learned = getattr(p, "requires_grad", False)
+        if is_learned or p not in (2, "fro") or ("dim" in kwargs and len(args) > 1):
             raise TypeError(f"norm: PyTorch's {_NORM}")
     for theirs, ours in _SAME.items():
         if theirs in kwargs and theirs not in names and ours in names and ours not in kwargs:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, TypeVar
 
 from minigrad.core.frames import SourceLine, user_line
@@ -41,9 +42,10 @@ def watching(watcher: W, alone: bool = False) -> Iterator[W]:
     finally:
         front = hooks.get()
         if isinstance(front, Watcher) and front.lingers and front.outer is watcher and not alone:
+            front = copy(front)  # a task that began in the block keeps the chain that it has
             front.outer = before
-        else:
-            hooks.set(before)
+            before = front
+        hooks.set(before)
 
 
 def unwatched(f: Callable[..., Any], /, *args: Any) -> Any:

@@ -13,6 +13,7 @@ from minigrad.autodiff.leaks import copied_out, is_traced
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
 from minigrad.core.errors import warn
+from minigrad.core.frames import as_callback
 from minigrad.core.undo import Writes
 from minigrad.core.watchers import watchers
 from minigrad.kernels.types import Array, DType
@@ -55,13 +56,14 @@ class Module:
             if self._hooks is None:
                 return self.forward(*args, **kwargs)
             for hook in list(self._hooks[0].values()):
-                new = hook(self, args)
+                new = as_callback(hook, self, args)
                 args = args if new is None else new if isinstance(new, tuple) else (new,)
             output = self.forward(*args, **kwargs)
             for hook in list(self._hooks[1].values()):
                 # A hook may keep what it sees, and `functional_call` takes a weight's value back.
                 seen = output._frozen() if isinstance(output, Parameter) else output
-                output = output if (new := hook(self, args, seen)) is None else new
+                new = as_callback(hook, self, args, seen)
+                output = output if new is None else new
             return output
         except (IndexError, TypeError, ValueError) as error:
             name_the_layer(error, self)
@@ -217,7 +219,7 @@ class Module:
                 seen.add(id(module))
                 for child in list(module.children()):
                     visit(child)
-                fn(module)
+                as_callback(fn, module)
 
         visit(self)
         return self

@@ -14,7 +14,7 @@ from minigrad.kernels.types import Array, DType, Shape
 from minigrad.ops.arithmetic import maximum
 from minigrad.ops.logic import where
 from minigrad.ops.losses import TAKE_LOGS, check_reduction, reduced, weighted
-from minigrad.ops.settings import fraction, is_variable
+from minigrad.ops.settings import fraction, varies
 from minigrad.ops.softmax import log_softmax, softmax
 from minigrad.ops.squashed import check_unsquashed
 from minigrad.ops.traits import composite, internal
@@ -305,7 +305,7 @@ def cross_entropy(
     1.3863
     """
     smoothing = fraction("label_smoothing", label_smoothing)
-    if is_variable(smoothing):  # the loss is linear in it
+    if varies(smoothing):  # the loss is linear in it
         loss = partial(
             cross_entropy, input, target, weight, ignore_index=ignore_index, reduction=reduction
         )

@@ -19,7 +19,7 @@ from minigrad.ops.linalg import solve
 from minigrad.ops.logic import where
 from minigrad.ops.notices import alarm, doubted, provided
 from minigrad.ops.reductions import max, sum
-from minigrad.ops.settings import is_variable
+from minigrad.ops.settings import varies
 from minigrad.ops.shape import broadcast_to, tril, triu
 from minigrad.ops.traits import composite, internal
 
@@ -266,11 +266,10 @@ pseudoinverse.backward(a=_pseudoinverse_rule)
 
 
 def _cutoff(a: Tensor, given: Tensor | None) -> Tensor:
-    """What is `given`, unless that is None or negative. The result is a step function of it."""
-    usual = float(np.finfo(a.dtype).eps) * np.max(a.shape[-2:]).item()
-    if is_variable(given):
-        return where(as_tensor(given) < 0, usual, stop_gradient(given))
-    return usual if given is None or given < 0 else float(given)
+    """The result is a step function of it, so it has no gradient to lose."""
+    if given is None:
+        return float(np.finfo(a.dtype).eps) * np.max(a.shape[-2:]).item()
+    return stop_gradient(given).reshape(()) if varies(given) else float(given)
 
 
 @composite
@@ -293,7 +292,8 @@ def lstsq(
         raise ValueError(
             f"a matrix of shape {a.shape} does not fit a right side of shape {b.shape}"
         )
-    cutoff = _cutoff(a, rcond)
+    cutoff, usual = _cutoff(a, rcond), _cutoff(a, None)
+    cutoff = cutoff * (cutoff >= 0) + usual * (cutoff < 0)  # a negative one asks for the usual
     x, values = pseudoinverse(a, cutoff) @ b, svdvals(a)
     rank = sum(values > cutoff * values[:1])
     misses = sum((a @ x - b) ** 2, 0).reshape(-1)

@@ -11,7 +11,7 @@ from minigrad.ops.arithmetic import clamp, sub
 from minigrad.ops.convert import rounds_once, stop_gradient
 from minigrad.ops.logic import isinf, where
 from minigrad.ops.losses import reduced
-from minigrad.ops.settings import checked, is_plainly, is_variable
+from minigrad.ops.settings import checked, is_plainly, varies
 from minigrad.ops.shape import restore_axes
 from minigrad.ops.traits import composite
 from minigrad.ops.unary import abs
@@ -24,7 +24,7 @@ def length(x: Tensor, p: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
     size, p = abs(x) * 1.0, checked("p", p)
     if is_plainly(p, 0, 1):
         return reductions.sum(size if p else (size != 0).astype(size.dtype), axis, keepdims)
-    if not is_variable(p):
+    if not varies(p):
         extreme = (reductions.max if p > 0 else reductions.min)(size, axis, keepdims)
         return extreme if math.isinf(p) else _root_of_powers(size, p, extreme, axis, keepdims)
     largest, least, count = (length(x, order, axis, keepdims) for order in (np.inf, -np.inf, 0))

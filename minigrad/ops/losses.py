@@ -163,7 +163,7 @@ def smooth_l1_loss(
     if is_plainly(beta, 0):
         return l1_loss(input, target, reduction=reduction)
     error = sub(*_paired(input, target))
-    is_near = (error >= -beta) & (error <= beta)
-    near, far = where(is_near, error, 0), where(is_near, 1, error)  # which keeps abs off its kink
+    is_near = abs(error) <= beta
+    near, far = where(is_near, error, 0), where(is_near, 1, error)  # off the kink of abs
     rounded = 0.5 * near * div(near, beta + (beta == 0))
     return reduced(where(is_near, rounded, sub(abs(far), 0.5 * beta)), reduction)

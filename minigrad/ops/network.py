@@ -156,7 +156,7 @@ def scaled_dot_product_attention(
     alike = (
         query.ndim > 2 and query.shape[:-2] == key.shape[:-2] and key.shape[:-1] == value.shape[:-1]
     )
-    plain = bias is None and is_plainly(dropout_p, 0) and isinstance(scale, float)
+    plain = bias is None and is_plainly(dropout_p, 0, None) and isinstance(scale, float)
     if alike and plain and not isinstance(allowed, Traced):
         return _attend((scale, allowed), query, key, value)
     weights = attention_weights(query, key, bias, allowed, scale)

@@ -1,7 +1,7 @@
 """Settings: the numbers that tune a function, such as a margin or the order of a norm.
 
-One that is given as a Variable may be tracked or mapped, so it must not decide a Python branch. A
-shortcut for `p == 2` would leave `p` off the tape, and its gradient would silently be 0.
+One that is tracked or mapped must not decide a Python branch. A shortcut for `p == 2` would leave
+`p` off the tape, and its gradient would silently be 0.
 """
 
 from typing import Any
@@ -13,19 +13,23 @@ from minigrad.core.state import is_recording
 from minigrad.ops.notices import provided
 
 
-def is_variable(setting: Any) -> bool:
-    """Whether `setting` must be left unread."""
-    return isinstance(setting, Traced)
+def varies(setting: Any) -> bool:
+    """Whether `setting` is tracked or mapped, so must be left unread."""
+    return isinstance(setting, Traced) and (setting.requires_grad or _is_mapped(setting))
+
+
+def _is_mapped(setting: Traced) -> bool:
+    return raw(setting).ndim > len(setting.shape)
 
 
 def is_plainly(setting: Any, *values: Any) -> bool:
-    """Whether `setting` is one of `values`, and no Variable. For taking shortcuts."""
-    return not is_variable(setting) and setting in values
+    """Whether `setting` is one of `values`, and does not vary. For taking shortcuts."""
+    return not varies(setting) and setting in values
 
 
 def checked(name: str, setting: Any, holds: Any = True, wanted: str = "") -> Any:
     """`setting`, which must be one number, and what is `wanted`, as `holds` says."""
-    if not is_variable(setting):
+    if not varies(setting):
         if not holds:
             raise ValueError(f"{name} must be {wanted}, not {setting}")
         return setting
@@ -40,18 +44,18 @@ def fraction(name: str, setting: Any) -> Any:
 
 
 def factor(setting: Any) -> Any:
-    """A Variable as it is, and else a Python number, which widens no array that it multiplies."""
-    return setting if is_variable(setting) else float(setting)
+    """One that varies as it is, and else a Python number, which widens no array."""
+    return setting if varies(setting) else float(setting)
 
 
 def fixed(name: str, setting: Any) -> Any:
     """The plain value of a setting that can be neither differentiated nor mapped."""
     if type(setting) in (list, tuple):
         return [fixed(name, part) for part in setting]
-    if not is_variable(setting):
+    if not varies(setting):
         return setting
     if setting.requires_grad and is_recording(setting._layer.level):
         raise TypeError(f"{name} is a constant, so it cannot be tracked. Pass it through detach()")
-    if raw(setting).ndim > len(setting.shape):
+    if _is_mapped(setting):
         raise TypeError(f"{name} must be the same for all the examples of a vmap. Use a loop")
-    return np.asarray(setting).tolist()
+    return np.asarray(setting).squeeze().tolist()

@@ -1,9 +1,10 @@
 """Limiting the size of gradients."""
 
 import math
+import sys
 from collections.abc import Iterable
 
-from minigrad.autodiff import leaks
+from minigrad.autodiff import inner_passes, leaks
 from minigrad.autodiff.variable import Variable
 from minigrad.core.errors import warn
 from minigrad.core.layers import as_one_step, write
@@ -34,6 +35,7 @@ def clip_grad_norm(
     slots = [(p._slot, p._slot.value) for p in distinct if p._slot and p._slot.value is not None]
     if not slots and any(parameter.requires_grad for parameter in distinct):
         warn("clip_grad_norm found no gradient to clip. Call it between backward() and step()")
+    inner_passes.note_read(distinct, sys._getframe(1))
     norm = joint_norm(order, *[gradient for _, gradient in slots])
     if error_if_nonfinite and not math.isfinite(norm):
         raise RuntimeError(f"clip_grad_norm: the norm is {norm}; find out why with detect_anomaly")

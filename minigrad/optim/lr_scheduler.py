@@ -32,6 +32,7 @@ class LRScheduler:
     _sets_outright = False  # whether `_next` ignores the rate that it finds
 
     def __init__(self, optimizer: Optimizer) -> None:
+        leaks.check_constant(type(self).__name__, vars(self))
         self.optimizer = optimizer
         self.base_lrs: list[Any] = []
         self.last_epoch = -1
@@ -305,6 +306,7 @@ class OneCycleLR(LRScheduler):
         peak, count = pct_start * self.total_steps - 1, len(optimizer.param_groups)
         self._turns = [0, peak, *[2 * peak] * three_phase, self.total_steps - 1]
         self._rates, self._momenta = [], []
+        leaks.check_constant("OneCycleLR", [max_lr, base_momentum, max_momentum])
         given = [np.broadcast_to(x, count).tolist() for x in (max_lr, base_momentum, max_momentum)]
         for group, top, low, high in zip(optimizer.param_groups, *given, strict=True):
             start = group["initial_lr"] = top / div_factor

@@ -12,6 +12,7 @@ from minigrad.autodiff.missing_grad import only_floats
 from minigrad.autodiff.variable import Variable
 from minigrad.core.dtypes import is_inexact, working_dtype
 from minigrad.core.errors import warn
+from minigrad.core.frames import as_callback
 from minigrad.core.layers import capturing, first_hook
 from minigrad.core.op import Op
 from minigrad.core.state import enable_grad, scope
@@ -92,7 +93,7 @@ class Optimizer:
         loss = None
         if closure is not None:
             with enable_grad():
-                loss = closure()
+                loss = as_callback(closure)
         if scope.get():
             self._check_in_a_transform()
         found = False
@@ -165,7 +166,7 @@ class Optimizer:
         for group in self.param_groups:
             leaks.check_constant(self._name, group | {"params": None})
             for param in group["params"]:
-                inner_passes.note_use(param._grad_entry)
+                inner_passes.note_read([param])
 
     def _state_of(self, param: Variable) -> State:
         if capturing():  # each replay looks it up, since `load_state_dict` may have replaced it

@@ -84,7 +84,8 @@ def run(
     main = leaves(result[0] if has_aux else result)
     if inner.since is not None:
         carried_over.check(inner, main)
-        inner.passes.check(name, main)
+        inner.passes.check(main, inner.since)
+        leaks.end_step()
     if flows:
         leaks.follow_out(flows, main, inner.since)
     return result

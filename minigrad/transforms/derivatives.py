@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from minigrad.autodiff.observers import visible
-from minigrad.autodiff.roots import NeedsTheTape
 from minigrad.core import dtypes, random
+from minigrad.core.errors import NeedsTheTape
 from minigrad.core.state import next_number
 from minigrad.core.trees import leaves, rebuild
 from minigrad.core.undo import Attributes, Writes

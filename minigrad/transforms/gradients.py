@@ -29,8 +29,11 @@ _derivatives: WeakSet[Entry] = WeakSet()  # the results of `gradients`, which ma
 
 def schedule_between(roots: Collection[Entry], targets: Collection[Entry]) -> Schedule:
     """The part of the tape through which gradient goes from `roots` to `targets`."""
-    oldest = min((entry.number for entry in targets), default=0)
-    return leading_to(targets, tape_behind(roots, since=oldest + 1))
+    return leading_to(targets, _tape_down_to(targets, roots))
+
+
+def _tape_down_to(targets: Collection[Entry], roots: Collection[Entry]) -> Schedule:
+    return tape_behind(roots, since=min((entry.number for entry in targets), default=0) + 1)
 
 
 def pull_back(
@@ -46,8 +49,11 @@ def pull_back(
     With `record` the pass is itself put on the tape. `passes.gradients_of` has the other options.
     """
     tape, wanted = tape or Owner.base, {entry for entry, _ in targets}
-    schedule = schedule_between([root for root, _ in seeds], wanted)
+    behind = _tape_down_to(wanted, [root for root, _ in seeds])
+    schedule = leading_to(wanted, behind)
     scheduled = {entry for entry, _ in schedule}
+    if len(schedule) < len(behind):  # a number that left the tape may be all that led there
+        leaks.check([turn for turn in behind if turn[0] not in scheduled], wanted)
 
     def pull() -> list[Tensor]:
         start: dict[Entry, Tensor] = {}
@@ -105,6 +111,7 @@ def gradients(y: Variable, xs: Any, create_graph: bool = False, grad: Any = None
     if seed.shape != y.shape or (seed.dtype.kind == "c" and y.dtype.kind != "c"):
         raise ValueError(f"gradients: grad must be real, and of y's shape {y.shape}")
     found = _gradients(outlived(y), list(map(outlived, leaves(xs))), seed, create_graph)
+    leaks.end_step()
     return rebuild(xs, [constant(gradient)._frozen() for gradient in found])
 
 

@@ -8,7 +8,7 @@ import pytest
 import minigrad as mg
 from minigrad import nn
 from minigrad.core.errors import RuleError
-from tests.ops.checks import assert_close, results, weights
+from tests.ops.checks import assert_close, assert_same, results, weights
 from tests.ops.samples import ROWS
 
 X = np.random.default_rng(0).normal(size=(3, 4))
@@ -130,9 +130,21 @@ def test_a_constant_refuses_to_be_tracked(f, words):
         f(mg.Variable(X), mg.Variable(2.0))
 
 
-def test_a_constant_may_be_an_untracked_variable():
-    found = mg.interpolate(X[None], scale_factor=mg.tensor(2.0))
-    assert_close(found, X[None].repeat(2, -1))
+@pytest.mark.parametrize(
+    ("f", "value"),
+    [
+        (lambda x, t: mg.interpolate(x[None], scale_factor=t), 2),
+        (lambda x, t: mg.normalize(x, t), 2),
+        (lambda x, t: x.norm(p=t), 2),
+        (lambda x, t: mg.dropout(x, t), 0),
+        (lambda x, t: mg.cross_entropy(x, [0, 1, 2], label_smoothing=t), 0.25),
+        (lambda x, t: nn.functional.pad(x, (1, 1), "reflect", t), 0),
+        (lambda x, t: mg.pinv(x, t), -1),
+    ],
+)
+def test_a_setting_that_is_neither_tracked_nor_mapped_is_as_good_as_a_number(f, value):
+    x = mg.Variable(X, dtype=np.float32)
+    assert_same(f(x, mg.tensor(np.float64(value))), f(x, value))
 
 
 def test_every_order_of_a_norm_can_be_mapped():
@@ -143,7 +155,7 @@ def test_every_order_of_a_norm_can_be_mapped():
 
 def test_a_learned_order_of_2_does_not_silently_lose_the_curvature_at_a_zero():
     with pytest.warns(mg.GradientWarning, match="kink"):
-        mg.hessian(lambda x: np.linalg.norm(x, mg.tensor(2.0)))(np.array([0.0, 1.0]))
+        mg.hessian(lambda x: np.linalg.norm(x, mg.Variable(2.0)))(np.array([0.0, 1.0]))
 
 
 def test_each_example_drops_at_its_own_rate():
@@ -157,7 +169,7 @@ def test_a_setting_is_checked_for_each_example():
     with pytest.raises(ValueError, match="delta must be positive"):
         mg.vmap(lambda delta: mg.huber_loss(X, X, delta=delta))(np.array([1.0, -1.0]))
     with pytest.raises(ValueError, match="margin must be one number"):
-        mg.triplet_margin_loss(X, X, X, mg.ones(3))
+        mg.triplet_margin_loss(X, X, X, mg.Variable(np.ones(3)))
 
 
 def test_a_compiled_step_learns_a_setting():

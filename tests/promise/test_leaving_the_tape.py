@@ -45,6 +45,32 @@ def through_a_module(w):
     return w * gain
 
 
+def by_a_nested_item(w):
+    rows = np.eye(2)
+    rows[0][1] = math.sin(w)
+    return (w * rows).sum()
+
+
+def through_a_closure(w):
+    k = math.sin(w)
+
+    def scaled(x):
+        return k * x
+
+    return scaled(w)
+
+
+def beside_a_weight(w):
+    y = Variable(2.0) * math.exp(w)
+    return y + w
+
+
+def by_a_pattern(w):
+    match math.sin(w):
+        case k:
+            return w * k
+
+
 LOSING = [
     lambda w: w * math.exp(w),
     lambda w: w + math.sin(w * w),
@@ -56,6 +82,10 @@ LOSING = [
     through_a_list,
     by_filling,
     through_a_module,
+    by_a_nested_item,
+    through_a_closure,
+    beside_a_weight,
+    by_a_pattern,
 ]
 DERIVATIVES = {
     "backward": lambda f: f(Variable(1.0)).backward(),
@@ -249,7 +279,7 @@ HANDED_ON_BY_MINIGRAD = [
     lambda w: mg.recompute(lambda t: math.sin(t))(w),
     lambda w: mg.enable_grad()(helper)(w),
     lambda w: mg.functional_call(nn.Sequential(Exponential()), {"0.rate": w}, 1.0),
-    lambda w: mg.grad(lambda t: t * t * math.sin(w))(1.0),
+    lambda w: mg.grad(lambda t: t * t * math.sin(2 * w))(1.0),
     out_of_a_tape_block,
 ]
 
@@ -292,9 +322,31 @@ root.backward(a=lambda g, f, a, out: -g * mg.grad(f, 1)(out, a) / mg.grad(f)(out
 
 @pytest.mark.parametrize("derivative", DERIVATIVES.values(), ids=DERIVATIVES)
 def test_a_kernel_that_reads_a_tracked_value_from_outside_warns(derivative):
-    with pytest.warns(mg.GradientWarning, match="kernel root reads") as caught:
+    with pytest.warns(mg.GradientWarning, match="in the kernel root") as caught:
         derivative(lambda k: root(lambda x, a: k * x - a, 1.0) + k * k)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("derivative", DERIVATIVES.values(), ids=DERIVATIVES)
+def test_a_kernel_may_read_a_tracked_value_that_is_not_differentiated_or_is_an_argument(derivative):
+    weight = Variable(2.0)
+    if derivative is not DERIVATIVES["backward"]:
+        derivative(lambda a: scaled_by(lambda: weight, a) * a)
+    derivative(lambda a: scaled_by(lambda: a * 0 + 2, a) * a)
+    assert mg.grad(lambda a: scaled_by(lambda: weight, a))(1.0) == 2
+
+
+@mg.Op
+def scaled_by(factor, x):
+    return float(factor()) * x
+
+
+scaled_by.backward(x=lambda g: 2 * g)
+
+
+def test_a_derivative_inside_a_kernel_still_warns():
+    with pytest.warns(mg.GradientWarning, match="left the tape"):
+        mg.Op(lambda x: mg.grad(lambda t: t * math.sin(t))(x))(np.array(1.0))
 
 
 def test_a_kernel_may_read_tracked_values_of_its_own():
@@ -306,3 +358,51 @@ def test_a_kernel_may_read_tracked_values_of_its_own():
 
     twice.backward(x=lambda g: 2 * g)
     assert mg.value_and_grad(twice)(3.0) == (6, 2)
+
+
+def returned_beside_the_loss(w):
+    log = float(w)
+    return 1.5 * w, log
+
+
+def with_a_log_at_each_step(w):
+    def step(h):
+        return h * 1.0, float(h)
+
+    total, h = 0, w
+    for _ in range(3):
+        h, log = mg.recompute(step)(h)
+        total = total + h * 0.5
+    return total, log
+
+
+def after_a_call_into_a_module(w):
+    np.testing.assert_allclose(float(w), 1.5)
+    return np.multiply(w, 1.5), None
+
+
+def with_hooks_that_log(w):
+    log, model = [], nn.Sequential(nn.Identity(), nn.Identity())
+    model[0].register_forward_hook(lambda _, args, out: log.append(float(out)))
+    model.apply(lambda _: log.append(float(w)))
+    return model(w) * 1.5, log
+
+
+def with_the_first_of_two_results(w):
+    return returned_beside_the_loss(w)[0].sum(), None
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        returned_beside_the_loss,
+        with_a_log_at_each_step,
+        after_a_call_into_a_module,
+        with_hooks_that_log,
+        with_the_first_of_two_results,
+    ],
+)
+def test_a_log_that_travels_beside_the_loss_is_quiet(f):
+    loss, _ = f(w := Variable(1.5))
+    loss.backward()
+    assert w.grad == mg.grad(f, has_aux=True)(1.5)[0] == 1.5

@@ -1,5 +1,8 @@
 """`backward`, optimizers and `init` are not recorded, so a derivative around them must say so."""
 
+import copy
+import math
+
 import numpy as np
 import pytest
 
@@ -31,8 +34,12 @@ def as_a_penalty(w, decay):
     return decay + w.grad**2
 
 
+def by_its_norm(w, decay):
+    return decay + nn.utils.clip_grad_norm_([w], 100.0)
+
+
 @each_derivative
-@pytest.mark.parametrize("use", [by_hand, on_data, by_an_optimizer, as_a_penalty])
+@pytest.mark.parametrize("use", [by_hand, on_data, by_an_optimizer, as_a_penalty, by_its_norm])
 def test_a_gradient_that_depends_on_the_input_warns_where_it_is_used(derivative, use):
     def f(decay):
         w = Variable(1.0)
@@ -75,6 +82,29 @@ def test_a_step_after_the_result_is_computed_is_quiet(derivative):
     assert derivative(f) == 3
 
 
+def looked_at(w):
+    assert w.grad is not None
+    print(np.linalg.norm(w.grad), copy.deepcopy(w))
+    return w
+
+
+def taken_afresh(w):
+    w.grad = None
+    (3 * w).backward()
+    return w.grad
+
+
+@each_derivative
+@pytest.mark.parametrize("three", [looked_at, taken_afresh, lambda w: 3 * np.sign(w.grad)])
+def test_a_gradient_that_does_not_reach_the_result_is_quiet(derivative, three):
+    def f(x):
+        w = Variable(3.0)
+        (x * w * w).backward()
+        return x * three(w)
+
+    assert derivative(f) == 3
+
+
 def with_a_rate_set(w, a):
     optimizer = optim.SGD([w], lr=0.1)
     optimizer.param_groups[0]["lr"] = a
@@ -89,6 +119,9 @@ def with_a_rate_set(w, a):
         lambda w, a: optim.Adam([w], betas=(a, 0.9)).step(),
         lambda w, a: optim.AdamW([{"params": [w], "weight_decay": a}]).step(),
         with_a_rate_set,
+        lambda w, a: optim.SGD([w], lr=math.exp(a)),
+        lambda w, a: optim.lr_scheduler.OneCycleLR(optim.SGD([w], lr=0.1), a, 10),
+        lambda w, a: optim.lr_scheduler.CosineAnnealingLR(optim.SGD([w], lr=0.1), 8 * a),
         lambda w, a: optim.lr_scheduler.LambdaLR(optim.SGD([w], lr=0.1), lambda _: a),
         lambda w, a: nn.utils.clip_grad_norm_([w], a),
         nn.init.constant_,

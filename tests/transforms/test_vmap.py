@@ -259,6 +259,18 @@ def test_a_gradient_hook_sees_each_examples_gradient():
     assert mg.jvp(mg.grad(f), 1.0, 1.0) == (8, 8)
 
 
+def test_a_hook_may_change_a_gradient_of_no_axes_in_place():
+    def double(g):
+        g *= 2
+
+    def f(w):
+        h = w * 1
+        h.register_hook(double)
+        return h * h
+
+    assert mg.vmap(mg.grad(f))(np.array([3.0])) == mg.jacobian(f)(3.0) == 12
+
+
 def test_a_users_op_may_take_shared_arrays_inside_an_object():
     scaled = mg.Op(lambda x, options: x * options["by"])
     scaled.backward(x=lambda g, options: g * options["by"])
