@@ -6,8 +6,10 @@ import numpy as np
 
 from minigrad.array.habits import merged
 from minigrad.autodiff.owner import constant
+from minigrad.core.layers import Traced
 from minigrad.core.op import as_tensor
 from minigrad.core.random import seed
+from minigrad.ops.convert import copy
 from minigrad.ops.joins import concatenate
 from minigrad.ops.products import matmul
 from minigrad.ops.shape import expand_dims
@@ -27,4 +29,5 @@ def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
 
 def chunk(input: Any, chunks: int, dim: int = 0) -> Any:
     """At most `chunks` parts along `dim`, as Variables."""
-    return constant(as_tensor(input)).chunk(chunks, dim)
+    own: Any = input if isinstance(input, Traced) else constant(copy(input))
+    return own.chunk(chunks, dim)

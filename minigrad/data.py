@@ -9,7 +9,7 @@ import numpy as np
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.random import generator
-from minigrad.core.trees import tree_map
+from minigrad.core.trees import leaves, tree_map
 from minigrad.ops.joins import stack
 
 __all__ = ["Batches", "batches"]
@@ -55,6 +55,8 @@ def _is_array(source: Any) -> bool:
 
 def _stacked(items: list[Any]) -> Any:
     """Items that are nested alike, as one with a batch for each leaf. Strings stay a list."""
+    if len({len(leaves(item)) for item in items}) > 1:
+        raise ValueError("batches: the items are not nested alike, or some have None; use collate")
     return tree_map(
         lambda *parts: list(parts) if isinstance(parts[0], str) else stack(parts), *items
     )

@@ -1,3 +1,5 @@
+from collections import UserList
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -62,3 +64,9 @@ def test_gradients_flow_through_batches_of_a_variable():
 def test_bad_arguments_fail_at_the_call(arrays, size, error, message):
     with pytest.raises(error, match=message):
         batches(*arrays, batch_size=size)
+
+
+def test_a_field_that_only_some_items_have_is_not_dropped():
+    items = UserList([{"x": 1, "y": None}, {"x": 2, "y": 3}])
+    with pytest.raises(ValueError, match="not nested alike"):
+        list(batches(items, batch_size=2, shuffle=False))

@@ -194,3 +194,12 @@ def test_a_model_its_optimizer_and_its_compiled_step_pickle_together():
     copy = pickle.loads(pickle.dumps(trainer))
     assert [copy.step().item() for _ in range(3)] == [trainer.step().item() for _ in range(3)]
     assert copy.step.replays
+
+
+def test_to_with_nothing_to_convert_to_leaves_a_module_as_it_is():
+    assert nn.Linear(1, 1).double().to(device=None).to().weight.dtype == np.float64
+
+
+def test_what_a_negative_pad_cuts_still_shows_in_the_reflection():
+    padded = nn.functional.pad(np.arange(5.0)[None, None], (-2, 3), "reflect")
+    assert padded.ravel().tolist() == [2, 3, 4, 3, 2, 1]

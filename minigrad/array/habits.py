@@ -168,11 +168,9 @@ class Habits(Traced):
         """`copy`."""
         return convert.copy(self)
 
-    def contiguous(self) -> Self:
-        """This Variable, since every op takes any layout."""
+    def cpu(self) -> Self:
+        """This Variable."""
         return self
-
-    cpu = contiguous
 
     def to(self, *targets: Any, dtype: Any = None, device: Any = None) -> Self:
         """This Variable in a dtype, or in that of another. The only device is "cpu"."""

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core.op import Tensor, as_tensor
-from minigrad.kernels.addressing import check_axes
+from minigrad.kernels.addressing import check_axes, check_axis
 from minigrad.ops import complex_parts, decompositions, fourier, order, reductions, shape, special
 from minigrad.ops.arithmetic import add, clamp, logaddexp, maximum, minimum, mul, sub
+from minigrad.ops.convert import rounds_once
 from minigrad.ops.distances import length
-from minigrad.ops.joins import concatenate, split
+from minigrad.ops.joins import along, concatenate, split
 from minigrad.ops.linalg import inv
 from minigrad.ops.logic import isnan, where
 from minigrad.ops.products import dot, matmul
@@ -38,14 +39,22 @@ def each(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *arrays: function(*arrays) if len(arrays) == 1 else tuple(map(function, arrays))
 
 
-def _rearranged(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that only picks elements: it is run on their positions."""
+def _turned(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that only reorders and reverses axes, as its result for a model shows."""
 
-    def rearranged(a: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        positions = np.arange(math.prod(a.shape)).reshape(a.shape)
-        return take(a, function(positions, *args, **kwargs))
+    def turned(a: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        model = np.lib.stride_tricks.as_strided(
+            np.empty(a.ndim**2 + 1, bool), (2,) * a.ndim, range(1, a.ndim + 1)
+        )
+        steps = function(model, *args, **kwargs).strides
+        out = shape.transpose(a, [max(step, -step) - 1 for step in steps])
+        return shape.flip(out, tuple(axis for axis, step in enumerate(steps) if step < 0))
 
-    return rearranged
+    return turned
+
+
+def _delete(arr: Tensor, obj: Any, axis: int | None = None) -> Tensor:
+    return take(arr, np.delete(np.arange(math.prod(arr.shape)).reshape(arr.shape), obj, axis))
 
 
 def _array_split(ary: Tensor, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
@@ -75,7 +84,7 @@ def _block(arrays: Any) -> Tensor:
         )
 
     ndim = max(depth(arrays), rank(arrays))
-    return joined(arrays, depth(arrays))
+    return joined(arrays, depth(arrays)) if depth(arrays) else arrays.copy()
 
 
 def _broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
@@ -204,9 +213,16 @@ def _average(
             raise ValueError("np.average: the weights must have the shape of `a`, or of its `axis`")
         weights = weights.transpose(np.argsort(axes).tolist())
         weights = weights.reshape([size if n in axes else 1 for n, size in enumerate(a.shape)])
-    total = reductions.sum(shape.broadcast_to(weights, a.shape), axis, keepdims)
-    mean = reductions.sum(a * weights, axis, keepdims) / total
-    return (mean, total) if returned else mean
+    weights = shape.broadcast_to(weights, a.shape)
+    mean = _weighted_mean(a, weights, axis, keepdims)
+    return (mean, reductions.sum(weights, axis, keepdims)) if returned else mean
+
+
+@rounds_once
+def _weighted_mean(a: Tensor, weights: Tensor, axis: Any, keepdims: bool) -> Tensor:
+    return reductions.sum(mul(a, 1.0) * weights, axis, keepdims) / reductions.sum(
+        weights, axis, keepdims
+    )
 
 
 def _cov(
@@ -290,11 +306,13 @@ def _gradient(f: Tensor, *spacings: Any, axis: Any = None, edge_order: int = 1) 
 
 
 def _trapezoid(y: Tensor, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
-    y = shape.moveaxis(y, axis, -1)
+    y = as_tensor(y)
     if x is not None:
-        x = shape.moveaxis(x, axis if np.ndim(x) > 1 else 0, -1)
-        dx = x[..., 1:] - x[..., :-1]
-    return (mul(y[..., 1:] + y[..., :-1], dx) / 2).sum(-1)
+        x = as_tensor(x)
+        dx = np.diff(x, axis=axis if x.ndim > 1 else 0)
+        dx = dx if x.ndim > 1 else shape.moveaxis(at_least(y.ndim, dx), -1, axis)
+    ends = [y[along(check_axis(axis, y.ndim), part)] for part in (slice(1, None), slice(-1))]
+    return (mul(add(*ends), dx) / 2).sum(axis)
 
 
 def _nan_to_num(
@@ -315,6 +333,7 @@ def _nan_to_num(
 
 
 def _polyval(p: Tensor, x: Tensor) -> Tensor:
+    x = mul(x, np.ones((), np.int64)) if as_tensor(x).dtype.kind in "biu" else x  # or it overflows
     return reduce(lambda total, coefficient: add(mul(total, x), coefficient), p, 0)
 
 
@@ -332,7 +351,8 @@ def _shifted(direction: int) -> Callable[..., Tensor]:
 
 
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
-    **{f: _rearranged(f) for f in (np.rot90, np.rollaxis, np.flipud, np.fliplr, np.delete)},
+    **{f: _turned(f) for f in (np.rot90, np.rollaxis, np.flipud, np.fliplr)},
+    np.delete: _delete,
     **{getattr(np.fft, name): f for name, f in vars(fourier).items() if "fft" in name},
     np.fft.fftshift: _shifted(1),
     np.fft.ifftshift: _shifted(-1),
@@ -429,13 +449,13 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["deg2rad", "radians"], lambda x: x * (math.pi / 180)),
     **{f"{c}{n}": partial(special.bessel, f"{c}v", n) for c in "jy" for n in (0, 1)},
     **{name: partial(_bessel, f"{name[0]}v") for name in ("jv", "yv", "yn", "iv")},
-    "ive": lambda order, x: _bessel("iv", order, x) * exp(-abs(x)),
+    "ive": partial(_bessel, "ive"),
     "i0": special.i0,
     "i1": special.i1,
     "conjugate": complex_parts.conj,
     "fmax": _ignoring_nan(maximum),
     "fmin": _ignoring_nan(minimum),
-    "float_power": lambda x, y: as_tensor(x).astype(np.float64) ** y,
+    "float_power": lambda x, y: mul(x, np.ones(())) ** y,
     "logaddexp2": lambda x, y: logaddexp(mul(x, math.log(2)), mul(y, math.log(2))) / math.log(2),
     "psi": special.digamma,
     "gamma": special.gamma,

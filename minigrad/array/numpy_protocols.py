@@ -35,6 +35,7 @@ from minigrad.ops import (
     unary,
 )
 from minigrad.ops.complex_parts import conjugated
+from minigrad.ops.traits import fresh
 
 # By name, so that SciPy's ufuncs are found without importing SciPy. An op that has a ufunc's own
 # name answers for it too, through `index.UFUNCS`.
@@ -117,6 +118,8 @@ def _nonzero(a: Tensor) -> tuple[Tensor, ...]:
 
 
 def _where(condition: Tensor, *choices: Tensor) -> Any:
+    if as_tensor(condition).dtype != bool:
+        condition = logic.not_equal(condition, 0)
     return logic.where(condition, *choices) if choices else _nonzero(condition)
 
 
@@ -311,7 +314,7 @@ def _call(
         problem = ""
     else:
         try:
-            return recorded(*args, **options)
+            return fresh(recorded(*args, **options), variables)
         except (TypeError, ValueError) as refusal:
             problem = _mismatch(recorded, args, options)
             if not problem and _would_lose_gradient(variables):

@@ -86,10 +86,18 @@ class Changeable(Storage):
     def _link_to(self, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
         views.link(self, base, op, args)
 
+    def _cut_loose(self, given: Any) -> None:
+        if type(self._source) is views.Link:
+            views.cut_loose(self, given)
+
     def ravel(self: Any) -> Any:
         """The elements along one axis."""
         flat = self.reshape(-1)
         return flat if views.is_in_c_order(self) else flat.copy()
+
+    def contiguous(self) -> Self:
+        """This Variable if it is in C order, and else a copy. No op needs that."""
+        return self if views.is_in_c_order(self) else convert.copy(self)
 
     def _take_on(self, new: Any) -> None:
         if new._layer is Owner.base and new._tag is None:  # only the numbers change

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from minigrad.autodiff.entry import Entry
-from minigrad.autodiff.in_place import ARRAY
+from minigrad.autodiff.leaks import off_its_tape
 from minigrad.autodiff.owner import constant
+from minigrad.autodiff.views import ARRAY
 from minigrad.core.dtypes import cast
 from minigrad.core.frames import as_callback
 from minigrad.core.layers import Traced
@@ -49,4 +50,4 @@ def hooked(entry: Entry, g: Tensor) -> Tensor:
             raise ValueError(
                 f"a hook returned shape {g.shape} for a gradient of shape {entry.shape}"
             )
-    return conjugated(g._contents() if is_plain and hasattr(g, "_contents") else g)
+    return conjugated(off_its_tape(g, "a hook") if is_plain else g)

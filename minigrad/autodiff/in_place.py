@@ -7,6 +7,7 @@ import numpy as np
 from minigrad.autodiff import views
 from minigrad.autodiff.observers import Observer
 from minigrad.autodiff.storage import check_assignable
+from minigrad.autodiff.views import ARRAY, NUMBER
 from minigrad.core.errors import warn
 from minigrad.core.layers import Traced, innermost, write
 from minigrad.core.op import Op, Tensor, as_tensor
@@ -14,23 +15,16 @@ from minigrad.core.state import is_recording, recorded, scope
 from minigrad.core.watchers import watchers
 from minigrad.ops import convert, subscript
 
-# What a Variable's `_source` is, if it is neither a view (a Link) nor any other result (None).
-ARRAY = "array"  # it was made as an array of its own, so even with no axes it changes in place
-NUMBER = "number"  # it stands for something that `+=` leaves as it is
 
-
-def assign(target: Tensor, key: Any, values: Any) -> None:
+def assign(target: Tensor, key: Any, values: Any, through_views: bool = False) -> None:
     """`target[key] = values`."""
-    if isinstance(made := getattr(values, "_source", None), views.Link):
-        is_itself = made.base is target and made.op is subscript.getitem and views.is_view(values)
-        if (
-            is_itself
-            and subscript.is_basic(key)
-            and made.args[0] == key
-            and _writes_through(values)
-        ):
+    if isinstance(made := getattr(values, "_source", None), views.Link) and made.has_written:
+        values._source = made._replace(has_written=False)
+        is_itself = made.base is target and made.op is subscript.getitem
+        if is_itself and subscript.is_basic(key) and made.args[0] == key:
             return  # the last step of `x[i] += v`, which has already written through
-    if views.is_view(target) and not (_like_numpy() and _writes_through(target)):
+    views.settle(target)
+    if views.is_view(target) and not ((through_views or _like_numpy()) and _writes_through(target)):
         raise RuntimeError(
             "this Variable is a slice or a reshaping of another. Write x[i, j] = v in place of "
             "x[i][j] = v to change that one, or assign to a copy() to leave it as it is"
@@ -57,6 +51,7 @@ def update(target: Tensor, op: Op, other: Any) -> Tensor:
                 "Do it under `with mg.no_grad():`, or on .data"
             )
         return op(target, other)
+    views.settle(target)
     is_view = views.is_view(target)
     if _is_number(target, is_view) or (is_view and not views.footprint(target)[0].flags.writeable):
         return op(target, other)
@@ -87,6 +82,7 @@ def update(target: Tensor, op: Op, other: Any) -> Tensor:
         result = recorded(0, result.astype, target.dtype)
     if is_view:
         store(target._source.base, *views.place_in_base(target, result))
+        target._source = target._source._replace(has_written=True)
     else:
         write(None, target, result)
         views.refresh(target)

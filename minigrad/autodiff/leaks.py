@@ -277,6 +277,21 @@ def is_traced(value: Any) -> bool:
     return False
 
 
+def off_its_tape(gradient: Tensor, maker: object) -> Tensor:
+    """A `gradient` from a user's hook or rule, for a pass that is not being recorded."""
+    if not isinstance(gradient, Traced) or not (
+        isinstance(gradient._tag, Entry) or gradient._layer.level < 1
+    ):
+        return gradient
+    inputs = {entry for running in running_derivatives() for entry in running.inputs}
+    if inputs and gradient._tag and not inputs.isdisjoint(ancestors(gradient._tag)):
+        warn(
+            f"{maker} closes over a value that is being differentiated, which gets no gradient "
+            "from it. Make that an argument of an mg.Op, or detach() it"
+        )
+    return gradient._contents()  # type: ignore[attr-defined]
+
+
 def check_constant(what: str, tree: Any) -> None:
     """Warn if any of `tree`, which `what` will use unrecorded, is being differentiated."""
     if not scope.get():

@@ -7,13 +7,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from minigrad.autodiff import results
+from minigrad.autodiff.leaks import off_its_tape
 from minigrad.core import dtypes
 from minigrad.core.errors import RuleError, RuleShapeError, Unreplayable
 from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import read_only
 from minigrad.core.rule import Outline, Rule
-from minigrad.core.state import unrecorded
+from minigrad.core.state import running_derivatives, unrecorded
 from minigrad.core.watchers import Exits, unwatched, watching
 from minigrad.kernels.types import Shape, Symbol, as_array, new_array
 
@@ -29,7 +30,8 @@ def run(rule: Rule, g: Tensor, saved: Sequence[Any], memo: dict[Any, Any], key: 
     _, given, answer = memo[key] if rule.joint else memo.pop(key)
     if isinstance(answer, _Unrecordable):
         return _as_one_op(rule, given, outlines, str(answer))
-    return _checked(rule, answer, outlines)
+    share = _checked(rule, answer, outlines)
+    return share if _variables_in(given) else off_its_tape(share, rule)
 
 
 class _Unrecordable(Exception):
@@ -39,7 +41,9 @@ class _Unrecordable(Exception):
 def _attempt(rule: Rule, given: list[Any]) -> Any:
     """What the rule returns, or why it cannot run on the Variables among `given`."""
     if not _variables_in(given):
-        return unwatched(unrecorded, rule.function, *map(_guarded, given))
+        call = partial(rule.function, *map(_guarded, given))
+        # It may close over a value that a running derivative is following.
+        return unwatched(call) if running_derivatives() else unwatched(unrecorded, call)
     try:
         with watching(Exits()) as exits:
             answer = rule.function(*map(_guarded, given))

@@ -14,10 +14,10 @@ from minigrad.autodiff.changes import Changeable
 from minigrad.autodiff.entry import Entry, new_leaf, tape_behind
 from minigrad.autodiff.grad_slot import GradSlot
 from minigrad.autodiff.gradient_hooks import HOOKS, Handle
-from minigrad.autodiff.in_place import ARRAY
 from minigrad.autodiff.owner import Owner, constant
 from minigrad.autodiff.roots import across_layers, root_of, seed_for
 from minigrad.autodiff.tape import TapeLayer
+from minigrad.autodiff.views import ARRAY
 from minigrad.core import dtypes
 from minigrad.core.layers import Traced, read
 from minigrad.kernels.types import Array

@@ -11,12 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core.layers import apply, write
+from minigrad.core.layers import apply, raw, write
 from minigrad.core.op import Op, Tensor
-from minigrad.core.state import current_pause, paused_at
+from minigrad.core.state import current_pause, is_recording, paused_at
+from minigrad.core.trees import leaves
 from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array
 from minigrad.ops import shape, subscript
+
+# What a Variable's `_source` is, if it is neither a view (a Link) nor any other result (None).
+ARRAY = "array"  # it was made as an array of its own, so even with no axes it changes in place
+NUMBER = "number"  # it stands for something that `+=` leaves as it is
 
 
 class Link(NamedTuple):
@@ -26,6 +31,8 @@ class Link(NamedTuple):
     op: Op
     args: tuple[Any, ...]
     pause: float
+    shown: Array  # the view's array when it last agreed with the base
+    has_written: bool = False  # whether `view += v` has just changed the base
 
 
 class Views(list[Any]):
@@ -40,7 +47,7 @@ def link(view: Tensor, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
         return
     if list in map(type, args):
         args = tuple(tuple(arg) if type(arg) is list else arg for arg in args)
-    view._source = Link(base, op, args, current_pause().level)
+    view._source = Link(base, op, args, current_pause().level, raw(view))
     known = base._views = base._views or Views()
     known.append(weakref.ref(view))
     if len(known) >= 32 and len(known).bit_count() == 1:
@@ -89,6 +96,34 @@ def is_view(variable: Tensor) -> bool:
     return isinstance(variable._source, Link) and footprint(variable)[1]
 
 
+def settle(variable: Tensor) -> None:
+    """Before a change: a view on the way to the root that has gone its own way ceases to be one."""
+    while is_view(variable):
+        view, variable = variable, variable._source.base
+        is_trained = view._entry is not None and view._entry.op is None and is_recording()
+        if is_trained or _has_own_values(view):
+            view._source = ARRAY
+            return
+
+
+def cut_loose(result: Tensor, given: Any) -> None:
+    """A function's `result` is no view, unless it is one of what the function was `given`."""
+    arguments, variable = set(map(id, leaves(given))), result
+    while id(variable) not in arguments:
+        if not isinstance(variable._source, Link):
+            result._source = None
+            return
+        variable = variable._source.base
+
+
+def _has_own_values(view: Tensor) -> bool:
+    """Whether it has been changed alone, as by `.data`, an optimizer or `load_state_dict`."""
+    now, then = raw(view), view._source.shown
+    if now is then or not (type(now) is type(then) is np.ndarray):
+        return False
+    return now.dtype != then.dtype or not np.array_equal(now, then, equal_nan=True)
+
+
 def root_of(variable: Tensor) -> Tensor:
     """The Variable whose memory `variable` would share."""
     while is_view(variable):
@@ -98,13 +133,13 @@ def root_of(variable: Tensor) -> Tensor:
 
 def made_again(view: Tensor) -> Tensor:
     """What `view` shows of its base as that is now."""
-    base, op, args, pause = view._source
+    base, op, args, pause, *_ = view._source
     return paused_at(pause, apply, op, (base, *args))
 
 
 def place_in_base(view: Tensor, values: Tensor) -> tuple[Any, Tensor]:
     """The key and the values that, assigned to the base, give `view` these `values`."""
-    base, op, args, _ = view._source
+    base, op, args, *_ = view._source
     if op is subscript.getitem:
         return args[0], values
     if values.size < base.size:  # a diagonal
@@ -114,12 +149,16 @@ def place_in_base(view: Tensor, values: Tensor) -> tuple[Any, Tensor]:
     return ..., shape.reshape(rule.function(values, *rule.pick([base, *args, view])), base.shape)
 
 
+def _is_linked(view: Tensor) -> bool:
+    return view is not None and isinstance(view._source, Link) and not _has_own_values(view)
+
+
 def refresh(changed: Tensor, key: Any = ...) -> None:
     """Show a change of `changed[key]` in each of its views that overlaps it."""
     waiting = [(changed, key)]
     while waiting:
         base, key = waiting.pop()
-        living = [view for reference in base._views or () if (view := reference()) is not None]
+        living = [view for reference in base._views or () if _is_linked(view := reference())]
         if not living:
             base._views = None
             continue
@@ -127,7 +166,7 @@ def refresh(changed: Tensor, key: Any = ...) -> None:
         written = memory[key] if subscript.is_basic(key) else None
         row = key % len(memory) if type(key) is int else None
         for view in living:
-            _, op, args, _ = view._source
+            _, op, args, *_ = view._source
             is_row = row is not None and op is subscript.getitem and type(args[0]) is int
             if is_row and args[0] % len(memory) != row:
                 continue  # which is quick to tell
@@ -135,4 +174,5 @@ def refresh(changed: Tensor, key: Any = ...) -> None:
             overlaps = not isinstance(written, np.ndarray) or _shares(window, written)
             if overlaps and _shares(window, memory):
                 write(None, view, made_again(view))
+                view._source = view._source._replace(shown=raw(view._contents()))
                 waiting.append((view, ...))

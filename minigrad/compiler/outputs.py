@@ -184,7 +184,7 @@ class Outputs:
             name = self._names[variable] = f"r{len(self._names)}"
             self.script.add(f"{name} = {self.script.refer(Owner.base.wrap)}({array}, {entry})")
             if views.is_view(variable) and views.root_of(variable) in self.inputs.held:
-                base, op, args, _ = variable._source  # type: ignore[misc,str-unpack]
+                base, op, args, *_ = variable._source  # type: ignore[misc,str-unpack]
                 link = f"{self._variable(base)}, {self.script.refer(op)}, {self._text(args, True)}"
                 self.script.add(f"{name}._link_to({link})")
             if variable.name is not None:

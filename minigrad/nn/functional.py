@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from minigrad.autodiff.in_place import assign
+from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.ops import activations, index, network, shape
 from minigrad.ops import softmax as softmaxes
@@ -20,7 +22,9 @@ def __getattr__(name: str) -> Any:
 
 def _maybe_in_place(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
     """A call with `inplace` may be made for its effect alone."""
-    if inplace and result is not input:
+    if inplace and isinstance(input, Traced) and result is not input:
+        assign(input, ..., result, through_views=True)
+    elif inplace and result is not input:
         input[...] = result
     return result
 
@@ -73,5 +77,8 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: Any = 
         raise ValueError(f"pad: expected up to {x.ndim} pairs, and a mode among {list(_MODES)}")
     pairs = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[::2], pad[1::2], strict=True))[::-1]
     value = None if is_plainly(value, 0) else value  # which any mode takes
-    x = x[tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs)]
-    return shape.pad(x, [(max(a, 0), max(b, 0)) for a, b in pairs], _MODES[mode], value)
+    kept = tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs)
+    widths = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    if mode == "reflect" and min(pad, default=0) < 0:  # what is cut still shows in the mirror
+        return shape.pad(x, widths, mode, value)[kept]
+    return shape.pad(x[kept], widths, _MODES[mode], value)

@@ -116,4 +116,5 @@ def _write_back(name: str, target: Any, new: Variable | None) -> None:
         write(None, target, constant(new._value))  # only its numbers changed, as under no_grad
         views.refresh(target)
     else:
+        views.settle(target)
         in_place.store(target, ..., cast(new, target.dtype))

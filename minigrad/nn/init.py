@@ -14,16 +14,18 @@ from minigrad.autodiff import leaks
 from minigrad.autodiff.variable import Variable
 from minigrad.autodiff.views import is_view
 from minigrad.core import dtypes
-from minigrad.core.layers import write
+from minigrad.core.layers import raw, write
 from minigrad.kernels.types import Array
-from minigrad.ops.draws import normal_like, uniform_like
+from minigrad.ops.draws import normal_like, per_example, uniform_like
 from minigrad.ops.subscript import setitem
 
 Weight = TypeVar("Weight", bound=Variable | Array)
 
 
-def _blank(shape: tuple[int, ...]) -> Array:
-    return np.broadcast_to(False, shape)
+def _blank(tensor: Variable | Array, shape: tuple[int, ...] | None = None) -> Any:
+    """What to draw for. Under `vmap`, a weight for each example gets a draw for each."""
+    blank = np.broadcast_to(False, shape or tensor.shape)
+    return per_example(blank) if raw(tensor).ndim > tensor.ndim else blank
 
 
 def _fill(tensor: Weight, values: Any) -> Weight:
@@ -59,7 +61,7 @@ def uniform_(tensor: Weight, a: float = 0.0, b: float = 1.0) -> Weight:
     leaks.check_constant("init", [a, b])
     if not a <= b:
         raise ValueError(f"uniform_: a={a} must not be above b={b}")
-    return _fill(tensor, uniform_like(_blank(tensor.shape), a, b))
+    return _fill(tensor, uniform_like(_blank(tensor), a, b))
 
 
 def normal_(tensor: Weight, mean: float = 0.0, std: float = 1.0) -> Weight:
@@ -67,7 +69,7 @@ def normal_(tensor: Weight, mean: float = 0.0, std: float = 1.0) -> Weight:
     leaks.check_constant("init", [mean, std])
     if not std >= 0:
         raise ValueError(f"normal_: std must not be negative, as {std} is")
-    return _fill(tensor, normal_like(_blank(tensor.shape), mean, std))
+    return _fill(tensor, normal_like(_blank(tensor), mean, std))
 
 
 def fan_in_uniform_(fan_in: int, *tensors: Variable | None) -> None:
@@ -139,6 +141,6 @@ def kaiming_normal_(
 def orthogonal_(tensor: Weight, gain: float = 1.0) -> Weight:
     """Draw a matrix whose rows, or columns if those are fewer, are orthonormal; times `gain`."""
     columns, rows = _fans(tensor)["fan_in"], tensor.shape[0]
-    q, r = np.linalg.qr(normal_like(_blank((max(rows, columns), min(rows, columns))), 0, 1))
+    q, r = np.linalg.qr(normal_like(_blank(tensor, (max(rows, columns), min(rows, columns))), 0, 1))
     q *= np.sign(np.diagonal(r))  # without this, QR's sign convention biases the draw
     return _fill(tensor, gain * (q.T if rows < columns else q).reshape(tensor.shape))

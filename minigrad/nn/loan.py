@@ -5,15 +5,16 @@ that is to keep the value that it has at some moment must therefore be frozen.
 """
 
 import copy
+from collections import deque
 from collections.abc import Collection, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.in_place import ARRAY
 from minigrad.autodiff.storage import is_assignable
 from minigrad.autodiff.variable import Variable
+from minigrad.autodiff.views import ARRAY, root_of
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor
 from minigrad.core.undo import about_to_change
@@ -67,10 +68,10 @@ def fits(new: Tensor, old: Tensor) -> bool:
 
 
 def with_frozen(thing: Any, lent: Collection[Variable], in_objects: bool, depth: int = 0) -> Any:
-    """`thing`, with each of the `lent` Variables in it frozen. What holds one is copied."""
+    """`thing`, with the `lent` Variables in it and their views frozen. Their holders are copied."""
     if isinstance(thing, Variable):
-        return thing._frozen() if thing in lent else thing
-    is_nest = isinstance(thing, dict | list | tuple)
+        return thing._frozen() if root_of(thing) in lent else thing
+    is_nest = isinstance(thing, dict | list | tuple | deque)
     if depth == _DEEPEST or not (is_nest or in_objects):
         return thing
     changes = {
@@ -92,11 +93,12 @@ def with_frozen(thing: Any, lent: Collection[Variable], in_objects: bool, depth:
 
 
 def _items(thing: Any) -> Any:
-    if isinstance(thing, dict | list | tuple):
+    if isinstance(thing, dict | list | tuple | deque):
         return thing.items() if isinstance(thing, dict) else enumerate(thing)
     if isinstance(thing, Module | type | ModuleType | FunctionType):
         return ()
-    names = getattr(thing, "__dict__", None) or getattr(type(thing), "__dataclass_fields__", ())
+    fields = getattr(type(thing), "__dataclass_fields__", None) or getattr(thing, "__slots__", ())
+    names = getattr(thing, "__dict__", None) or fields
     return [(name, getattr(thing, name, None)) for name in names]
 
 

@@ -8,9 +8,10 @@ from typing import Any, Self, TypeVar
 
 from minigrad.array.habits import check_device, is_device
 from minigrad.autodiff.gradient_hooks import Handle
-from minigrad.autodiff.in_place import ARRAY, changes_in_place
+from minigrad.autodiff.in_place import changes_in_place
 from minigrad.autodiff.leaks import copied_out, is_traced
 from minigrad.autodiff.variable import Variable
+from minigrad.autodiff.views import ARRAY
 from minigrad.core import dtypes
 from minigrad.core.errors import warn
 from minigrad.core.frames import as_callback
@@ -228,7 +229,7 @@ class Module:
         """Convert the float parameters and buffers, in place. The only device is "cpu"."""
         dtype, device = (device, dtype) if is_device(dtype) else (dtype, device)
         check_device(device)
-        if device is not None and dtype is None:
+        if dtype is None:
             return self
         dtype = float_dtype(dtype)
         for variable in [*self.parameters(), *self.buffers()]:

@@ -178,7 +178,7 @@ class InstanceNorm2d(_BatchNorm):
         given = self.running_mean, self.running_var, self.weight, self.bias
         uses_own = self.training or not self.track_running_stats
         out = instance_norm(x, *given, uses_own, self.momentum or 0.0, self.eps)
-        return out if has_batch else out[0]
+        return out if has_batch else out[0].copy()
 
 
 class GroupNorm(_Norm):

@@ -25,6 +25,7 @@ from minigrad.ops.logic import where
 from minigrad.ops.network import dropout, linear
 from minigrad.ops.notices import provided
 from minigrad.ops.slices import take
+from minigrad.ops.traits import fresh
 from minigrad.ops.unary import tanh
 
 State = tuple[Tensor, ...]  # the hidden state, and for an LSTM the cell state
@@ -145,7 +146,7 @@ class _Recurrent(Module):
             x = concatenate(outputs, -1) if self.bidirectional else outputs[0]
         state = tuple(stack(parts) for parts in zip(*finals, strict=True))
         output = x.swapaxes(0, 1) if self.batch_first and x.ndim == 3 else x
-        return output, state if self._states > 1 else state[0]
+        return fresh(output), state if self._states > 1 else state[0]
 
     def _scan(self, x: Tensor, state: State, suffix: str, lengths: Any) -> tuple[Tensor, State]:
         """One layer in one direction: its hidden state at each time, and its last state."""

@@ -14,7 +14,7 @@ from minigrad.ops.convert import rounds_once
 from minigrad.ops.joins import along, concatenate
 from minigrad.ops.logic import isinf, where
 from minigrad.ops.traits import composite, internal, real_function
-from minigrad.ops.unary import exp, log, log1p
+from minigrad.ops.unary import exp, log, log1p, sign
 
 _ROOT_PI = math.sqrt(math.pi)
 
@@ -189,20 +189,17 @@ xlogy.backward(
 @internal
 @real_function
 def bessel(kind: str, order: float, x: Array) -> Array:
-    """The Bessel function "jv", "yv" or "iv"."""
+    """The Bessel function "jv", "yv" or "iv"; or "ive", which is "iv" over exp(|x|)."""
     return _scipy(kind, order, x)
 
 
-bessel.backward(
-    x=lambda g, kind, order, x: (
-        0.5
-        * g
-        * (
-            bessel(kind, order - 1.0, x)
-            + (1 if kind == "iv" else -1) * bessel(kind, order + 1.0, x)
-        )
-    )
-)
+def _bessel_slope(kind: str, order: float, x: Tensor) -> Tensor:
+    below, above = bessel(kind, order - 1.0, x), bessel(kind, order + 1.0, x)
+    slope = 0.5 * (below + above if kind.startswith("iv") else below - above)
+    return slope - sign(x) * bessel(kind, order, x) if kind == "ive" else slope
+
+
+bessel.backward(x=lambda g, kind, order, x: g * _bessel_slope(kind, order, x))
 
 
 @composite

@@ -63,6 +63,14 @@ def internal(function: F) -> F:
     return function
 
 
+def fresh(result: R, given: Any = ()) -> R:
+    """A function's `result`, which may be a view of what was `given`, but not of a temporary."""
+    for part in result if isinstance(result, tuple) else (result,):
+        if isinstance(part, Traced):
+            part._cut_loose(given)  # type: ignore[attr-defined]
+    return result
+
+
 def composite(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a function that is made of ops, so needs no rule. Its errors bear its own name."""
 
@@ -72,7 +80,7 @@ def composite(function: Callable[P, R]) -> Callable[P, R]:
             names = signature(function).parameters
             args, kwargs = spellings.reworded(function.__name__, names, args, kwargs)  # type: ignore[assignment]
         try:
-            return function(*args, **kwargs)
+            return fresh(function(*args, **kwargs), (args, kwargs))
         except (IndexError, ValueError, TypeError) as error:
             given = dict(zip(unwrap(function).__code__.co_varnames, args, strict=False)) | kwargs
             raise blame(function.__name__, error, given) from error.__cause__

@@ -7,10 +7,11 @@ import numpy as np
 
 from minigrad.autodiff import leaks
 from minigrad.autodiff.entry import Entry, tape_behind
-from minigrad.autodiff.in_place import ARRAY, NUMBER, changes_in_place
+from minigrad.autodiff.in_place import changes_in_place
 from minigrad.autodiff.inner_passes import InnerPasses
 from minigrad.autodiff.owner import Owner, constant, outlived
 from minigrad.autodiff.tape import TapeLayer
+from minigrad.autodiff.views import ARRAY, NUMBER
 from minigrad.core import dtypes
 from minigrad.core.errors import warn
 from minigrad.core.layers import Traced, raw

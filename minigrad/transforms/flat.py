@@ -19,7 +19,7 @@ def ravel_tree(tree: Any) -> tuple[Tensor, Callable[[Any], Any]]:
     """All the elements of `tree` as one vector, and the function that makes such a tree of one.
 
     Both ways are recorded, and the leaves get back their shapes and dtypes. A leaf keeps the
-    vector's dtype if it would otherwise lose a fraction, an imaginary part or a gradient.
+    vector's dtype if it would otherwise lose digits, an imaginary part or a gradient.
 
     >>> vector, unravel = mg.ravel_tree({"w": np.ones((1, 2)), "b": 5.0})
     >>> vector, unravel(2 * vector)
@@ -48,7 +48,10 @@ def _restored(piece: Tensor, dtype: DType) -> Tensor:
         if isinstance(piece, Traced) or piece.imag.any():
             return piece.copy()
         piece = piece.real
-    narrows = dtype.kind in "biu" and piece.dtype.kind not in "biu"
-    if narrows and (isinstance(piece, Traced) or not np.array_equal(piece, astype(piece, dtype))):
-        return piece.copy()
-    return astype(piece, dtype)
+    if dtype.kind not in "biu":
+        fits = True
+    elif isinstance(piece, Traced):
+        fits = piece.dtype.kind in "biu"
+    else:
+        fits = np.array_equal(piece, astype(piece, dtype))
+    return astype(piece, dtype) if fits else piece.copy()

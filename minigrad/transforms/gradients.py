@@ -20,6 +20,7 @@ from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.state import recorded
 from minigrad.core.trees import leaves, rebuild, unspent
 from minigrad.kernels.types import DType
+from minigrad.ops.convert import stop_gradient
 from minigrad.ops.joins import stack
 from minigrad.ops.sparse import dense
 from minigrad.transforms.calls import bare, own_value
@@ -124,7 +125,8 @@ def _gradients(y: Tensor, xs: list[Tensor], seed: Tensor, create_graph: bool) ->
     root = root_of(y, "gradients", tape)
     entries = [_version_used(root_of(x, "gradients", tape), root) for x in xs]
     _check_connected(root, entries)
-    record = create_graph or leaks.is_traced(y)
+    record = create_graph or leaks.is_traced(y) or leaks.is_traced(seed)
+    seed = stop_gradient(seed) if _is_followed(seed) and not record else seed
     targets = [(entry, x.dtype) for entry, x in zip(entries, xs, strict=True)]
     found = pull_back([(root, seed)], targets, tape, record)
     if not create_graph:

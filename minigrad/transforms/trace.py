@@ -78,14 +78,15 @@ class Trace:
         if any(isinstance(y, Traced) and y._layer.level > self.tape.level for y in self.outputs):
             raise RuntimeError(f"{name}: call it in the thread of the vmap or jvp around it")
         self._own_entries = range(self._since, next_number())
-        self._has_outer_level = calls.reaches_before(self._since, self.entries(self.outputs))
+        results = [*self.outputs, *leaves(self._aux)] if has_aux else self.outputs
+        self._has_outer_level = calls.reaches_before(self._since, self.entries(results))
         if not self._has_outer_level:
             carried_over.note(self, about["inputs"])
 
     def fresh(self, value: Any) -> Tensor:
         """`value` at a new entry."""
         x = differentiable(self.name, value)
-        if self.tape.owns(x) and is_recording(self.tape.level):
+        if self.entries([x]) and is_recording(self.tape.level):
             return copy.copy(x)
         return self.tape.wrap(x._value if self.tape.owns(x) else x, new_leaf(x))
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.in_place import ARRAY, NUMBER
 from minigrad.autodiff.observers import visible
 from minigrad.autodiff.owner import Owner
+from minigrad.autodiff.views import ARRAY, NUMBER
 from minigrad.core.layers import Traced, apply
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import is_unshared
@@ -163,7 +163,8 @@ def _batch_first(value: Any, axis: int) -> Tensor:
         raise ValueError(
             f"vmap: an argument of shape {value.shape} has no axis {axis}; give it in_axes=None"
         )
-    return moveaxis(value, axis, 0) if axis else value
+    # A tracked batch needs an entry of its own, or `gradients` would count its other uses too.
+    return moveaxis(value, axis, 0) if axis or getattr(value, "requires_grad", False) else value
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:

@@ -84,3 +84,22 @@ def test_mapped_and_compiled(call):
 def test_each_has_a_call():
     names = [f.__name__ for f in numpy_composites.FUNCTIONS] + list(numpy_composites.UFUNCS)
     assert [name for name in names if f".{name}(" not in CALLS] == []
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (lambda y: np.trapezoid(y, dx=W[:, None], axis=0), np.arange(12.0).reshape(4, 3) ** 2),
+        (lambda a: np.average(a, weights=np.full(3, 2, np.uint8)), np.full(3, 200, np.uint8)),
+        (np.average, np.full(1000, 100, np.float16)),
+        (lambda x: np.polyval([1, 2, 3], x), np.array([100], np.uint8)),
+        (lambda x: special.ive(1, x), np.array([800.0])),
+        (lambda y: np.float_power(2j, y), np.array([2.0])),
+        (lambda x: np.where(x, x, 2.0), np.array([0.0, 3.0])),
+    ],
+)
+def test_unusual_shapes_dtypes_and_sizes_give_what_numpy_gives(f, x):
+    assert_close(mg.vmap(f)(x[None])[0], f(x), 1e-10)
+    if x.dtype == np.float64:
+        expected = finite_differences(lambda x: f(x).real.sum(), [x + 0.5], 1e-4)[0]
+        assert_close(gradient(lambda x: f(x).real, x + 0.5), expected, 1e-5)

@@ -213,3 +213,43 @@ def test_making_a_tensor_of_an_input_is_refused_and_does_not_untrack_it(slope):
         return x * x * constant
 
     assert slope(f) == 18
+
+
+@pytest.mark.parametrize("slope", SLOPES_AT_3.values(), ids=SLOPES_AT_3)
+def test_an_outer_derivative_passes_through_aux_alone(slope):
+    assert slope(lambda a: mg.grad(lambda x: (x**2, a * a * x), has_aux=True)(2.0)[1]) == 12
+
+
+@pytest.mark.parametrize("slope", SLOPES_AT_3.values(), ids=SLOPES_AT_3)
+def test_a_frozen_input_can_be_differentiated_for_by_an_inner_call(slope):
+    assert slope(lambda x: x * 1 * mg.grad(lambda y: y**2)(x.requires_grad_(False))) == 6
+
+
+def test_gradients_is_a_constant_whatever_its_grad_is_unless_that_is_differentiated():
+    w = Variable(2.0)
+    assert not mg.gradients(w**3, w, grad=w * 1).requires_grad
+    assert mg.grad(lambda a: mg.gradients(w**3, w, grad=a))(1.0).item() == 12
+
+
+def scaled_by_a_hook(x, k):
+    y = x * 1
+    y.register_hook(lambda g: g * k)
+    return y
+
+
+def scaled_by_a_rule(x, k):
+    op = mg.Op(lambda x: x + 0)
+    op.backward(x=lambda g: g * k)
+    return op(x)
+
+
+@pytest.mark.parametrize("scaled", [scaled_by_a_hook, scaled_by_a_rule])
+def test_what_a_hook_or_a_rule_closes_over_is_followed_or_warned_of(scaled):
+    def slope(k):
+        return mg.grad(lambda x: scaled(x, k) ** 2)(1.0)
+
+    assert mg.jvp(slope, 3.0, 1.0) == (6, 2)
+    assert mg.vmap(slope)(np.array([3.0, 4.0])).tolist() == [6, 8]
+    assert slope(Variable(3.0)) == 6
+    with pytest.warns(mg.GradientWarning, match="closes over"):
+        mg.grad(slope)(3.0)

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -197,6 +198,7 @@ def test_an_integer_in_a_raveled_tree_loses_neither_fraction_nor_gradient():
     assert_equal(mg.grad(lambda v: unravel(v)["a"] ** 2 + unravel(v)["b"])(vector), [2, 1])
     assert unravel(vector + 0.5)["a"] == 1.5
     assert unravel(vector)["a"].dtype == np.int64
+    assert mg.ravel_tree(np.uint8([1]))[1](np.array([300])) == 300
 
 
 def test_a_part_that_the_module_freezes_for_a_while():
@@ -214,3 +216,36 @@ def test_a_part_that_the_module_freezes_for_a_while():
     model, weight = Twice(), np.array([[3.0]])
     assert mg.grad(loss)(weight) == mg.jvp(loss, weight, np.ones((1, 1)))[1] == 12
     assert model.layer.weight.requires_grad
+
+
+class Slotted:
+    __slots__ = ("weight",)
+
+    def __init__(self, weight):
+        self.weight = weight
+
+
+@pytest.mark.parametrize(
+    ("pack", "unpack"),
+    [
+        (lambda w: w[:], lambda out: out),
+        (Slotted, lambda out: out.weight),
+        (lambda w: deque([w]), lambda out: out[0]),
+    ],
+)
+def test_a_value_that_comes_out_as_a_view_or_in_a_holder_is_still_the_lent_one(pack, unpack):
+    class Table(nn.Module):
+        def __init__(self):
+            self.register_buffer("rows", np.zeros(2))
+
+        def forward(self):
+            return pack(self.rows)
+
+    def loss(rows):
+        out = unpack(mg.functional_call(table, {"rows": rows}))
+        out *= 2
+        return out.sum()
+
+    table = Table()
+    assert_equal(mg.value_and_grad(loss)(np.array([10.0, 20.0])), (60, [2, 2]))
+    assert table.rows.tolist() == [0, 0]

@@ -195,7 +195,7 @@ def test_gradients_inside_vmap():
 def test_the_tape_and_the_checks_see_through_it():
     with mg.Tape() as tape:
         mg.vmap(mg.exp)(Variable(X))
-    assert [(node.op, node.shape) for node in tape] == [("exp", X.shape)]
+    assert [(node.op, node.shape) for node in tape] == [("moveaxis", X.shape), ("exp", X.shape)]
     assert mg.gradcheck(mg.vmap(lambda x: mg.softmax(x @ x.T)), X, order=2)
     with pytest.raises(FloatingPointError), mg.detect_anomaly():
         mg.vmap(mg.grad(mg.sqrt))(np.zeros(2))
@@ -276,3 +276,23 @@ def test_a_users_op_may_take_shared_arrays_inside_an_object():
     scaled.backward(x=lambda g, options: g * options["by"])
     slopes = mg.vmap(mg.grad(lambda x, by: scaled(x, {"by": by}).sum()), (0, None))(X, X[0])
     assert_array_equal(slopes, np.broadcast_to(X[0], X.shape))
+
+
+def test_a_hook_may_use_a_mapped_value_on_a_gradient_that_is_not():
+    def f(x):
+        y = x * 1
+        y.register_hook(lambda g: g * (y > 0))
+        return y @ np.array([1.0, 2.0])
+
+    assert mg.vmap(mg.grad(f))(np.array([[1.0, -1], [-1, 1]])).tolist() == [[1, 0], [0, 2]]
+
+
+def test_gradients_for_an_example_leaves_out_other_uses_of_its_batch():
+    x = Variable([1.0, 2.0, 4.0])
+    assert mg.vmap(lambda a: mg.gradients((a * x).sum(), a))(x).tolist() == [7, 7, 7]
+    assert mg.vmap(lambda a, b: mg.gradients(a * b, a))(x, 2 * x).tolist() == [2, 4, 8]
+
+
+@pytest.mark.parametrize("fill", [nn.init.normal_, nn.init.xavier_uniform_, nn.init.orthogonal_])
+def test_init_draws_for_each_example(fill):
+    assert len(np.unique(mg.vmap(fill)(np.zeros((3, 2, 2)))[:, 0, 0])) == 3

@@ -1,0 +1,136 @@
+"""A view that has been changed alone, or one of a temporary, acts as an array of its own."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import minigrad as mg
+from minigrad import Variable, nn, optim
+
+
+def stepped(view):
+    (-view.requires_grad_().sum()).backward()
+    optim.SGD([view], lr=1).step()
+
+
+def loaded(view):
+    module = nn.Module()
+    module.register_buffer("held", view)
+    module.load_state_dict({"held": np.ones((2, 2))})
+
+
+def written_to(view):
+    view.data[:] = 1
+
+
+@pytest.mark.parametrize("set_to_ones", [stepped, loaded, written_to])
+def test_a_change_in_place_starts_from_the_values_that_a_view_shows(set_to_ones):
+    base = mg.zeros(4)
+    view = base.view(2, 2)
+    set_to_ones(view)
+    with mg.no_grad():
+        base[0] = 7
+        view *= 0.5
+        view[1, 1] = 3
+    assert view.tolist() == [[0.5, 0.5], [0.5, 3]]
+    assert base.tolist() == [7, 0, 0, 0]
+
+
+def test_a_view_that_was_only_looked_at_still_writes_through_and_follows():
+    base = mg.zeros(2, 2)
+    row = base[0]
+    assert row.data.tolist() == [0, 0]
+    row += 1
+    base[0, 1] = 5
+    row *= 2
+    assert base.tolist() == [[2, 10], [0, 0]]
+
+
+def test_a_view_that_is_a_leaf_keeps_its_gradient():
+    base = mg.ones(4)
+    leaf = base.view(2, 2).requires_grad_()
+    leaf[0] *= 3
+    leaf.sum().backward()
+    assert leaf.grad.tolist() == [[3, 3], [1, 1]]
+
+
+def test_assigning_a_row_back_assigns_what_it_shows():
+    w = nn.Parameter(np.ones((2, 2)))
+    saved = w[0]
+    stepped(w)
+    with mg.no_grad():
+        w[0] = saved
+    assert w.tolist() == [[1, 1], [2, 2]]
+
+
+def test_a_hook_on_a_layers_output_outlasts_a_change_in_place():
+    layer = nn.Conv1d(1, 1, 1)
+    out = layer(np.ones((1, 1, 2)))
+    out.register_hook(lambda g: -g)
+    out += 1
+    out.sum().backward()
+    assert layer.bias.grad == -2
+
+
+FRESH = {
+    "Conv1d": nn.Conv1d(2, 2, 1),
+    "ConvTranspose1d": nn.ConvTranspose1d(2, 2, 2),
+    "unbatched Conv2d": nn.Conv2d(3, 2, 1),
+    "AvgPool1d": nn.AvgPool1d(2),
+    "InstanceNorm2d": nn.InstanceNorm2d(3),
+    "GRU": lambda x, layer=nn.GRU(4, 2, batch_first=True): layer(x)[0],  # noqa: B008
+    "cov": lambda x: np.cov(x[0]),
+    "gradient": lambda x: np.gradient(x)[0],
+}
+POINT = np.random.default_rng(0).normal(size=(3, 2, 4)).astype(np.float32)
+
+
+@pytest.mark.parametrize("f", FRESH.values(), ids=FRESH)
+def test_a_layers_output_can_be_assigned_to(f):
+    out = f(x := Variable(POINT))
+    out[0] = 0
+    assert_allclose(mg.gradients((out**2).sum(), x), mg.gradients((f(x)[1:] ** 2).sum(), x), 1e-5)
+
+
+def test_an_activation_in_place_writes_through_a_view():
+    h = Variable(POINT) * 1
+    nn.functional.relu(h.view(3, -1), inplace=True)
+    assert_allclose(h.data, np.maximum(POINT, 0))
+
+
+def test_views_of_a_temporary_still_see_one_another():
+    whole = mg.zeros(4)
+    first, square = whole[:2], whole.view(2, 2)
+    del whole
+    first += 1
+    assert square.tolist() == [[1, 1], [0, 0]]
+
+
+def test_contiguous_copies_what_is_out_of_order():
+    x = Variable(np.ones((2, 3))) * 1
+    assert x.contiguous() is x
+    y = x.t().contiguous()
+    y *= 5
+    assert x.sum().item() == 6
+
+
+@pytest.mark.parametrize(
+    "turn", [np.flipud, np.fliplr, np.rot90, lambda a: np.rollaxis(a, 2), np.block]
+)
+def test_numpys_turns_are_views_where_numpys_are(turn):
+    def f(x):
+        y = x * 1
+        turn(y)[0] = 0
+        return y.sum()
+
+    x = np.arange(1.0, 25).reshape(2, 3, 4)
+    value, slope = mg.value_and_grad(f)(x)
+    assert value == f(x) == (slope * x).sum()
+
+
+def test_chunks_of_an_array_do_not_follow_it():
+    w, array = Variable([1.0, 1.0]), np.array([1.0, 2.0, 3.0, 4.0])
+    loss = (w * mg.chunk(array, 2)[0]).sum()
+    array[:] = 0
+    loss.backward()
+    assert w.grad.tolist() == [1, 2]
