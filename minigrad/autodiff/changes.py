@@ -12,7 +12,9 @@ from minigrad.autodiff import in_place, leaks, views
 from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.grad_slot import GradSlot
 from minigrad.autodiff.owner import Owner
+from minigrad.autodiff.reach import is_traced
 from minigrad.autodiff.storage import Storage
+from minigrad.autodiff.unrecorded import copied_out
 from minigrad.core.chains import chained
 from minigrad.core.op import Op, Tensor
 from minigrad.ops import arithmetic, convert, logic, products
@@ -135,7 +137,7 @@ class Changeable(Storage):
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         twin = memo[id(self)] = object.__new__(type(self))
-        if not (self._layer.hidden_axes or leaks.is_traced(self)):
+        if not (self._layer.hidden_axes or is_traced(self)):
             twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
             return twin
         twin._set_fields(self.__copy__()._fields())  # it stands for a plain value, so stays traced
@@ -148,7 +150,7 @@ class Changeable(Storage):
                 "only a leaf can be pickled or deep-copied, since the tape does not go with it; "
                 "use detach(), or copy() for a copy on the same tape"
             )
-        data = leaks.copied_out(self, "a pickle")
+        data = copied_out(self, "a pickle")
         state = {"data": data, "requires_grad": self.requires_grad, "name": self.name}
         grad = self._slot.dense() if self._slot else None
         return state | {"grad": grad, "attributes": getattr(self, "__dict__", {})}

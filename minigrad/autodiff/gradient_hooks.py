@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from minigrad.autodiff.entry import Entry
-from minigrad.autodiff.leaks import off_its_tape
 from minigrad.autodiff.owner import constant
+from minigrad.autodiff.unrecorded import off_its_tape
 from minigrad.autodiff.views import ARRAY
 from minigrad.core.dtypes import cast
 from minigrad.core.frames import as_callback

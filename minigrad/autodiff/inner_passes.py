@@ -13,6 +13,7 @@ import numpy as np
 
 from minigrad.autodiff import leaks
 from minigrad.autodiff.entry import Entry, Schedule
+from minigrad.autodiff.reach import behind, entries_of
 from minigrad.core.frames import user_line
 from minigrad.core.layers import raw
 from minigrad.core.op import Tensor
@@ -46,8 +47,8 @@ class InnerPasses:
         """Warn if `results` were computed from a weight that such a gradient had changed."""
         if not self.reads:
             return
-        last_use = dict.fromkeys(leaks.entries_of(results), np.inf)
-        for entry in leaks.behind(results, since):
+        last_use = dict.fromkeys(entries_of(results), np.inf)
+        for entry in behind(results, since):
             for parent, _, _ in entry.edges or ():
                 last_use[parent] = max(last_use.get(parent, 0), entry.number)
         for entry, (leak, weight, values) in self.reads.items():

@@ -7,7 +7,7 @@ those records is put in doubt. The warning comes when a derivative passes throug
 
 import sys
 import weakref
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FrameType
@@ -15,17 +15,16 @@ from typing import Any, TypeAlias
 
 from minigrad.array.plotting import is_drawing
 from minigrad.autodiff.entry import Entry, Schedule
+from minigrad.autodiff.reach import ancestors, behind, entries_of, is_traced
 from minigrad.core.chains import chained
 from minigrad.core.dtypes import is_inexact
 from minigrad.core.errors import NeedsTheTape, warn
 from minigrad.core.foreign import running_call
 from minigrad.core.frames import SourceLine, user_frame, user_line
-from minigrad.core.layers import Traced, hooks, innermost, on_each_layer, raw
+from minigrad.core.layers import hooks, innermost, on_each_layer, raw
 from minigrad.core.op import Op, Tensor, as_tuple
-from minigrad.core.state import is_recording, next_number, running_derivatives, scope, scopes
-from minigrad.core.trees import leaves
+from minigrad.core.state import is_recording, next_number, running_derivatives, scopes
 from minigrad.core.watchers import Exits, Watcher, watchers
-from minigrad.kernels.types import Array
 
 _MOST_FOLLOWED = 64  # places in the user's code
 
@@ -47,8 +46,8 @@ class Leak:
         warn(f"a tracked value left the tape through {self.how}", self.line)
 
 
-Flows: TypeAlias = dict[Any, tuple[Any, Leak]]  # by the place where each starts
-_doubts: weakref.WeakKeyDictionary[Entry, Leak] = weakref.WeakKeyDictionary()
+Flows: TypeAlias = dict[Any, tuple[Any, Leak]]  # by where each starts, and its number did
+_doubts: weakref.WeakKeyDictionary[Entry, set[Leak]] = weakref.WeakKeyDictionary()
 
 
 class Follower(Watcher):
@@ -67,25 +66,26 @@ class Follower(Watcher):
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         out = super().process(op, args)
-        if self.flows and innermost(args) and (leak := self.reaching(sys._getframe())):
+        for leak in self.reaching(sys._getframe()) if self.flows and innermost(args) else ():
             for part in as_tuple(out) if any(_may_hold(leak, arg) for arg in args) else ():
                 _put_in_doubt(part, leak)
         if not self.flows and hooks.get() is self:
             hooks.set(self.outer)
         return out
 
-    def reaching(self, frame: FrameType | None) -> Leak | None:
-        """The leak, if any, whose number the statements on the stack are using."""
+    def reaching(self, frame: FrameType | None) -> set[Leak]:
+        """The leaks whose numbers the statements on the stack are using."""
         running: dict[Any, Leak] = {}
+        found = set()
         while frame is not None:
             for key, (flow, leak) in self.flows.items():
                 if flow.code is frame.f_code:
                     if flow.is_using(frame, leak in running.values()):
-                        return leak
+                        found.add(leak)
                     running[key] = leak
             frame = frame.f_back
         self.flows = {key: self.flows[key] for key in running}
-        return None
+        return found
 
 
 def _may_hold(leak: Leak, arg: Any) -> bool:
@@ -98,7 +98,7 @@ def _may_hold(leak: Leak, arg: Any) -> bool:
 def _put_in_doubt(result: Any, leak: Leak) -> None:
     for value in on_each_layer(result):
         if isinstance(value._tag, Entry):
-            _doubts[value._tag] = leak
+            _doubts.setdefault(value._tag, set()).add(leak)
         elif value._tag is not None and value._layer.is_open and leak.is_traced:  # a tangent
             value._layer.doubt(value, leak)
 
@@ -160,7 +160,7 @@ def follow(frame: FrameType, leak: Leak) -> Any:
         follower.outer = hooks.get()
         hooks.set(follower)
     for flow in dataflow.flows_from(frame):
-        follower.flows[flow.code, flow.start] = flow, leak
+        follower.flows[flow.code, flow.start, frame.f_code, frame.f_lasti] = flow, leak
     while len(follower.flows) > _MOST_FOLLOWED:
         del follower.flows[next(iter(follower.flows))]
     return flow
@@ -191,7 +191,7 @@ def check(schedule: Schedule, targets: Collection[Entry]) -> None:
     """Warn if a pass goes through an op in doubt, and what leaked is being differentiated."""
     if _doubts:
         targets = {*targets, *(entry for running in scopes() for entry in running.inputs)}
-        for leak in {_doubts[entry] for entry, _ in schedule if entry in _doubts}:
+        for leak in {leak for entry, _ in schedule for leak in _doubts.get(entry, ())}:
             if leak.entry is None or any(e in targets for e in ancestors(leak.entry)):
                 leak.warn()
 
@@ -228,7 +228,7 @@ def follow_out(flows: Flows, results: list[Any], since: int | None) -> None:
     from traceback import walk_stack
 
     if since is not None:
-        used = {_doubts[entry] for entry in behind(results, since) if entry in _doubts}
+        used = {leak for entry in behind(results, since) for leak in _doubts.get(entry, ())}
         lost = [leak for leak in used if leak.entry is None]  # which no pass will look for
         if not all(getattr(y, "requires_grad", False) for y in results):
             returned = [leak for flow, leak in flows.values() if flow.is_returned_to_minigrad]
@@ -240,78 +240,3 @@ def follow_out(flows: Flows, results: list[Any], since: int | None) -> None:
     running = {frame.f_code for frame, _ in walk_stack(sys._getframe())}
     if follower := Follower.ready():
         follower.flows |= {key: pair for key, pair in flows.items() if pair[0].code in running}
-
-
-def entries_of(values: Iterable[Any]) -> list[Entry]:
-    """Where `values` stand, on each of their tapes."""
-    return [value._tag for value in on_each_layer(*values) if isinstance(value._tag, Entry)]
-
-
-def behind(values: Iterable[Any], since: int) -> set[Entry]:
-    """The `ancestors` of all of `values`."""
-    return set().union(*[ancestors(entry, since) for entry in entries_of(values)])
-
-
-def ancestors(entry: Entry, since: int = 0) -> set[Entry]:
-    """`entry`, and all that is left on the tape behind it, back to the number `since`."""
-    found, waiting = {entry}, [entry]
-    while waiting:
-        for parent, _, _ in waiting.pop().edges or ():
-            if parent not in found and parent.number >= since:
-                found.add(parent)
-                waiting.append(parent)
-    return found
-
-
-def is_traced(value: Any) -> bool:
-    """Whether a running transform is taking a derivative that passes through `value`."""
-    derivatives = running_derivatives()
-    while derivatives and isinstance(value, Traced):
-        if value._tag is not None and is_recording(value._layer.level):
-            if not isinstance(value._tag, Entry):
-                return True
-            found = ancestors(value._tag, derivatives[-1].since or 0)
-            if any(not found.isdisjoint(s.inputs) for s in derivatives):
-                return True
-        value = value._value
-    return False
-
-
-def off_its_tape(gradient: Tensor, maker: object) -> Tensor:
-    """A `gradient` from a user's hook or rule, for a pass that is not being recorded."""
-    if not isinstance(gradient, Traced) or not (
-        isinstance(gradient._tag, Entry) or gradient._layer.level < 1
-    ):
-        return gradient
-    inputs = {entry for running in running_derivatives() for entry in running.inputs}
-    if inputs and gradient._tag and not inputs.isdisjoint(ancestors(gradient._tag)):
-        warn(
-            f"{maker} closes over a value that is being differentiated, which gets no gradient "
-            "from it. Make that an argument of an mg.Op, or detach() it"
-        )
-    return gradient._contents()  # type: ignore[attr-defined]
-
-
-def check_constant(what: str, tree: Any) -> None:
-    """Warn if any of `tree`, which `what` will use unrecorded, is being differentiated."""
-    if not scope.get():
-        return
-    follower = Follower.ready()
-    number = follower.reaching(sys._getframe()) if follower else None  # as in lr=math.exp(a)
-    if (number and number.is_traced) or any(map(is_traced, leaves(tree))):
-        warn(
-            f"{what} is not recorded, so a value that is being differentiated gets no gradient "
-            "from it. Compute the new weights with ops, as w - lr * mg.grad(loss)(w), and run a "
-            "module on them with mg.functional_call; if a constant is meant, detach() it"
-        )
-
-
-def copied_out(variable: Tensor, into: str) -> Array:
-    """The numbers of `variable`, on their way `into` something that a transform cannot follow."""
-    if is_traced(variable):
-        warn(
-            f"a value that is being differentiated is copied into {into}, so no gradient comes "
-            "back from there. To run a module on such values, use mg.functional_call(module, "
-            "state, args); if a constant is meant, detach() it"
-        )
-    return variable._numbers()

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import leaks
 from minigrad.autodiff.owner import Owner
+from minigrad.autodiff.unrecorded import copied_out
 from minigrad.core import dtypes
 from minigrad.core.layers import Traced, raw, read, write
 from minigrad.core.op import Op, Tensor
@@ -91,7 +91,7 @@ class Storage(Traced):
 
     def _conformed(self, what: str, values: Any) -> Array:
         """A copy of `values` in this Variable's dtype. The shape must be the same already."""
-        array = leaks.copied_out(values, what) if isinstance(values, Storage) else as_array(values)
+        array = copied_out(values, what) if isinstance(values, Storage) else as_array(values)
         check_assignable(what, array.dtype, self.dtype)
         if array.shape != self.shape:
             raise ValueError(

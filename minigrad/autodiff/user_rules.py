@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from minigrad.autodiff import results
-from minigrad.autodiff.leaks import off_its_tape
+from minigrad.autodiff.unrecorded import off_its_tape
 from minigrad.core import dtypes
 from minigrad.core.errors import RuleError, RuleShapeError, Unreplayable
 from minigrad.core.layers import Traced

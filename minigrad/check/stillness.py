@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from minigrad.autodiff.entry import Entry
-from minigrad.autodiff.leaks import ancestors
 from minigrad.autodiff.observers import Call, Observer
+from minigrad.autodiff.reach import ancestors
 from minigrad.core import dtypes
 from minigrad.core.frames import SourceLine
 from minigrad.core.layers import UNWATCHED, hooks

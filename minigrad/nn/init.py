@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from minigrad.autodiff import leaks
+from minigrad.autodiff.unrecorded import check_constant
 from minigrad.autodiff.variable import Variable
 from minigrad.autodiff.views import is_view
 from minigrad.core import dtypes
@@ -36,7 +36,7 @@ def _fill(tensor: Weight, values: Any) -> Weight:
             "init: this Variable was computed from another, which filling it would not change. "
             "For a part of a weight, pass a slice of its .data"
         )
-    leaks.check_constant("init", values)
+    check_constant("init", values)
     write(setitem, tensor, ..., values)
     return tensor
 
@@ -58,7 +58,7 @@ def ones_(tensor: Weight) -> Weight:
 
 def uniform_(tensor: Weight, a: float = 0.0, b: float = 1.0) -> Weight:
     """Draw evenly from `a` to `b`."""
-    leaks.check_constant("init", [a, b])
+    check_constant("init", [a, b])
     if not a <= b:
         raise ValueError(f"uniform_: a={a} must not be above b={b}")
     return _fill(tensor, uniform_like(_blank(tensor), a, b))
@@ -66,7 +66,7 @@ def uniform_(tensor: Weight, a: float = 0.0, b: float = 1.0) -> Weight:
 
 def normal_(tensor: Weight, mean: float = 0.0, std: float = 1.0) -> Weight:
     """Draw from a normal distribution."""
-    leaks.check_constant("init", [mean, std])
+    check_constant("init", [mean, std])
     if not std >= 0:
         raise ValueError(f"normal_: std must not be negative, as {std} is")
     return _fill(tensor, normal_like(_blank(tensor), mean, std))
@@ -82,7 +82,7 @@ def fan_in_uniform_(fan_in: int, *tensors: Variable | None) -> None:
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor on a weight's spread that makes up for the activation after it."""
-    leaks.check_constant("init", param)
+    check_constant("init", param)
     slope = 0.01 if param is None else param
     gains = dict.fromkeys(["linear", "conv1d", "conv2d", "sigmoid"], 1.0)
     gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2))}

@@ -9,7 +9,8 @@ from typing import Any, Self, TypeVar
 from minigrad.array.habits import check_device, is_device
 from minigrad.autodiff.gradient_hooks import Handle
 from minigrad.autodiff.in_place import changes_in_place
-from minigrad.autodiff.leaks import copied_out, is_traced
+from minigrad.autodiff.reach import is_traced
+from minigrad.autodiff.unrecorded import copied_out
 from minigrad.autodiff.variable import Variable
 from minigrad.autodiff.views import ARRAY
 from minigrad.core import dtypes

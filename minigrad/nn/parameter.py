@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from minigrad.autodiff.leaks import copied_out
+from minigrad.autodiff.unrecorded import copied_out
 from minigrad.autodiff.variable import Variable
 
 

@@ -4,7 +4,8 @@ import math
 import sys
 from collections.abc import Iterable
 
-from minigrad.autodiff import inner_passes, leaks
+from minigrad.autodiff import inner_passes
+from minigrad.autodiff.unrecorded import check_constant
 from minigrad.autodiff.variable import Variable
 from minigrad.core.errors import warn
 from minigrad.core.layers import as_one_step, write
@@ -24,7 +25,7 @@ def clip_grad_norm(
 
     Row-sparse gradients stay so. If the norm is not finite, the gradients are left as they are.
     """
-    leaks.check_constant("clip_grad_norm", [max_norm, norm_type])
+    check_constant("clip_grad_norm", [max_norm, norm_type])
     order = float(norm_type)
     if not (max_norm >= 0 and order > 0):
         raise ValueError(

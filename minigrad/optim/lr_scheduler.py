@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.autodiff import leaks
+from minigrad.autodiff.unrecorded import check_constant
 from minigrad.core.layers import capturing
 from minigrad.core.undo import about_to_change
 from minigrad.optim.optimizer import Optimizer
@@ -32,7 +32,7 @@ class LRScheduler:
     _sets_outright = False  # whether `_next` ignores the rate that it finds
 
     def __init__(self, optimizer: Optimizer) -> None:
-        leaks.check_constant(type(self).__name__, vars(self))
+        check_constant(type(self).__name__, vars(self))
         self.optimizer = optimizer
         self.base_lrs: list[Any] = []
         self.last_epoch = -1
@@ -97,7 +97,7 @@ class LRScheduler:
         return new
 
     def _next_rates(self) -> list[float]:
-        leaks.check_constant(type(self).__name__, rates := list(self.get_lr()))
+        check_constant(type(self).__name__, rates := list(self.get_lr()))
         return list(map(float, rates))
 
     def _keep(self, own: Sequence[float]) -> None:
@@ -306,7 +306,7 @@ class OneCycleLR(LRScheduler):
         peak, count = pct_start * self.total_steps - 1, len(optimizer.param_groups)
         self._turns = [0, peak, *[2 * peak] * three_phase, self.total_steps - 1]
         self._rates, self._momenta = [], []
-        leaks.check_constant("OneCycleLR", [max_lr, base_momentum, max_momentum])
+        check_constant("OneCycleLR", [max_lr, base_momentum, max_momentum])
         given = [np.broadcast_to(x, count).tolist() for x in (max_lr, base_momentum, max_momentum)]
         for group, top, low, high in zip(optimizer.param_groups, *given, strict=True):
             start = group["initial_lr"] = top / div_factor

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from minigrad.autodiff import inner_passes, leaks
+from minigrad.autodiff import inner_passes
 from minigrad.autodiff.grad_slot import GradSlot, ZeroGradReminder
 from minigrad.autodiff.missing_grad import only_floats
+from minigrad.autodiff.unrecorded import check_constant
 from minigrad.autodiff.variable import Variable
 from minigrad.core.dtypes import is_inexact, working_dtype
 from minigrad.core.errors import warn
@@ -164,7 +165,7 @@ class Optimizer:
     def _check_in_a_transform(self) -> None:
         """A step is not recorded, so a derivative that is running cannot pass through it."""
         for group in self.param_groups:
-            leaks.check_constant(self._name, group | {"params": None})
+            check_constant(self._name, group | {"params": None})
             for param in group["params"]:
                 inner_passes.note_read([param])
 
@@ -189,7 +190,7 @@ class Optimizer:
 
     def _checked(self, options: Group) -> Group:
         """`options` with numbers as Python floats, which never widen an array."""
-        leaks.check_constant(self._name, options | {"params": None})
+        check_constant(self._name, options | {"params": None})
         checked = dict(options)
         for name, value in options.items():
             if name == "betas":

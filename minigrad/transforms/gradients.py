@@ -10,6 +10,7 @@ from minigrad.autodiff import leaks, passes
 from minigrad.autodiff.entry import Entry, Schedule, leading_to, new_leaf, tape_behind
 from minigrad.autodiff.missing_grad import why_untracked
 from minigrad.autodiff.owner import Owner, constant, outlived
+from minigrad.autodiff.reach import ancestors, is_traced
 from minigrad.autodiff.roots import across_layers, root_of, seed_for
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.autodiff.variable import Variable
@@ -125,7 +126,7 @@ def _gradients(y: Tensor, xs: list[Tensor], seed: Tensor, create_graph: bool) ->
     root = root_of(y, "gradients", tape)
     entries = [_version_used(root_of(x, "gradients", tape), root) for x in xs]
     _check_connected(root, entries)
-    record = create_graph or leaks.is_traced(y) or leaks.is_traced(seed)
+    record = create_graph or is_traced(y) or is_traced(seed)
     seed = stop_gradient(seed) if _is_followed(seed) and not record else seed
     targets = [(entry, x.dtype) for entry, x in zip(entries, xs, strict=True)]
     found = pull_back([(root, seed)], targets, tape, record)
@@ -168,12 +169,12 @@ def _version_used(entry: Entry, root: Entry) -> Entry:
 
 def _check_connected(root: Entry, entries: list[Entry]) -> None:
     """Warn of zeros that are likelier a slip than an answer. One unused weight is not."""
-    behind = leaks.ancestors(root, min((entry.number for entry in entries), default=0))
+    behind = ancestors(root, min((entry.number for entry in entries), default=0))
     unreached = [entry for entry in entries if entry not in behind]
     if not unreached:
         return
-    behind = leaks.ancestors(root)
-    offshoots = [e for e in unreached if not behind.isdisjoint(leaks.ancestors(e))]
+    behind = ancestors(root)
+    offshoots = [e for e in unreached if not behind.isdisjoint(ancestors(e))]
     if behind.isdisjoint(_derivatives):
         offshoots += unreached if len(unreached) == len(entries) else []
     else:  # a higher derivative may well vanish, but not for a value that came too late for it

@@ -78,6 +78,7 @@ LOSING = [
     lambda w: w * helper(w),
     lambda w: w * Variable(float(w)),
     lambda w: w * sum([math.sin(k * w) for k in (1, 2)]),
+    lambda w, other=Variable(2.0): math.sin(w) * float(other) * w,  # noqa: B008
     by_name,
     through_a_list,
     by_filling,
