@@ -12,6 +12,7 @@ from minigrad.core.dtypes import cast
 from minigrad.core.frames import as_callback
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
+from minigrad.core.ownership import snapshot
 from minigrad.ops.complex_parts import conjugated
 from minigrad.ops.sparse import dense
 
@@ -45,7 +46,7 @@ def hooked(entry: Entry, g: Tensor) -> Tensor:
         given = constant(g.copy())
         given._source = ARRAY  # so that `g *= 2` is in place, even with no axes
         new = as_callback(hook, given)
-        g = cast(given if new is None else as_tensor(new), entry.dtype)
+        g = cast(given if new is None else as_tensor(snapshot(new)), entry.dtype)
         if g.shape != entry.shape:
             raise ValueError(
                 f"a hook returned shape {g.shape} for a gradient of shape {entry.shape}"

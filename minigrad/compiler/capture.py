@@ -305,7 +305,7 @@ class Capture(Watcher):
             value = self._constant(as_array(leaf._sample if type(leaf) is StandIn else leaf))
             sample = value.constant
         else:
-            return leaf
+            return leaf.copy() if hasattr(type(leaf), "tocsr") else leaf  # as it is now
         if samples is not None:
             samples[value] = sample
         return value

@@ -13,7 +13,7 @@ import numpy as np
 from minigrad.core.frames import SourceLine
 from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import IMMUTABLE
-from minigrad.kernels.types import Unusual
+from minigrad.kernels.types import Array, Unusual
 
 _SIZED_BY_VALUES = {"unique", "unique_inverse", "nonzero", "bincount", "one_hot", "repeat_index"}
 _STEADY = {*vars(operator), "getattr", "astype", "asarray", "reshape", "swapaxes", "copy", "sum"}
@@ -115,12 +115,21 @@ class Node:
             return False
         if self.is_sized_by_values or self.is_users:
             return True
-        if isinstance(op, Op):  # a size may be among its arrays
-            return len(self.reads) > 1 and self.name in ("getitem", "tile", "reshape", "topk")
+        if isinstance(op, Op):
+            return len(self.reads) > 1 and (self.name == "getitem" or self._has_computed_setting)
         if op is operator.getitem or op is operator.pow:  # a float's power may be complex
             return len(self.reads) > 1 if op is operator.getitem else not self.out.is_array
         is_ours = str(getattr(op, "__module__", "")).startswith("minigrad.")
         return not (is_ours or self.name in _STEADY)
+
+    @property
+    def _has_computed_setting(self) -> bool:
+        """Whether an op is given a size or an axis that is not a constant."""
+        declared = self.function.parameters.declared
+        settings = [
+            a for p, a in enumerate(self.args) if declared(p).annotation not in (Any, Array)
+        ]
+        return any(v.constant is None and v.dtype.kind in "biu" for v in values_in(settings))
 
     @property
     def ignores_values(self) -> bool:

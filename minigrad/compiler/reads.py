@@ -353,8 +353,12 @@ class Reads:
             self.reach(item, line)
 
     def _buffer(self, buffer: Any, line: SourceLine) -> None:
-        values = buffer if isinstance(buffer, np.ndarray) else np.asarray(memoryview(buffer))
+        values = np.asarray(buffer if isinstance(buffer, np.ndarray) else memoryview(buffer))
+        if hasattr(buffer, "_mask"):
+            self.reach(self._guard(f"{self.script.refer(buffer)}._mask"), line)
         if values.dtype.hasobject:
+            holds, now, then = map(self.script.refer, (_holds, values, list(values.flat)))
+            self.script.add(f"if not {holds}({now}.flat, {then}): return")
             return self.reach(values.tolist(), line)
         before = np.array(values)
         self.arrays.append(values)

@@ -27,7 +27,7 @@ def sparse_matmul(matrix: Any, x: Array) -> Array:
         raise ValueError(f"shapes {matrix.shape} and {x.shape} do not fit")
     rows = np.moveaxis(x, -min(2, x.ndim), 0)
     out = np.asarray(matrix @ rows.reshape(len(rows), math.prod(rows.shape[1:])))
-    out = out.astype(x.dtype) if x.dtype.kind == out.dtype.kind else out
+    out = out.astype(x.dtype) if x.dtype.kind == out.dtype.kind and out.dtype.kind in "fc" else out
     return np.moveaxis(out.reshape(len(out), *rows.shape[1:]), 0, -min(2, x.ndim))
 
 

@@ -27,6 +27,7 @@ from minigrad.core.state import is_recording, unrecorded
 from minigrad.kernels.types import as_array
 from minigrad.ops.complex_parts import conjugated, real
 from minigrad.ops.logic import where
+from minigrad.ops.notices import alarm
 from minigrad.ops.shape import broadcast_to
 from minigrad.ops.sparse import dense
 from minigrad.transforms.calls import bare
@@ -146,6 +147,8 @@ def _elementwise(
     else:
         term = _run_rule(op, values, position, dtypes.cast(rate, _working(out)))
         term = real(term) if term.dtype.kind == "c" and out.dtype.kind != "c" else term
+    if term.shape != out.shape and not op.builtin:  # the rule has undone the broadcasting itself
+        term = _transposed(op, values, {position: tangent.rate})
     if op.routes:
         marks = as_marks(live, Outline(out.shape, _working(out)))
         live = unrecorded(lambda: live_elements(_run_rule(op, values, position, marks)))
@@ -195,9 +198,23 @@ def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     tape, dtype = TapeLayer(), np.result_type(*map(_working, parts))
     entry = new_entry(None, [], shape, dtype)
     g, passing = tape.wrap(np.ones(shape, dtype), entry), BackwardPass([], {})
-    seeds = []
+    seeds, twice, again = [], np.full(shape, 2, dtype), BackwardPass([], {})
     for position, rate in rates.items():
         share = _run_rule(op, values, position, g, passing)
         if tape.owns(share):  # in the shape that the input was broadcast to, if it was
             seeds.append((share._tag, broadcast_to(conjugated(rate), share.shape)))
+        if not op.builtin:
+            unrecorded(_check_linear, op, values, position, twice, share, again)
     return conjugated(bare(pull_back(seeds, [(entry, dtype)], tape)[0]))
+
+
+def _check_linear(
+    op: Op, values: list[Any], position: int, g: Tensor, share: Tensor, passing: BackwardPass
+) -> None:
+    """A rule that clips `g`, say, is no Jacobian, so it has no transpose."""
+    doubled = _run_rule(op, values, position, g, passing)
+    alarm(
+        abs(doubled - 2 * share) > 0.01 * abs(doubled) + 1e-30,
+        f"jvp: {op.rules[position]} is not linear in g, so it does not say how a tangent goes "
+        "through the op. Use vjp or grad",
+    )

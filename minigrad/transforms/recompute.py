@@ -20,6 +20,7 @@ from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import snapshot
 from minigrad.core.rule import Rule
 from minigrad.core.state import current_pause, paused_at
+from minigrad.core.trees import leaves
 from minigrad.core.watchers import Watcher, unwatched, watching
 from minigrad.kernels.types import Array
 
@@ -87,8 +88,9 @@ class _Program:
 class _Deferred(Sequence[Any]):
     """Takes the place of what a rule saved."""
 
-    def __init__(self, program: _Program, call: int, position: int) -> None:
+    def __init__(self, program: _Program, call: int, position: int, saved: Sequence[Any]) -> None:
         self._place = program, call, position
+        self.requires_grad = any(getattr(value, "requires_grad", False) for value in leaves(saved))
 
     def __iter__(self) -> Iterator[Any]:
         return iter(_Program.saved(*self._place))
@@ -126,7 +128,7 @@ class _Forgetting(Watcher):
         rules, edges = [], list(entry.edges if entry else ())
         for index, (parent, rule, saved) in enumerate(edges):
             if any(isinstance(value, np.ndarray | Traced | list | tuple) for value in saved):
-                edges[index] = parent, rule, _Deferred(program, number, rule.position)
+                edges[index] = parent, rule, _Deferred(program, number, rule.position, saved)
                 rules.append(rule)
                 entry.edges = edges
         checksum = None if op.builtin else _checksum(out)

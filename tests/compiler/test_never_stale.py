@@ -16,6 +16,7 @@ from collections import deque
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import minigrad as mg
 from minigrad import nn
@@ -633,3 +634,72 @@ def test_a_tracked_variable_that_is_hidden_from_a_users_op_is_refused_as_ever(hi
     scaled.backward(x=lambda g, options: g * options[0])
     with pytest.raises(TypeError, match="not one of its own arguments"):
         mg.compile(mg.grad(lambda z: scaled(z, hide(z)).sum()))(np.array([1.0, 2.0]))
+
+
+def test_a_masked_array_from_outside_keeps_its_mask_and_is_guarded():
+    data = np.ma.masked_less([1.0, -999, 3], 0)
+    compiled = mg.compile(lambda w: w * data.mean())
+    assert [compiled(1.0) for _ in range(2)] == [2, 2]
+    data[0] = np.ma.masked
+    assert compiled(1.0) == 3
+    assert data.mask.tolist() == [True, True, False]
+
+
+def test_an_item_of_an_object_array_is_guarded():
+    held = np.array([2.0, None])
+    compiled = mg.compile(lambda x: x * held[0])
+    assert [compiled(1.0) for _ in range(2)] == [2, 2]
+    held[0] = 3.0
+    assert compiled(1.0) == 3
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x - [0.5, 1, 2],
+        lambda x: np.maximum((0, 5, 0), x),
+        lambda x: x > [0, 3, 2],
+        lambda x: x @ [1, 2, 3],
+    ],
+)
+@pytest.mark.parametrize("make", [np.array, mg.Variable])
+def test_a_list_as_an_operand(f, make):
+    compiled = mg.compile(f)
+    for x in (make([1.0, 2.0, 3.0]), make([3.0, 4.0, 1.0])):
+        assert compiled(x).tolist() == f(x).tolist()
+    assert compiled.replays == 1
+
+
+@pytest.mark.parametrize(
+    "pick", [lambda x, k: mg.topk(x, k)[0], lambda x, k: mg.diagonal(mg.tile(x, (6, 1)), k)]
+)
+def test_a_size_that_a_computed_setting_decides(pick):
+    def mean(x, mask):
+        picked = pick(x, mask.sum())
+        return picked.sum() / len(picked)
+
+    compiled, x = mg.compile(mean), np.arange(1.0, 7)
+    with pytest.warns(UserWarning, match="shape that depends on values"):
+        assert [compiled(x, x <= k) for k in (2, 4, 1)] == [mean(x, x <= k) for k in (2, 4, 1)]
+
+
+def test_a_sparse_matrix_that_is_changed_after_its_use():
+    @mg.compile
+    def f(x):
+        matrix = sparse.csr_array(np.eye(2))
+        before = matrix @ x
+        matrix.data *= 3
+        return before + matrix @ x
+
+    assert [f(mg.Variable([1.0, 2.0])).tolist() for _ in range(2)] == [[4, 8]] * 2
+
+
+def test_an_argument_that_is_a_view_of_one_that_is_changed():
+    @mg.compile
+    def f(whole, part):
+        whole += 1
+        return part * 1
+
+    whole = mg.Variable([1.0, 2.0, 3.0], False)
+    f(whole, mg.Variable([0.0, 0.0], False))
+    assert f(whole, whole[:2]).tolist() == [3, 4]

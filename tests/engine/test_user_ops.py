@@ -163,3 +163,14 @@ def test_an_elementwise_op_takes_part_in_masking():
 
     root.backward(x=lambda g, out: g / (2 * out))
     assert mg.grad(lambda x: root(x)[1])(np.array([0.0, 4.0])).tolist() == [0, 0.25]
+
+
+def test_jvp_of_an_elementwise_op_whose_rule_undoes_the_broadcasting_itself():
+    scale = mg.Op.declare(elementwise=True)(lambda x, a: a * x)
+    scale.backward(x=lambda g, a: g * a, a=lambda g, x: (g * x).sum())
+    assert mg.jvp(lambda a: scale(np.array([1.0, 2.0, 3.0]), a), 2.0, 1.0)[1].tolist() == [1, 2, 3]
+
+
+def test_jvp_warns_of_a_rule_that_is_not_linear_in_g():
+    with pytest.warns(mg.GradientWarning, match="not linear in g"):
+        mg.jvp(op_with(lambda g: mg.clamp(3 * g, -0.5, 0.5)), 0.5, 1.0)

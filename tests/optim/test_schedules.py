@@ -95,3 +95,16 @@ def test_plateaus_match_pytorch_and_stop_at_the_least_rate(torch, mode, threshol
         assert ours.param_groups[0]["lr"] == pytest.approx(theirs.param_groups[0]["lr"])
         schedule.load_state_dict(schedule.state_dict())
     assert ours.param_groups[0]["lr"] == 0.02
+
+
+@pytest.mark.parametrize("second", ["CosineAnnealingLR", "StepLR"])
+def test_a_rate_that_is_set_after_a_schedule_has_reached_0_is_kept(second):
+    optimizer = optim.SGD([mg.Variable(1.0)], lr=0.1)
+    first = optim.CosineAnnealingLR(optimizer, 2)
+    first.step()
+    first.step()
+    optimizer.param_groups[0]["lr"] = 0.05
+    schedule = getattr(optim, second)(optimizer, 2)
+    assert schedule.get_last_lr() == [0.05]
+    schedule.step()
+    assert schedule.get_last_lr() == pytest.approx([0.05 if second == "StepLR" else 0.025])

@@ -96,3 +96,13 @@ def test_a_kernel_that_does_not_repeat_itself_is_an_error():
     noisy.backward(x=lambda g: g)
     with pytest.raises(RuntimeError, match="another result"):
         mg.grad(mg.recompute(lambda x: mg.sin(noisy(x))))(1.0)
+
+
+@np.errstate(all="ignore")
+def test_masking_and_kinks_hold_when_an_outer_layer_differentiates_the_pass():
+    def curvature(f):
+        return mg.jvp(mg.grad(mg.recompute(f)), np.array([0.0, 4.0]), np.ones(2))[1]
+
+    assert curvature(lambda x: mg.where(x > 0, x**1.5, 0).sum()).tolist() == [0, 0.375]
+    with pytest.warns(mg.GradientWarning, match="kink"):
+        curvature(lambda x: (abs(x) ** 2).sum())

@@ -240,7 +240,7 @@ def operand(value: Any, dtype: DType, shape: Shape) -> Any:
 def apply(op: str, *args: Any) -> Tensor:
     """An elementwise `op`, with NumPy's promotion. The first argument of "where" is a mask."""
     tensors = [arg for arg in args if isinstance(arg, Tensor)]
-    if not tensors:
+    if not tensors or any(isinstance(arg, list | tuple | range) for arg in args):
         raise Unsupported
     shape = np.broadcast_shapes(*{tensor.shape for tensor in tensors})
     masks, values = (args[:1], args[1:]) if op == "where" else ((), args)
@@ -255,6 +255,8 @@ def apply(op: str, *args: Any) -> Tensor:
 
 def matmul(x: Tensor, y: Tensor, start: Tensor | None = None) -> Tensor:
     """`start + x @ y`."""
+    if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
+        raise Unsupported
     if x.dtype != y.dtype or x.dtype.kind != "f":
         raise Unsupported
     if x.ndim == 1 or y.ndim == 1:
