@@ -11,7 +11,7 @@ from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.addressing import check_axes, check_axis
 from minigrad.ops import complex_parts, decompositions, fourier, order, reductions, shape, special
 from minigrad.ops.arithmetic import add, clamp, logaddexp, maximum, minimum, mul, sub
-from minigrad.ops.convert import rounds_once
+from minigrad.ops.convert import widened
 from minigrad.ops.distances import length
 from minigrad.ops.joins import along, concatenate, split
 from minigrad.ops.linalg import inv
@@ -213,16 +213,12 @@ def _average(
             raise ValueError("np.average: the weights must have the shape of `a`, or of its `axis`")
         weights = weights.transpose(np.argsort(axes).tolist())
         weights = weights.reshape([size if n in axes else 1 for n, size in enumerate(a.shape)])
-    weights = shape.broadcast_to(weights, a.shape)
-    mean = _weighted_mean(a, weights, axis, keepdims)
-    return (mean, reductions.sum(weights, axis, keepdims)) if returned else mean
-
-
-@rounds_once
-def _weighted_mean(a: Tensor, weights: Tensor, axis: Any, keepdims: bool) -> Tensor:
-    return reductions.sum(mul(a, 1.0) * weights, axis, keepdims) / reductions.sum(
-        weights, axis, keepdims
-    )
+    wide = shape.broadcast_to(widened(weights), a.shape)
+    total = reductions.sum(wide, axis, keepdims)
+    mean = reductions.sum(mul(widened(a), 1.0) * wide, axis, keepdims) / total
+    if wide.dtype != a.dtype == weights.dtype:  # narrow floats are rounded once
+        mean, total = mean.astype(a.dtype), total.astype(a.dtype)
+    return (mean, total) if returned else mean
 
 
 def _cov(
@@ -333,7 +329,8 @@ def _nan_to_num(
 
 
 def _polyval(p: Tensor, x: Tensor) -> Tensor:
-    x = mul(x, np.ones((), np.int64)) if as_tensor(x).dtype.kind in "biu" else x  # or it overflows
+    if isinstance(p, list | tuple) and as_tensor(x).dtype.kind in "biu":
+        x = mul(x, np.ones((), np.int64))  # as the array that NumPy makes of `p` would widen it
     return reduce(lambda total, coefficient: add(mul(total, x), coefficient), p, 0)
 
 

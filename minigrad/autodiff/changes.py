@@ -17,6 +17,7 @@ from minigrad.autodiff.storage import Storage
 from minigrad.autodiff.unrecorded import copied_out
 from minigrad.core.chains import chained
 from minigrad.core.op import Op, Tensor
+from minigrad.kernels.types import Array
 from minigrad.ops import arithmetic, convert, logic, products
 
 _FIELDS = ("_layer", "_value", "_tag", "_lent", "_grad_entry", "_source", "_views")
@@ -88,9 +89,13 @@ class Changeable(Storage):
     def _link_to(self, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
         views.link(self, base, op, args)
 
-    def _cut_loose(self, given: Any) -> None:
-        if type(self._source) is views.Link:
-            views.cut_loose(self, given)
+    _cut_loose = views.cut_loose
+
+    def _writable(self) -> Array:
+        link = self._source
+        if type(link) is views.Link and getattr(link.shown, "base", None) is not None:
+            self._source = link._replace(shown=link.shown.copy())  # which lets the base's array go
+        return super()._writable()
 
     def ravel(self: Any) -> Any:
         """The elements along one axis."""

@@ -3,7 +3,7 @@
 import ast
 import linecache
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,8 +16,11 @@ from minigrad.core.frames import as_callback, is_ours
 Position = tuple[int, int]  # line and column
 Holders = dict[str, frozenset[str]]  # by each name that first gets a number, all that it passes to
 # Their results move in steps or not at all, so a number that goes into one has no gradient to lose.
-_STEPWISE = {"len", "int", "bool", "range", "floor", "ceil", "trunc", "sign"}
-_STEPWISE |= {"isfinite", "isnan", "isinf"}
+_STEPWISE = {"len", "int", "bool", "range", "floor", "ceil", "trunc", "isfinite", "isnan", "isinf"}
+# Functions that write into their first argument.
+_WRITERS = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+_WRITERS |= {"heappush", "insort"}
+_UNKNOWN = object()
 
 
 class _Statement(NamedTuple):
@@ -47,8 +50,9 @@ class Flow:
     is_returned_to_minigrad: bool
     is_returned_by_a_kernel: bool
     has_moved_on: bool = False  # so if that instruction runs again, it is for another number
+    is_sorted_out: bool = False
 
-    def is_using(self, frame: FrameType, is_awaited: bool) -> bool:
+    def is_using(self, frame: FrameType, is_awaited: bool, may_hold: Callable[[Any], bool]) -> bool:
         """Whether the statement that `frame` is running may be using the number.
 
         It `is_awaited` while a call that is to return it is still running.
@@ -61,24 +65,22 @@ class Flow:
         has_it = not self.has_moved_on if is_there else frame.f_lasti > self.offset
         if running is self.start and has_it and not is_awaited:
             return True
-        # A tracked value is not the number, though the same statement made both.
-        several = len(self.holders) > 1
-        return any(
-            not _is_tracked(frame, name, running)
-            for first, names in self.holders.items()
-            for name in running.reads & names
-            if not (several and _is_tracked(frame, first, self.start))
-        )
+        if len(self.holders) > 1 and not self.is_sorted_out and running.writes != self.start.writes:
+            self.is_sorted_out = True  # of the `loss, log` that were assigned, which is the number
+            kept = [name for name in self.holders if any(map(may_hold, _read(frame, name)))]
+            self.holders = {name: self.holders[name] for name in kept}
+        names = running.reads & frozenset().union(*self.holders.values())
+        return any(may_hold(value) for name in names for value in _read(frame, name, running))
 
 
-def _is_tracked(frame: FrameType, name: str, statement: _Statement) -> bool:
-    """Whether all that `statement` reads of `name` is."""
-    values: list[Any] = [frame.f_locals.get(name)]
-    keys = [key for holder, key in statement.entries if holder == name]
-    if keys and type(values[0]) in (dict, list, tuple):
+def _read(frame: FrameType, name: str, statement: _Statement | None = None) -> list[Any]:
+    """What `statement` reads of `name`: all of it, or some entries."""
+    value = frame.f_locals.get(name, _UNKNOWN)
+    keys = [key for holder, key in statement.entries if holder == name] if statement else []
+    if keys and type(value) in (dict, list, tuple):
         with suppress(LookupError, TypeError):
-            values = [values[0][key] for key in keys]
-    return all(getattr(value, "requires_grad", False) for value in values)
+            return [value[key] for key in keys]
+    return [value]
 
 
 def flows_from(frame: FrameType | None) -> Iterator[Flow]:
@@ -207,9 +209,14 @@ def _items_of(value: ast.AST | None, whole: _Statement) -> Iterator[_Statement]:
             yield from _items_of(item, whole)
 
 
+def _is_field(node: ast.AST) -> bool:
+    """Whether `node` is like `run["history"]`, which is as good as a name of its own."""
+    return isinstance(node, ast.Subscript) and type(getattr(node.slice, "value", None)) is str
+
+
 def _container(node: ast.expr) -> str:
     """The name of what `rows[0]` or `array.flat` is a part of."""
-    while isinstance(node, ast.Subscript) or (
+    while (isinstance(node, ast.Subscript) and not _is_field(node)) or (
         isinstance(node, ast.Attribute) and node.attr in ("flat", "T")
     ):
         node = node.value
@@ -221,7 +228,10 @@ def _captured(node: ast.FunctionDef) -> frozenset[str]:
     own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
     own |= {part.arg for part in ast.walk(node) if isinstance(part, ast.arg)}
     defaults = {part.id for part in ast.walk(node.args) if isinstance(part, ast.Name)}
-    return frozenset(({name.id for name in names} - own) | defaults)
+    # A bare call, as to log or to print, passes nothing on.
+    inner = [part for part in ast.walk(node) if isinstance(part, ast.stmt) and part is not node]
+    reads = [_described(part).reads for part in inner if not isinstance(part, ast.Expr)]
+    return (frozenset[str]().union(*reads) - own) | defaults
 
 
 def _described(node: ast.stmt) -> _Statement:
@@ -239,10 +249,13 @@ def _described(node: ast.stmt) -> _Statement:
         elif isinstance(part, ast.Subscript) and isinstance(part.ctx, ast.Store):
             writes.add(_container(part.value))
             items += [(part.lineno, part.col_offset)] * isinstance(node, ast.Assign)
+        elif _is_field(part):
+            reads.add(ast.unparse(part))
     receivers = captures = frozenset[str]()
     match node:
-        case ast.Expr(ast.Call(ast.Attribute(receiver))):
-            receivers = frozenset([_container(receiver)])
+        case ast.Expr(ast.Call(ast.Attribute(receiver, name), args, keywords)):
+            outs = [keyword.value for keyword in keywords if keyword.arg == "out"]
+            receivers = frozenset(map(_container, [receiver, *outs, *args[: name in _WRITERS]]))
         case ast.FunctionDef(name):
             captures, writes = _captured(node), {name}
         case ast.Match(cases=cases):
@@ -282,7 +295,7 @@ def _span(node: ast.stmt | ast.expr) -> tuple[Position, Position]:
 
 def _stepwise_part(node: ast.AST) -> ast.expr | None:
     match node:
-        case ast.Compare():
+        case ast.Compare() | ast.Call(ast.Attribute(ast.Name("np" | "numpy"), "sign")):
             return node
         case ast.IfExp(test):
             return test

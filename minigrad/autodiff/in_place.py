@@ -18,10 +18,15 @@ from minigrad.ops import convert, subscript
 
 def assign(target: Tensor, key: Any, values: Any, through_views: bool = False) -> None:
     """`target[key] = values`."""
-    if isinstance(made := getattr(values, "_source", None), views.Link) and made.has_written:
-        values._source = made._replace(has_written=False)
-        is_itself = made.base is target and made.op is subscript.getitem
-        if is_itself and subscript.is_basic(key) and made.args[0] == key:
+    if isinstance(made := getattr(values, "_source", None), views.Link):
+        is_itself = made.base is target and made.op is subscript.getitem and views.is_view(values)
+        if (
+            is_itself
+            and subscript.is_basic(key)
+            and made.args[0] == key
+            and _writes_through(values)
+            and views.agrees_with_base(values)
+        ):
             return  # the last step of `x[i] += v`, which has already written through
     views.settle(target)
     if views.is_view(target) and not ((through_views or _like_numpy()) and _writes_through(target)):
@@ -82,7 +87,6 @@ def update(target: Tensor, op: Op, other: Any) -> Tensor:
         result = recorded(0, result.astype, target.dtype)
     if is_view:
         store(target._source.base, *views.place_in_base(target, result))
-        target._source = target._source._replace(has_written=True)
     else:
         write(None, target, result)
         views.refresh(target)

@@ -21,7 +21,7 @@ from minigrad.core.dtypes import is_inexact
 from minigrad.core.errors import NeedsTheTape, warn
 from minigrad.core.foreign import running_call
 from minigrad.core.frames import SourceLine, user_frame, user_line
-from minigrad.core.layers import hooks, innermost, on_each_layer, raw
+from minigrad.core.layers import Traced, hooks, innermost, on_each_layer, raw
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.state import is_recording, next_number, running_derivatives, scopes
 from minigrad.core.watchers import Exits, Watcher, watchers
@@ -67,7 +67,8 @@ class Follower(Watcher):
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         out = super().process(op, args)
         for leak in self.reaching(sys._getframe()) if self.flows and innermost(args) else ():
-            for part in as_tuple(out) if any(_may_hold(leak, arg) for arg in args) else ():
+            uses_it = not op.builtin or any(map(_may_hold, args))
+            for part in as_tuple(out) if uses_it else ():
                 _put_in_doubt(part, leak)
         if not self.flows and hooks.get() is self:
             hooks.set(self.outer)
@@ -80,7 +81,8 @@ class Follower(Watcher):
         while frame is not None:
             for key, (flow, leak) in self.flows.items():
                 if flow.code is frame.f_code:
-                    if flow.is_using(frame, leak in running.values()):
+                    may_hold = partial(_may_hold, since=leak.number)
+                    if flow.is_using(frame, leak in running.values(), may_hold):
                         found.add(leak)
                     running[key] = leak
             frame = frame.f_back
@@ -88,11 +90,15 @@ class Follower(Watcher):
         return found
 
 
-def _may_hold(leak: Leak, arg: Any) -> bool:
-    """Whether the number may be in `arg`. A result that it went into is in doubt already."""
-    if getattr(arg, "requires_grad", False):
-        return arg.is_leaf and getattr(arg._tag, "number", leak.number) >= leak.number
-    return not (arg is None or isinstance(arg, int | str | slice))
+def _may_hold(value: Any, since: int = 0) -> bool:
+    """Whether a number may be in `value`: in a leaf, only if that is numbered from `since` on.
+
+    A result that the number went into is in doubt already.
+    """
+    if isinstance(value, Traced) and value.requires_grad:
+        is_leaf: bool = value.is_leaf  # type: ignore[attr-defined]
+        return is_leaf and getattr(value._tag, "number", since) >= since
+    return not (value is None or isinstance(value, int | str | slice))
 
 
 def _put_in_doubt(result: Any, leak: Leak) -> None:
@@ -197,7 +203,7 @@ def check(schedule: Schedule, targets: Collection[Entry]) -> None:
 
 
 def end_step() -> None:
-    """After a derivative, a number is of no more interest, unless it is a leaf's own value."""
+    """After a backward pass, a number is of no more interest, unless it is a leaf's own value."""
     follower = Follower.ready()
     if follower and not running_derivatives():
         follower.flows = {
@@ -218,6 +224,14 @@ def watching(f: Callable[[], Any]) -> tuple[Any, Flows]:
         flows = follower.flows if follower else {}
         new = {key: flows.pop(key) for key in list(flows) if flows[key] is not earlier.get(key)}
     return result, new
+
+
+def call_hook(hook: Callable[..., Any], *args: Any) -> Any:
+    """Call a module's hook. One that only logs returns None, and so hands no number on."""
+    result, flows = watching(partial(hook, *args))
+    if flows and result is not None:
+        follow_out(flows, [], None)
+    return result
 
 
 def follow_out(flows: Flows, results: list[Any], since: int | None) -> None:

@@ -29,12 +29,15 @@ def off_its_tape(gradient: Tensor, maker: object) -> Tensor:
     return gradient._contents()  # type: ignore[attr-defined]
 
 
-def check_constant(what: str, tree: Any) -> None:
-    """Warn if any of `tree`, which `what` will use unrecorded, is being differentiated."""
+def check_constant(what: str, tree: Any, or_its_number: bool = True) -> None:
+    """Warn if any of `tree`, which `what` will use unrecorded, is being differentiated.
+
+    With `or_its_number`, also if the statement has one from `float()`, as in `lr=math.exp(a)`.
+    """
     if not scope.get():
         return
-    follower = Follower.ready()
-    numbers = follower.reaching(sys._getframe()) if follower else ()  # as in lr=math.exp(a)
+    follower = or_its_number and Follower.ready()
+    numbers = follower.reaching(sys._getframe()) if follower else ()
     if any(leak.is_traced for leak in numbers) or any(map(is_traced, leaves(tree))):
         warn(
             f"{what} is not recorded, so a value that is being differentiated gets no gradient "

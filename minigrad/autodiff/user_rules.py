@@ -1,6 +1,7 @@
 """Running users' rules, which may break promises that the built-in ones keep."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -42,8 +43,10 @@ def _attempt(rule: Rule, given: list[Any]) -> Any:
     """What the rule returns, or why it cannot run on the Variables among `given`."""
     if not _variables_in(given):
         call = partial(rule.function, *map(_guarded, given))
-        # It may close over a value that a running derivative is following.
-        return unwatched(call) if running_derivatives() else unwatched(unrecorded, call)
+        if running_derivatives():  # which may be following a value that the rule closes over
+            with suppress(Exception):  # as from NumPy, which takes no tracked value while recording
+                return unwatched(call)
+        return unwatched(unrecorded, call)
     try:
         with watching(Exits()) as exits:
             answer = rule.function(*map(_guarded, given))

@@ -7,14 +7,14 @@ changes; a change to the view is assigned to the base.
 from __future__ import annotations
 
 import weakref
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minigrad.core.layers import apply, raw, write
 from minigrad.core.op import Op, Tensor
-from minigrad.core.state import current_pause, is_recording, paused_at
-from minigrad.core.trees import leaves
+from minigrad.core.state import current_pause, is_recording, paused_at, unrecorded
 from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array
 from minigrad.ops import shape, subscript
@@ -32,7 +32,6 @@ class Link(NamedTuple):
     args: tuple[Any, ...]
     pause: float
     shown: Array  # the view's array when it last agreed with the base
-    has_written: bool = False  # whether `view += v` has just changed the base
 
 
 class Views(list[Any]):
@@ -106,19 +105,27 @@ def settle(variable: Tensor) -> None:
             return
 
 
-def cut_loose(result: Tensor, given: Any) -> None:
-    """A function's `result` is no view, unless it is one of what the function was `given`."""
-    arguments, variable = set(map(id, leaves(given))), result
+def cut_loose(result: Tensor, arguments: Container[int]) -> None:
+    """A function's `result` is no view, unless it is one of the `arguments`, given by id."""
+    variable = result
     while id(variable) not in arguments:
         if not isinstance(variable._source, Link):
-            result._source = None
+            result._source = ARRAY
             return
         variable = variable._source.base
 
 
 def _has_own_values(view: Tensor) -> bool:
     """Whether it has been changed alone, as by `.data`, an optimizer or `load_state_dict`."""
-    now, then = raw(view), view._source.shown
+    return _differ(raw(view), view._source.shown)
+
+
+def agrees_with_base(view: Tensor) -> bool:
+    """Whether `view` shows what its base holds. After `.data` or an optimizer's step it may not."""
+    return not _differ(raw(view), raw(unwatched(unrecorded, made_again, view)))
+
+
+def _differ(now: Any, then: Any) -> bool:
     if now is then or not (type(now) is type(then) is np.ndarray):
         return False
     return now.dtype != then.dtype or not np.array_equal(now, then, equal_nan=True)
@@ -150,7 +157,7 @@ def place_in_base(view: Tensor, values: Tensor) -> tuple[Any, Tensor]:
 
 
 def _is_linked(view: Tensor) -> bool:
-    return view is not None and isinstance(view._source, Link) and not _has_own_values(view)
+    return view is not None and isinstance(view._source, Link)
 
 
 def refresh(changed: Tensor, key: Any = ...) -> None:
@@ -172,7 +179,7 @@ def refresh(changed: Tensor, key: Any = ...) -> None:
                 continue  # which is quick to tell
             window = unwatched(op.kernel, memory, *args)
             overlaps = not isinstance(written, np.ndarray) or _shares(window, written)
-            if overlaps and _shares(window, memory):
+            if overlaps and _shares(window, memory) and not _has_own_values(view):
                 write(None, view, made_again(view))
                 view._source = view._source._replace(shown=raw(view._contents()))
                 waiting.append((view, ...))

@@ -6,6 +6,7 @@ array([0.5, 0.5], dtype=float32)
 """
 
 import math
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +21,9 @@ from minigrad.ops.draws import normal_like, per_example, uniform_like
 from minigrad.ops.subscript import setitem
 
 Weight = TypeVar("Weight", bound=Variable | Array)
+
+# A layer's constructor fills its weights too, and takes no number that the statement may hold.
+_check = partial(check_constant, "init", or_its_number=False)
 
 
 def _blank(tensor: Variable | Array, shape: tuple[int, ...] | None = None) -> Any:
@@ -36,7 +40,7 @@ def _fill(tensor: Weight, values: Any) -> Weight:
             "init: this Variable was computed from another, which filling it would not change. "
             "For a part of a weight, pass a slice of its .data"
         )
-    check_constant("init", values)
+    _check(values)
     write(setitem, tensor, ..., values)
     return tensor
 
@@ -58,7 +62,7 @@ def ones_(tensor: Weight) -> Weight:
 
 def uniform_(tensor: Weight, a: float = 0.0, b: float = 1.0) -> Weight:
     """Draw evenly from `a` to `b`."""
-    check_constant("init", [a, b])
+    _check([a, b])
     if not a <= b:
         raise ValueError(f"uniform_: a={a} must not be above b={b}")
     return _fill(tensor, uniform_like(_blank(tensor), a, b))
@@ -66,7 +70,7 @@ def uniform_(tensor: Weight, a: float = 0.0, b: float = 1.0) -> Weight:
 
 def normal_(tensor: Weight, mean: float = 0.0, std: float = 1.0) -> Weight:
     """Draw from a normal distribution."""
-    check_constant("init", [mean, std])
+    _check([mean, std])
     if not std >= 0:
         raise ValueError(f"normal_: std must not be negative, as {std} is")
     return _fill(tensor, normal_like(_blank(tensor), mean, std))
@@ -82,7 +86,7 @@ def fan_in_uniform_(fan_in: int, *tensors: Variable | None) -> None:
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor on a weight's spread that makes up for the activation after it."""
-    check_constant("init", param)
+    _check(param)
     slope = 0.01 if param is None else param
     gains = dict.fromkeys(["linear", "conv1d", "conv2d", "sigmoid"], 1.0)
     gains |= {"tanh": 5 / 3, "relu": math.sqrt(2), "leaky_relu": math.sqrt(2 / (1 + slope**2))}

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from minigrad.array.habits import check_device, is_device
 from minigrad.autodiff.gradient_hooks import Handle
 from minigrad.autodiff.in_place import changes_in_place
+from minigrad.autodiff.leaks import call_hook
 from minigrad.autodiff.reach import is_traced
 from minigrad.autodiff.unrecorded import copied_out
 from minigrad.autodiff.variable import Variable
@@ -58,13 +59,13 @@ class Module:
             if self._hooks is None:
                 return self.forward(*args, **kwargs)
             for hook in list(self._hooks[0].values()):
-                new = as_callback(hook, self, args)
+                new = call_hook(hook, self, args)
                 args = args if new is None else new if isinstance(new, tuple) else (new,)
             output = self.forward(*args, **kwargs)
             for hook in list(self._hooks[1].values()):
                 # A hook may keep what it sees, and `functional_call` takes a weight's value back.
                 seen = output._frozen() if isinstance(output, Parameter) else output
-                new = as_callback(hook, self, args, seen)
+                new = call_hook(hook, self, args, seen)
                 output = output if new is None else new
             return output
         except (IndexError, TypeError, ValueError) as error:

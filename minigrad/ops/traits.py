@@ -8,7 +8,8 @@ from typing import Any, ParamSpec, TypeVar
 from minigrad.core import dtypes, spellings
 from minigrad.core.errors import blame
 from minigrad.core.layers import Traced
-from minigrad.core.op import Op, Tensor
+from minigrad.core.op import Op, Tensor, as_tuple
+from minigrad.core.trees import leaves
 
 F = TypeVar("F")
 P = ParamSpec("P")
@@ -65,9 +66,11 @@ def internal(function: F) -> F:
 
 def fresh(result: R, given: Any = ()) -> R:
     """A function's `result`, which may be a view of what was `given`, but not of a temporary."""
-    for part in result if isinstance(result, tuple) else (result,):
-        if isinstance(part, Traced):
-            part._cut_loose(given)  # type: ignore[attr-defined]
+    arguments = None
+    for part in as_tuple(result):
+        if isinstance(part, Traced) and isinstance(part._source, tuple):  # type: ignore[attr-defined]
+            arguments = arguments or set(map(id, leaves(given)))
+            part._cut_loose(arguments)  # type: ignore[attr-defined]
     return result
 
 

@@ -86,7 +86,6 @@ def run(
     if inner.since is not None:
         carried_over.check(inner, main)
         inner.passes.check(main, inner.since)
-        leaks.end_step()
     if flows:
         leaks.follow_out(flows, main, inner.since)
     return result

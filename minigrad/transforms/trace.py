@@ -14,6 +14,7 @@ import numpy as np
 from minigrad.autodiff.entry import Entry, new_leaf
 from minigrad.autodiff.gradient_hooks import HOOKS
 from minigrad.autodiff.owner import constant
+from minigrad.autodiff.reach import is_traced
 from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError
 from minigrad.core.layers import Traced
@@ -78,8 +79,7 @@ class Trace:
         if any(isinstance(y, Traced) and y._layer.level > self.tape.level for y in self.outputs):
             raise RuntimeError(f"{name}: call it in the thread of the vmap or jvp around it")
         self._own_entries = range(self._since, next_number())
-        results = [*self.outputs, *leaves(self._aux)] if has_aux else self.outputs
-        self._has_outer_level = calls.reaches_before(self._since, self.entries(results))
+        self._has_outer_level = calls.reaches_before(self._since, self.entries(self.outputs))
         if not self._has_outer_level:
             carried_over.note(self, about["inputs"])
 
@@ -106,7 +106,11 @@ class Trace:
         def out(x: Any) -> Any:
             if not isinstance(x, Traced):
                 return x
-            return x._frozen() if id(x) in lent else self.handed_out(x)
+            if id(x) in lent:
+                return x._frozen()
+            if self.tape.owns(x) and is_traced(x):  # though the scalar need not be
+                return calls.handed_out(x, self._takes_variables, self._since)
+            return self.handed_out(x)
 
         return tree_map(out, self._aux)
 

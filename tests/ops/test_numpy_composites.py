@@ -91,6 +91,7 @@ def test_each_has_a_call():
     [
         (lambda y: np.trapezoid(y, dx=W[:, None], axis=0), np.arange(12.0).reshape(4, 3) ** 2),
         (lambda a: np.average(a, weights=np.full(3, 2, np.uint8)), np.full(3, 200, np.uint8)),
+        (lambda w: np.average([100000, 300000], weights=w), np.float16([1, 2])),
         (np.average, np.full(1000, 100, np.float16)),
         (lambda x: np.polyval([1, 2, 3], x), np.array([100], np.uint8)),
         (lambda x: special.ive(1, x), np.array([800.0])),

@@ -71,7 +71,50 @@ def by_a_pattern(w):
             return w * k
 
 
+def after_its_name_is_reused(w):
+    k, _ = math.sin(w), 2.0
+    kept = k
+    k = w * w
+    return k * kept
+
+
+def past_another_derivative(w):
+    k = math.sin(w * 1)
+    mg.grad(mg.sin)(mg.jvp(mg.sin, 1.0, 1.0)[1])
+    return w * k
+
+
+def in_a_new_leaf(w):
+    leaf = Variable(float(w))
+    return leaf * w
+
+
+def by_a_numpy_writer(w):
+    array = np.zeros((2, 2))
+    np.fill_diagonal(array, float(w))
+    return (w * array).sum()
+
+
+def by_a_hook(w):
+    layer = nn.Tanh()
+    layer.register_forward_pre_hook(lambda _, args: math.sin(args[0]))
+    return layer(w) * w
+
+
+def in_an_op_that_closes_over_it(w):
+    k = math.sin(w)
+    op = mg.Op(lambda x: x * k)
+    op.backward(x=lambda g: g * k)
+    return op(w * 1)
+
+
 LOSING = [
+    after_its_name_is_reused,
+    past_another_derivative,
+    in_a_new_leaf,
+    by_a_numpy_writer,
+    by_a_hook,
+    in_an_op_that_closes_over_it,
     lambda w: w * math.exp(w),
     lambda w: w + math.sin(w * w),
     lambda w: w * np.float64(w),
@@ -389,6 +432,22 @@ def with_hooks_that_log(w):
     return model(w) * 1.5, log
 
 
+def with_a_log_among_the_settings(w):
+    run = {"history": [], "scale": 1.5}
+    run["history"].append(float(w))
+    return w * run["scale"], run
+
+
+def with_a_closure_that_logs_too(w):
+    log = [float(w)]
+
+    def loss():
+        log.append(0)
+        return w * 1.5
+
+    return loss(), log
+
+
 def with_the_first_of_two_results(w):
     return returned_beside_the_loss(w)[0].sum(), None
 
@@ -401,6 +460,8 @@ def with_the_first_of_two_results(w):
         after_a_call_into_a_module,
         with_hooks_that_log,
         with_the_first_of_two_results,
+        with_a_log_among_the_settings,
+        with_a_closure_that_logs_too,
     ],
 )
 def test_a_log_that_travels_beside_the_loss_is_quiet(f):

@@ -63,6 +63,15 @@ def test_assigning_a_row_back_assigns_what_it_shows():
     assert w.tolist() == [[1, 1], [2, 2]]
 
 
+def test_assigning_a_row_back_unchanged_keeps_its_gradient():
+    w = Variable(np.ones((2, 2)))
+    row = (result := w * 1)[0]
+    with mg.no_grad():
+        result[0] = row
+    result.sum().backward()
+    assert w.grad.tolist() == [[1, 1], [1, 1]]
+
+
 def test_a_hook_on_a_layers_output_outlasts_a_change_in_place():
     layer = nn.Conv1d(1, 1, 1)
     out = layer(np.ones((1, 1, 2)))

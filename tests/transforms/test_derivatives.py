@@ -225,6 +225,17 @@ def test_a_frozen_input_can_be_differentiated_for_by_an_inner_call(slope):
     assert slope(lambda x: x * 1 * mg.grad(lambda y: y**2)(x.requires_grad_(False))) == 6
 
 
+def test_aux_is_plain_if_the_scalar_is():
+    weight = Variable(2.0)
+    assert type(mg.grad(lambda x: (x * x, weight * x), has_aux=True)(1.0)[1]) is np.float64
+
+
+def test_a_rule_in_numpy_may_read_a_weight_while_an_outer_derivative_runs():
+    weight, op = Variable(2.0), mg.Op(lambda x: 2 * x)
+    op.backward(x=lambda g: g * np.asarray(weight))
+    assert mg.grad(lambda a: a * mg.grad(op)(1.0))(1.0) == 2
+
+
 def test_gradients_is_a_constant_whatever_its_grad_is_unless_that_is_differentiated():
     w = Variable(2.0)
     assert not mg.gradients(w**3, w, grad=w * 1).requires_grad
