@@ -36,7 +36,7 @@ def user_frame() -> tuple[FrameType, int]:
 
 
 def as_callback(function: Callable[..., Any], *args: Any) -> Any:
-    """Call a hook, with a mark on the stack: what it returns is no result of the outer call."""
+    """Call `function` with a mark on the stack: what it returns is no result of the outer call."""
     return function(*args)
 
 
