@@ -5,6 +5,7 @@ is where the number goes. So it is followed through the user's statements, and a
 those records is put in doubt. The warning comes when a derivative passes through such an op.
 """
 
+import math
 import sys
 import weakref
 from collections.abc import Callable, Collection, Sequence
@@ -97,7 +98,7 @@ def _may_hold(value: Any, since: int = 0) -> bool:
     """
     if isinstance(value, Traced) and value.requires_grad:
         is_leaf: bool = value.is_leaf  # type: ignore[attr-defined]
-        return is_leaf and getattr(value._tag, "number", since) >= since
+        return is_leaf and getattr(value._tag, "number", 0) >= since
     return not (value is None or isinstance(value, int | str | slice))
 
 
@@ -202,14 +203,17 @@ def check(schedule: Schedule, targets: Collection[Entry]) -> None:
                 leak.warn()
 
 
-def end_step() -> None:
-    """After a backward pass, a number is of no more interest, unless it is a leaf's own value."""
+def end_step(since: float = math.inf) -> None:
+    """After a backward pass, a number is of no more interest, unless it is a leaf's own value.
+
+    Those that a derivative took from the entry `since` on may still be in what it hands out.
+    """
     follower = Follower.ready()
     if follower and not running_derivatives():
         follower.flows = {
             key: (flow, leak)
             for key, (flow, leak) in follower.flows.items()
-            if flow.holders and leak.is_current()
+            if leak.number > since or (flow.holders and leak.is_current())
         }
 
 

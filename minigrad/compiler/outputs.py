@@ -43,6 +43,7 @@ class Outputs:
         self.gradients: dict[Variable, Any] = {}
         self._shared: dict[Value, Value] = {}
         self._names: dict[Any, str] = {}
+        self._refreshed: list[Held] = []  # the inputs whose views follow their change
 
     def program(self, result: Any) -> Program:
         """The program that gives `result`, and leaves the inputs as the rehearsal has."""
@@ -55,7 +56,7 @@ class Outputs:
         uses = Counter([value for node in body for value in node.reads] + self.values + finals)
         for held, final in zip(changed, finals, strict=True):
             self._change(held, final, uses)
-        self._guard_against_views_of(changed)
+        self._guard_against_views_of(self._refreshed)
         self.script.add(f"return {text}")
 
         # An update must not see what another has already overwritten.
@@ -100,6 +101,7 @@ class Outputs:
         else:
             self.script.add(f"{name}._put({self._array(final, alone=True)})")
             self.script.add(f"if {name}._views: {self.script.refer(views.refresh)}({name})")
+            self._refreshed.append(held)
         # A view would have to write through to its base.
         is_view = f"{self.script.refer(views.is_view)}({name})"
         self.inputs.script.add(f"if type({name}._source) is not str and {is_view}: return")

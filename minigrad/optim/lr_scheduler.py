@@ -53,10 +53,8 @@ class LRScheduler:
         only_scales = not self._sets_outright and type(self).get_lr is LRScheduler.get_lr
         if not only_scales:
             self._drop_shares(self._replaces)
-        # A share of 0 cannot be in a rate that is not: that has been set by hand since.
-        self._drop_shares(
-            lambda s: any(r and not f for r, f in zip(found, s.factors, strict=False))
-        )
+        elif not self.last_epoch and all(found):  # so one that ended at 0 was overruled by hand
+            self._drop_shares(lambda share: share.has_stepped and not all(share.factors))
         others = self._others()
         if only_scales and all(others):
             rates = self._next_rates()

@@ -22,7 +22,7 @@ from minigrad.core import dtypes
 from minigrad.core.errors import RuleError
 from minigrad.core.layers import Traced, apply, surely_all
 from minigrad.core.op import Op, Tensor, as_tuple
-from minigrad.core.rule import Outline
+from minigrad.core.rule import Outline, Rule
 from minigrad.core.state import is_recording, unrecorded
 from minigrad.kernels.types import as_array
 from minigrad.ops.complex_parts import conjugated, real
@@ -198,23 +198,21 @@ def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     tape, dtype = TapeLayer(), np.result_type(*map(_working, parts))
     entry = new_entry(None, [], shape, dtype)
     g, passing = tape.wrap(np.ones(shape, dtype), entry), BackwardPass([], {})
-    seeds, twice, again = [], np.full(shape, 2, dtype), BackwardPass([], {})
+    seeds, twice, again = [], tape.wrap(np.full(shape, 2, dtype), entry), BackwardPass([], {})
     for position, rate in rates.items():
         share = _run_rule(op, values, position, g, passing)
         if tape.owns(share):  # in the shape that the input was broadcast to, if it was
             seeds.append((share._tag, broadcast_to(conjugated(rate), share.shape)))
         if not op.builtin:
-            unrecorded(_check_linear, op, values, position, twice, share, again)
+            doubled = _run_rule(op, values, position, twice, again)
+            unrecorded(_check_linear, op.rules[position], share, doubled)
     return conjugated(bare(pull_back(seeds, [(entry, dtype)], tape)[0]))
 
 
-def _check_linear(
-    op: Op, values: list[Any], position: int, g: Tensor, share: Tensor, passing: BackwardPass
-) -> None:
+def _check_linear(rule: Rule, share: Tensor, doubled: Tensor) -> None:
     """A rule that clips `g`, say, is no Jacobian, so it has no transpose."""
-    doubled = _run_rule(op, values, position, g, passing)
     alarm(
         abs(doubled - 2 * share) > 0.01 * abs(doubled) + 1e-30,
-        f"jvp: {op.rules[position]} is not linear in g, so it does not say how a tangent goes "
+        f"jvp: {rule} is not linear in g, so it does not say how a tangent goes "
         "through the op. Use vjp or grad",
     )

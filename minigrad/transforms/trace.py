@@ -13,6 +13,7 @@ import numpy as np
 
 from minigrad.autodiff.entry import Entry, new_leaf
 from minigrad.autodiff.gradient_hooks import HOOKS
+from minigrad.autodiff.leaks import end_step
 from minigrad.autodiff.owner import constant
 from minigrad.autodiff.reach import is_traced
 from minigrad.core import dtypes
@@ -166,6 +167,7 @@ class Trace:
         constants = () if self._has_outer_level else self._own_entries
         targets = [(x._tag, x.dtype) for x in inputs]
         marks = dict(start) if only_nonzero else None
+        end_step(self._since)
         return pull_back(start, targets, self.tape, record, marks, constants)
 
     def handed_out(self, result: Tensor, vectors: Any = None) -> Tensor:

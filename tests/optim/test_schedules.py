@@ -108,3 +108,12 @@ def test_a_rate_that_is_set_after_a_schedule_has_reached_0_is_kept(second):
     assert schedule.get_last_lr() == [0.05]
     schedule.step()
     assert schedule.get_last_lr() == pytest.approx([0.05 if second == "StepLR" else 0.025])
+
+
+def test_a_floor_that_is_set_by_hand_leaves_a_running_warm_up_in_force():
+    optimizer = optim.SGD([mg.Variable(1.0)], lr=0.1)
+    decay, warm_up = optim.ExponentialLR(optimizer, 0.5), optim.LambdaLR(optimizer, lambda n: n / 2)
+    optimizer.param_groups[0]["lr"] = 1e-6
+    decay.step()
+    warm_up.step()
+    assert warm_up.get_last_lr() == pytest.approx([0.1 * 0.5 / 2])

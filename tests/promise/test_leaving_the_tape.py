@@ -10,6 +10,8 @@ from scipy.optimize import brentq
 
 import minigrad as mg
 from minigrad import Variable, nn, optim
+from minigrad.autodiff.leaks import Follower
+from minigrad.core.watchers import watchers
 
 
 def by_name(w):
@@ -80,7 +82,7 @@ def after_its_name_is_reused(w):
 
 def past_another_derivative(w):
     k = math.sin(w * 1)
-    mg.grad(mg.sin)(mg.jvp(mg.sin, 1.0, 1.0)[1])
+    mg.jvp(mg.sin, 1.0, 1.0)
     return w * k
 
 
@@ -294,6 +296,16 @@ def test_the_log_itself_is_still_followed():
     out = logged(w := Variable(1.5))
     with pytest.warns(mg.GradientWarning, match="left the tape"):
         (out["log"] * w).backward()
+
+
+def test_the_logs_of_a_loop_of_grads_are_let_go():
+    w, state = Variable(2.0), {"lr": 0.25}
+    for _ in range(2):
+        state["loss"] = float(w * w)
+        slope = mg.grad(lambda w: w * w)(w)
+        w = w - state["lr"] * slope
+    (w * w).backward()
+    assert not watchers(Follower)
 
 
 def test_tolist_is_a_quiet_way_out():
