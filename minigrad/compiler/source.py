@@ -253,6 +253,12 @@ class _Writer:
                 )
                 self.inlined.add(value)
                 self.texts[value, "kept"] = name
+        # Nor must an update compute its gradient from what an earlier one has changed.
+        for value in values_in([node.args[1:] for node in self.program.updates[1:]]):
+            if value.node is not None and not self.texts[value].isidentifier():
+                name = self._fresh(self._described(value))
+                self.lines.append(f"{name} = {tidy(self.texts[value])}")
+                self.texts[value] = name
         for variable, gradient in self.gradients.items():
             self.lines.append(
                 f"{self.texts[held[variable].value]}.grad = {tidy(self.speller.text(gradient))}"

@@ -73,7 +73,9 @@ class Speller:
         if type(function) is Method or (
             is_op and name in ("astype", "copy", "reshape", "swapaxes")
         ):
-            return f"({self.text(args[0])}).{name}({self._listed(args[1:], node.kwargs)})"
+            # The receiver may be a Variable, whose astype leaves the layout alone.
+            kwargs = {k: v for k, v in node.kwargs.items() if (name, k) != ("astype", "order")}
+            return f"({self.text(args[0])}).{name}({self._listed(args[1:], kwargs)})"
         if is_op:
             return f"{self.function(function)}({self._op_arguments(function, args, node)})"
         return f"{self.function(function)}({self._listed(args, node.kwargs)})"

@@ -102,7 +102,8 @@ def _adam(
     grad = -grad if options["maximize"] else grad
     if decay == "gradient" and options["weight_decay"]:
         grad = grad + float(options["weight_decay"]) * weights
-    mean, square, peak = state["exp_avg"], state["exp_avg_sq"], state.get("max_exp_avg_sq")
+    mean, square = state["exp_avg"], state["exp_avg_sq"]
+    peak = state["max_exp_avg_sq"] if options.get("amsgrad") else None
     updates.adam(weights, grad, mean, square, peak, adam_constants(state["step"], options, decay))
 
 

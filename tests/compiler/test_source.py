@@ -155,3 +155,30 @@ def test_ops_of_one_name_with_helpers_and_defaults():
         return scale, mg.layer_norm(np.ones((64, 64)) * x[0], 64).sum()
 
     assert [x.tolist() for x in function_in(mg.to_source(f, np.ones(1)))(np.ones(1))] == [[32], 0]
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda a, b: mg.cross_entropy(b[np.array([1, 1])] @ a, np.array([0, 1])),
+        lambda a, b: (a * b).sum(),
+        lambda a, b: (a * b.T).sum(),
+    ],
+)
+@pytest.mark.parametrize("momentum", [0, 0.5])
+@pytest.mark.parametrize("clears_first", [False, True])
+def test_no_update_sees_a_weight_that_another_has_changed(loss, momentum, clears_first):
+    start = np.random.default_rng(0).normal(size=(2, 2, 2))
+    a, b = map(mg.nn.Parameter, start)
+    optimizer = optim.SGD([a, b], lr=0.5, momentum=momentum)
+
+    def step():
+        if clears_first:
+            optimizer.zero_grad()
+        loss(a, b).backward()
+        optimizer.step()
+        if not clears_first:
+            optimizer.zero_grad()
+
+    function_in(mg.to_source(step))(a=a, b=b)
+    assert_close([a.data, b.data], start - 0.5 * np.array(mg.grad(loss, (0, 1))(*start)))

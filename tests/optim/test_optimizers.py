@@ -217,3 +217,17 @@ def test_clipping_survives_float32_overflow_and_reports_nan():
     p.grad = [np.nan, 1]
     with pytest.raises(RuntimeError, match="nan"):
         optim.clip_grad_norm(p, 1, error_if_nonfinite=True)
+
+
+def test_amsgrad_can_be_turned_off_as_in_pytorch(torch):
+    def trained(library, w):
+        optimizer = library.Adam([w], lr=0.1, betas=(0.9, 0.5), amsgrad=True)
+        for slope in (10.0, 1.0, 1.0):
+            optimizer.zero_grad()
+            (w * slope).backward()
+            optimizer.step()
+            optimizer.param_groups[0]["amsgrad"] = False
+        return w.item()
+
+    theirs = trained(torch.optim, torch.zeros((), dtype=torch.float64, requires_grad=True))
+    assert trained(optim, mg.Variable(0.0)) == pytest.approx(theirs)
