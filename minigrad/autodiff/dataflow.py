@@ -1,6 +1,5 @@
 """Where a number goes in the user's code: the statements that use it, by the names that hold it."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 from minigrad.autodiff.statements import Statement, position_at, spans_of, statement_at
 from minigrad.core.foreign import run_kernel
-from minigrad.core.frames import as_callback, is_ours
+from minigrad.core.frames import as_callback, is_ours, user_frame
 
 Holders = dict[str, frozenset[str]]  # by each name that first gets a number, all that it passes to
 _UNKNOWN = object()
@@ -93,19 +92,22 @@ def is_assigning_item(frame: FrameType) -> bool:
 
 def is_updating_a_name() -> bool:
     """Whether the user's statement is known to be `y += v`, which assigns no item afterwards."""
-    frame = sys._getframe()
-    while is_ours(frame) and frame.f_back:
-        frame = frame.f_back
+    frame, _ = user_frame()
     statement = statement_at(frame.f_code, frame.f_lasti)
     return bool(statement and statement.updates_a_name)
 
 
-def is_own_conversion(frame: FrameType) -> bool:
+def is_worth_following(frame: FrameType) -> bool:
+    """Whether the number that `frame` is reading could cost a gradient."""
+    return not (_is_stepwise(frame) or _is_own_conversion(frame))
+
+
+def _is_own_conversion(frame: FrameType) -> bool:
     """Whether minigrad itself wants the number, rather than a function that it was given."""
     return is_ours(frame) and not {"float", "math"}.isdisjoint(frame.f_code.co_names)
 
 
-def is_stepwise(frame: FrameType) -> bool:
+def _is_stepwise(frame: FrameType) -> bool:
     """Whether the number that `frame` is reading goes straight into a comparison or the like."""
     statement, here = (
         statement_at(frame.f_code, frame.f_lasti),

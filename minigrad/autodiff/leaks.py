@@ -8,14 +8,14 @@ those records is put in doubt. The warning comes when a derivative passes throug
 import math
 import sys
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FrameType
 from typing import Any, TypeAlias
 
 from minigrad.array.plotting import is_drawing
-from minigrad.autodiff.entry import Entry, Schedule
+from minigrad.autodiff.entry import Edges, Entry
 from minigrad.autodiff.reach import ancestors, behind, entries_of, is_traced
 from minigrad.core.chains import chained
 from minigrad.core.dtypes import is_inexact
@@ -131,6 +131,8 @@ def as_number(variable: Tensor, way_out: str) -> Any:
             "putting a tracked Variable into a NumPy array would lose its gradient. Assign "
             "into a Variable, build the array with mg.stack, or leave the tape with .item()"
         )
+    if not dataflow.is_worth_following(frame):
+        return number
     leaf = weakref.ref(variable) if variable.is_leaf else lambda: None
     leak = Leak(
         f"{way_out}, which the math module and np.float64 call too, and the number went on into "
@@ -142,8 +144,8 @@ def as_number(variable: Tensor, way_out: str) -> Any:
         next_number(),
         lambda: (v := leaf()) is not None and raw(v).item() == number,
     )
-    last = follow(frame, leak)
-    if last and last.is_returned_by_a_kernel and (call := running_call.get()):
+    last = _start_flows(frame, leak)
+    if last.is_returned_by_a_kernel and (call := running_call.get()):
         how = (
             f"{way_out} in the kernel {last.code.co_name}, of which it is no argument; so part of "
             "the gradient is missing. Make it one, with a rule, or detach() it"
@@ -155,12 +157,18 @@ def as_number(variable: Tensor, way_out: str) -> Any:
     return number
 
 
-def follow(frame: FrameType, leak: Leak) -> Any:
-    """Follow a number from the statement that `frame` is running. Returns its outermost flow."""
+def follow(frame: FrameType, leak: Leak) -> None:
+    """Follow what the statement that `frame` is running has been given, if it may matter."""
     from minigrad.autodiff import dataflow
 
-    if dataflow.is_stepwise(frame) or dataflow.is_own_conversion(frame):
-        return None
+    if dataflow.is_worth_following(frame):
+        _start_flows(frame, leak)
+
+
+def _start_flows(frame: FrameType, leak: Leak) -> Any:
+    """Returns the outermost of them."""
+    from minigrad.autodiff import dataflow
+
     follower = Follower.ready()
     if follower is None:
         follower = Follower()
@@ -194,7 +202,7 @@ def _doubt_a_users_op(leak: Leak, args: Sequence[Any], out: Any) -> None:
                 follow(user_frame()[0], leak)
 
 
-def check(schedule: Schedule, targets: Collection[Entry]) -> None:
+def check(schedule: Iterable[tuple[Entry, Edges]], targets: Collection[Entry]) -> None:
     """Warn if a pass goes through an op in doubt, and what leaked is being differentiated."""
     if _doubts:
         targets = {*targets, *(entry for running in scopes() for entry in running.inputs)}

@@ -1,11 +1,15 @@
 """What a value was computed from, and whether a running derivative passes through it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from minigrad.autodiff.entry import Entry
 from minigrad.core.layers import Traced, on_each_layer
 from minigrad.core.state import is_recording, running_derivatives
+
+# The number of an input that an entry leads to, so that asking at each step of a loop stays linear.
+_input_behind: WeakKeyDictionary[Entry, int] = WeakKeyDictionary()
 
 
 def entries_of(values: Iterable[Any]) -> list[Entry]:
@@ -15,18 +19,23 @@ def entries_of(values: Iterable[Any]) -> list[Entry]:
 
 def behind(values: Iterable[Any], since: int) -> set[Entry]:
     """The `ancestors` of all of `values`."""
-    return set().union(*[ancestors(entry, since) for entry in entries_of(values)])
+    return set(_walk_back(entries_of(values), since))
 
 
 def ancestors(entry: Entry, since: int = 0) -> set[Entry]:
     """`entry`, and all that is left on the tape behind it, back to the number `since`."""
-    found, waiting = {entry}, [entry]
-    while waiting:
-        for parent, _, _ in waiting.pop().edges or ():
+    return set(_walk_back([entry], since))
+
+
+def _walk_back(entries: list[Entry], since: int) -> Iterator[Entry]:
+    """Nearest first, so that a search can stop early."""
+    found = set(entries)
+    for entry in entries:  # which grows as it is read
+        yield entry
+        for parent, _, _ in entry.edges or ():
             if parent not in found and parent.number >= since:
                 found.add(parent)
-                waiting.append(parent)
-    return found
+                entries.append(parent)
 
 
 def is_traced(value: Any) -> bool:
@@ -36,8 +45,18 @@ def is_traced(value: Any) -> bool:
         if value._tag is not None and is_recording(value._layer.level):
             if not isinstance(value._tag, Entry):
                 return True
-            found = ancestors(value._tag, derivatives[-1].since or 0)
-            if any(not found.isdisjoint(s.inputs) for s in derivatives):
+            inputs = {entry.number for running in derivatives for entry in running.inputs}
+            if _leads_to(inputs, value._tag, derivatives[-1].since or 0):
                 return True
         value = value._value
+    return False
+
+
+def _leads_to(inputs: set[int], start: Entry, since: int) -> bool:
+    for entry in _walk_back([start], since):
+        reached = _input_behind.get(entry) if entry.edges else None
+        reached = entry.number if entry.number in inputs else reached
+        if reached in inputs:
+            _input_behind[start] = reached
+            return True
     return False

@@ -56,7 +56,7 @@ class Outputs:
         uses = Counter([value for node in body for value in node.reads] + self.values + finals)
         for held, final in zip(changed, finals, strict=True):
             self._change(held, final, uses)
-        self._guard_against_views_of(self._refreshed)
+        self._guard_against_views()
         self.script.add(f"return {text}")
 
         # An update must not see what another has already overwritten.
@@ -106,14 +106,14 @@ class Outputs:
         is_view = f"{self.script.refer(views.is_view)}({name})"
         self.inputs.script.add(f"if type({name}._source) is not str and {is_view}: return")
 
-    def _guard_against_views_of(self, changed: list[Held]) -> None:
+    def _guard_against_views(self) -> None:
         """An input that is a view of a changed one would have to show the change at once."""
-        bases = ", ".join(held.expression for held in changed)
+        bases = ", ".join(held.expression for held in self._refreshed)
         root_of, link = self.script.refer(views.root_of), self.script.refer(views.Link)
         others = [
             h.expression for h in self.inputs.held.values() if h.variable not in self.assigned
         ]
-        if changed and others:
+        if bases and others:
             is_linked = " or ".join(f"type({name}._source) is {link}" for name in others)
             roots = f"map({root_of}, [{', '.join(others)}])"
             self.inputs.script.add(f"if ({is_linked}) and {{*{roots}}} & {{{bases}}}: return")

@@ -116,6 +116,11 @@ def raw(value: Any) -> Any:
     return value
 
 
+def is_mapped(value: Any) -> bool:
+    """Whether a vmap hides an axis of this array or traced value."""
+    return raw(value).ndim > len(value.shape)
+
+
 def on_each_layer(*values: Any) -> Iterator[Any]:
     """Each traced one of `values`, and then each traced value that it wraps."""
     for value in values:

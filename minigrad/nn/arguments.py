@@ -11,6 +11,7 @@ from minigrad.core import dtypes
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.types import DType, Shape, Symbol
 from minigrad.nn.parameter import Parameter
+from minigrad.ops.settings import fraction
 
 
 def float_dtype(dtype: Any) -> DType:
@@ -101,8 +102,7 @@ def check_size(layer: object, name: str, value: Any, least: int = 0) -> int:
 
 def check_fraction(layer: object, name: str, value: float) -> float:
     """`value`, which must be from 0 to 1."""
-    if not 0 <= value <= 1:
-        raise ValueError(f"{type(layer).__name__}: {name} must be from 0 to 1, not {value}")
+    fraction(f"{type(layer).__name__}: {name}", value)
     return value
 
 

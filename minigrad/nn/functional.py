@@ -22,9 +22,11 @@ def __getattr__(name: str) -> Any:
 
 def _maybe_in_place(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
     """A call with `inplace` may be made for its effect alone."""
-    if inplace and isinstance(input, Traced) and result is not input:
+    if not inplace or result is input:
+        return result
+    if isinstance(input, Traced):
         assign(input, ..., result, through_views=True)
-    elif inplace and result is not input:
+    else:
         input[...] = result
     return result
 

@@ -15,7 +15,7 @@ from minigrad.autodiff.unrecorded import check_constant
 from minigrad.autodiff.variable import Variable
 from minigrad.autodiff.views import is_view
 from minigrad.core import dtypes
-from minigrad.core.layers import raw, write
+from minigrad.core.layers import is_mapped, write
 from minigrad.kernels.types import Array
 from minigrad.ops.draws import normal_like, per_example, uniform_like
 from minigrad.ops.subscript import setitem
@@ -29,7 +29,7 @@ _check = partial(check_constant, "init", or_its_number=False)
 def _blank(tensor: Variable | Array, shape: tuple[int, ...] | None = None) -> Any:
     """What to draw for. Under `vmap`, a weight for each example gets a draw for each."""
     blank = np.broadcast_to(False, shape or tensor.shape)
-    return per_example(blank) if raw(tensor).ndim > tensor.ndim else blank
+    return per_example(blank) if is_mapped(tensor) else blank
 
 
 def _fill(tensor: Weight, values: Any) -> Weight:

@@ -8,18 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.layers import Traced, raw
+from minigrad.core.layers import Traced, is_mapped
 from minigrad.core.state import is_recording
 from minigrad.ops.notices import provided
 
 
 def varies(setting: Any) -> bool:
     """Whether `setting` is tracked or mapped, so must be left unread."""
-    return isinstance(setting, Traced) and (setting.requires_grad or _is_mapped(setting))
-
-
-def _is_mapped(setting: Traced) -> bool:
-    return raw(setting).ndim > len(setting.shape)
+    return isinstance(setting, Traced) and (setting.requires_grad or is_mapped(setting))
 
 
 def is_plainly(setting: Any, *values: Any) -> bool:
@@ -56,6 +52,6 @@ def fixed(name: str, setting: Any) -> Any:
         return setting
     if setting.requires_grad and is_recording(setting._layer.level):
         raise TypeError(f"{name} is a constant, so it cannot be tracked. Pass it through detach()")
-    if _is_mapped(setting):
+    if is_mapped(setting):
         raise TypeError(f"{name} must be the same for all the examples of a vmap. Use a loop")
     return np.asarray(setting).squeeze().tolist()

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.layers import Traced, apply, raw
+from minigrad.core.layers import Traced, apply, is_mapped, raw
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.core.ownership import IMMUTABLE
 from minigrad.kernels.addressing import check_axes, check_axis, check_key, key_addresses
@@ -252,7 +252,7 @@ def _assembled(batch: Batch, op: Op, one: Array, shape: Any, places: Any, *value
 
 
 def _addresses(batch: Batch, x: Tensor, key: Any) -> Tensor | None:
-    if not isinstance(key, Traced) or raw(key).ndim == len(key.shape):  # the same for all
+    if not (isinstance(key, Traced) and is_mapped(key)):  # the same for all
         return key_addresses(x.shape, check_key(key, x.shape)[0])
     return None if key.dtype == bool else subscript.addresses_of(x.shape, (key,))
 

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary, ref
 
 from minigrad.autodiff.entry import Entry
 from minigrad.autodiff.owner import Owner, outlived, pass_outward
+from minigrad.autodiff.reach import entries_of
 from minigrad.core.dtypes import is_inexact
 from minigrad.core.errors import warn
 from minigrad.core.layers import innermost, on_each_layer
@@ -38,7 +39,7 @@ class Arguments:
     @cached_property
     def entries(self) -> set[Entry]:
         """Their places on the tapes."""
-        return {value._tag for value in self.by_id.values() if type(value._tag) is Entry}
+        return set(entries_of(leaves(self._trees)))
 
 
 def note(call: Any, inputs: Iterable[Entry]) -> None:
@@ -88,7 +89,7 @@ def _lead_to_a_call(values: list[Any], call: Any) -> bool:
     given = [running.arguments.entries for running in (call, *scopes())]
     lasting = {None, *(running.since for running in scopes())}
     seen = set(call.inputs)
-    reached = [value._tag for value in on_each_layer(*values) if type(value._tag) is Entry]
+    reached = entries_of(values)
     for entry in reached:  # which grows as it is read
         if entry in seen:
             continue

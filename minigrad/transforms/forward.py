@@ -198,13 +198,14 @@ def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     tape, dtype = TapeLayer(), np.result_type(*map(_working, parts))
     entry = new_entry(None, [], shape, dtype)
     g, passing = tape.wrap(np.ones(shape, dtype), entry), BackwardPass([], {})
-    seeds, twice, again = [], tape.wrap(np.full(shape, 2, dtype), entry), BackwardPass([], {})
-    for position, rate in rates.items():
-        share = _run_rule(op, values, position, g, passing)
+    shares, seeds = {p: _run_rule(op, values, p, g, passing) for p in rates}, []
+    for position, share in shares.items():
         if tape.owns(share):  # in the shape that the input was broadcast to, if it was
-            seeds.append((share._tag, broadcast_to(conjugated(rate), share.shape)))
-        if not op.builtin:
-            doubled = _run_rule(op, values, position, twice, again)
+            seeds.append((share._tag, broadcast_to(conjugated(rates[position]), share.shape)))
+    if not op.builtin:
+        twice = tape.wrap(np.full(shape, 2, dtype), entry)
+        for position, share in shares.items():
+            doubled = _run_rule(op, values, position, twice, passing)
             unrecorded(_check_linear, op.rules[position], share, doubled)
     return conjugated(bare(pull_back(seeds, [(entry, dtype)], tape)[0]))
 

@@ -54,8 +54,8 @@ def pull_back(
     behind = _tape_down_to(wanted, [root for root, _ in seeds])
     schedule = leading_to(wanted, behind)
     scheduled = {entry for entry, _ in schedule}
-    if len(schedule) < len(behind):  # a number that left the tape may be all that led there
-        leaks.check([turn for turn in behind if turn[0] not in scheduled], wanted)
+    # A number that left the tape may be all that led from the rest to a target.
+    leaks.check((turn for turn in behind if turn[0] not in scheduled), wanted)
 
     def pull() -> list[Tensor]:
         start: dict[Entry, Tensor] = {}
@@ -64,7 +64,7 @@ def pull_back(
             if root in scheduled:
                 start[root] = start[root] + seed if root in start else seed
         saved = [edge[2] for _, edges in schedule for edge in edges] if tape.level else []
-        followed = _is_followed([list(start.values()), saved])
+        followed = is_followed([list(start.values()), saved])
         recorder = tape if record else None
         found = passes.gradients_of(schedule, start, wanted, recorder, followed, marks, constants)
         return [
@@ -77,9 +77,10 @@ def pull_back(
     return recorded(tape.level, pull) if record else pull()
 
 
-def _is_followed(value: Any) -> bool:
+def is_followed(value: Any) -> bool:
+    """Whether `value`, or anything in its lists and tuples, is tracked."""
     if type(value) in (list, tuple):
-        return any(map(_is_followed, value))
+        return any(map(is_followed, value))
     return getattr(value, "requires_grad", False)
 
 
@@ -127,7 +128,7 @@ def _gradients(y: Tensor, xs: list[Tensor], seed: Tensor, create_graph: bool) ->
     entries = [_version_used(root_of(x, "gradients", tape), root) for x in xs]
     _check_connected(root, entries)
     record = create_graph or is_traced(y) or is_traced(seed)
-    seed = stop_gradient(seed) if _is_followed(seed) and not record else seed
+    seed = stop_gradient(seed) if is_followed(seed) and not record else seed
     targets = [(entry, x.dtype) for entry, x in zip(entries, xs, strict=True)]
     found = pull_back([(root, seed)], targets, tape, record)
     if not create_graph:

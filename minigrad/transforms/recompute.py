@@ -20,9 +20,9 @@ from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import snapshot
 from minigrad.core.rule import Rule
 from minigrad.core.state import current_pause, paused_at
-from minigrad.core.trees import leaves
 from minigrad.core.watchers import Watcher, unwatched, watching
 from minigrad.kernels.types import Array
+from minigrad.transforms.gradients import is_followed
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -90,7 +90,7 @@ class _Deferred(Sequence[Any]):
 
     def __init__(self, program: _Program, call: int, position: int, saved: Sequence[Any]) -> None:
         self._place = program, call, position
-        self.requires_grad = any(getattr(value, "requires_grad", False) for value in leaves(saved))
+        self.requires_grad = is_followed(saved)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(_Program.saved(*self._place))
