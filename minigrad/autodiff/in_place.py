@@ -72,6 +72,10 @@ def update(target: Tensor, op: Op, other: Any) -> Tensor:
             "`x[i] += v` to change that one, or `y = y + v` to leave it"
         )
         return op(target, other)
+    if is_view and _is_paused_result(views.root_of(target)):
+        shown = recorded(0, views.twin, target)
+        changed = recorded(0, update, shown, op, _fixed(other))
+        return target if changed is shown else op(target, other)
     result = _keeping_gradient(target, op, views.made_again(target) if is_view else target, other)
     if result.shape != target.shape:
         if is_view or not (is_recording() or target.is_leaf):
@@ -95,6 +99,8 @@ def update(target: Tensor, op: Op, other: Any) -> Tensor:
 
 def store(target: Tensor, key: Any, values: Tensor) -> None:
     """Assign, with no checks: through a view to its base, and on to the other views."""
+    if views.is_view(target) and _is_paused_result(views.root_of(target)):
+        return recorded(0, store, recorded(0, views.twin, target), key, _fixed(values))
     while views.is_view(target):
         changed = subscript.put(views.made_again(target), key, values)
         target, (key, values) = target._source.base, views.place_in_base(target, changed)
@@ -109,7 +115,7 @@ def store(target: Tensor, key: Any, values: Tensor) -> None:
         write(subscript.setitem, target, key, values)
     else:
         write(None, target, _keeping_gradient(target, subscript.put, target, key, values))
-    views.refresh(target, key)
+    return views.refresh(target, key)
 
 
 def _keeping_gradient(target: Tensor, function: Any, *args: Any) -> Tensor:
@@ -119,9 +125,17 @@ def _keeping_gradient(target: Tensor, function: Any, *args: Any) -> Tensor:
         target._tag = None  # its tape is freed, so it has no gradient to keep
     if recording or target.is_leaf:
         return function(*args)
-    *rest, last = args
-    fixed = convert.stop_gradient(last) if getattr(last, "requires_grad", False) else last
-    return recorded(0, function, *rest, fixed)
+    return recorded(0, function, *args[:-1], _fixed(args[-1]))
+
+
+def _is_paused_result(variable: Tensor) -> bool:
+    """Whether `variable` is a result under no_grad, with a tape that has not been freed."""
+    is_freed = variable._entry is not None and variable._entry.edges is None
+    return not (is_recording(variable._layer.level) or variable.is_leaf or is_freed)
+
+
+def _fixed(value: Any) -> Any:
+    return convert.stop_gradient(value) if getattr(value, "requires_grad", False) else value
 
 
 def changes_in_place(value: Any) -> bool:

@@ -144,6 +144,18 @@ def made_again(view: Tensor) -> Tensor:
     return paused_at(pause, apply, op, (base, *args))
 
 
+def twin(view: Tensor) -> Tensor:
+    """The same view of the same root, made afresh; so recorded, even if `view` was not."""
+    links = []
+    while is_view(view):
+        links.append(view._source)
+        view = view._source.base
+    for _, op, args, *_ in reversed(links):
+        base, view = view, apply(op, (view, *args))
+        link(view, base, op, args)
+    return view
+
+
 def place_in_base(view: Tensor, values: Tensor) -> tuple[Any, Tensor]:
     """The key and the values that, assigned to the base, give `view` these `values`."""
     base, op, args, *_ = view._source

@@ -140,6 +140,58 @@ def test_overwriting_all_of_a_leaf_while_recording_warns():
         w[:] = [1.0, 2.0]
 
 
+def shift_a_slice(h, _):
+    h[1:] += 1
+
+
+def scale_a_column_of_a_slice(h, _):
+    column = h[1:].T[0]
+    column *= 3
+
+
+def scale_an_earlier_view(_, row):
+    row *= 3
+
+
+def scale_by_a_tracked_row(h, row):
+    h[1:] *= row
+
+
+@pytest.mark.parametrize(
+    ("change", "values", "slopes"),
+    [
+        (shift_a_slice, [2, 4, 7, 9], [2, 2, 2, 2]),
+        (scale_a_column_of_a_slice, [2, 4, 18, 8], [2, 2, 6, 2]),
+        (scale_an_earlier_view, [6, 12, 6, 8], [6, 6, 2, 2]),
+        (scale_by_a_tracked_row, [2, 4, 12, 32], [2, 2, 4, 8]),
+    ],
+)
+def test_a_result_updated_through_a_view_under_no_grad_keeps_its_gradient(change, values, slopes):
+    def f(x):
+        h = 2 * x
+        row = h[0]
+        with mg.no_grad():
+            change(h, row)
+        return h
+
+    x = Variable([[1.0, 2.0], [3.0, 4.0]])
+    (h := f(x)).sum().backward()
+    assert h.data.ravel().tolist() == values
+    assert x.grad.ravel().tolist() == slopes
+    assert mg.jvp(f, x.data, np.ones((2, 2)))[1].ravel().tolist() == slopes
+    assert mg.vmap(mg.grad(lambda x: f(x).sum()))(x.data[None]).ravel().tolist() == slopes
+
+
+def test_assigning_through_a_view_under_no_grad_spares_the_rest_of_it():
+    def f(x):
+        h = 2 * x
+        with mg.no_grad():
+            h[1][0] = 7
+        return h.sum()
+
+    assert mg.grad(f)(np.ones((2, 2))).tolist() == [[2, 2], [0, 2]]
+
+
 def test_what_is_overwritten_under_no_grad_gets_no_gradient():
     x = Variable([1.0, 2.0])
     h = x * 2
