@@ -108,6 +108,14 @@ def test_hooks_see_and_replace_gradients():
     assert mg.gradients((x * 9).sum(), [x])[0].tolist() == [9, 9]
 
 
+def test_hooks_may_return_one_buffer():
+    buffer, a, b = np.zeros(1), mg.Variable([1.0]), mg.Variable([1.0])
+    for x in (a, b):
+        x.register_hook(lambda g: np.negative(g.data, out=buffer))
+    (2 * a + 3 * b).backward()
+    assert (a.grad, b.grad) == (-2, -3)
+
+
 def test_a_hook_that_is_added_later_is_not_missed_by_a_compiled_step():
     x = mg.Variable(1.0)
     step = mg.compile(lambda: (x * 2).backward())

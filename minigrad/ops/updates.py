@@ -33,18 +33,19 @@ def _step(
     options: Options,
 ) -> None:
     """Run `formula` in at least float32; if `by_rows`, on a sparse gradient's rows alone."""
+    rows = grad.rows() if by_rows and type(grad) is Patches else None
+    index, grad = rows or (..., np.asarray(grad))
     if weights.dtype.kind == "c":  # each part is a weight of its own, along a last axis
-        weights, grad = (x[..., None].view(weights.real.dtype) for x in (weights, np.array(grad)))
+        grad = cast(grad, weights.dtype)
+        weights, grad = (x[..., None].view(weights.real.dtype) for x in (weights, grad))
     dtype = weights.dtype if weights.itemsize >= 4 else working_dtype(weights.dtype)
     for name in buffers:
         if name not in state:  # np.zeros costs nothing for the rows that are never touched
             shape, start = weights.shape, buffers[name]
             state[name] = np.full(shape, start, dtype) if start else np.zeros(shape, dtype)
     state["step"] += 1
-    rows = grad.rows() if by_rows and type(grad) is Patches else None
     if rows is None and weights.dtype is dtype:
         return formula(weights, np.asarray(grad, dtype), state, options)
-    index, grad = rows or (..., np.asarray(grad))
     wide, part = cast(weights[index], dtype), {name: state[name][index] for name in buffers}
     formula(wide, cast(grad, dtype), state | part, options)
     weights[index] = wide
@@ -64,8 +65,7 @@ def _sgd(weights: Array, grad: Array, state: State, options: Options) -> None:
     if momentum := float(options["momentum"]):
         velocity = state["momentum_buffer"]
         velocity *= momentum
-        damped = state["step"] > 1 and options["dampening"]
-        velocity += (1 - options["dampening"]) * direction if damped else direction
+        velocity += (1 - options["dampening"]) * direction if options["dampening"] else direction
         direction = direction + momentum * velocity if options["nesterov"] else velocity
     weights -= float(options["lr"]) * direction
 
@@ -80,6 +80,8 @@ def sgd_update(weights: Array, grad: Any, state: State, options: Options) -> Non
         state["step"] += 1
     else:
         buffers = {"momentum_buffer": 0.0} if options["momentum"] else {}
+        if options["dampening"] and "momentum_buffer" not in state:  # it starts as the gradient
+            options = options | {"dampening": 0}
         _step(_sgd, buffers, linear, weights, grad, state, options)
 
 

@@ -87,6 +87,11 @@ def test_a_sparse_matrix_multiplies_from_either_side(kind):
         assert_close(found, desired, 1e-6, 1e-8)
 
 
+def test_a_sparse_matrix_widens_narrow_integers():
+    sparse, x = scipy.sparse.csr_array([[1, 100]]), mg.Variable(np.int8([3, 100]))
+    assert (sparse @ x).tolist() == [10003]
+
+
 def test_a_sparse_matrix_may_change_after_the_forward_pass_or_between_replays():
     sparse, x = scipy.sparse.csr_array(np.eye(3)), mg.Variable(np.ones(3))
     out, compiled = (sparse @ x).sum(), mg.compile(lambda x: (sparse @ x).sum())

@@ -80,6 +80,35 @@ def test_low_precision_and_scalar_parameters(name, options):
     assert all(v.dtype == np.float32 for k, v in optimizer.state[narrow].items() if k != "step")
 
 
+@pytest.mark.parametrize("wrap", [lambda step: step, mg.compile])
+def test_dampening_spares_the_first_step_that_has_momentum(wrap):
+    w = mg.Variable(np.zeros(3))
+    optimizer = optim.SGD([w], lr=1, dampening=0.5)
+
+    @wrap
+    def step():
+        optimizer.zero_grad()
+        w.sum().backward()
+        optimizer.step()
+
+    for momentum in (0, 0, 0.25, 0.25, 0.25):
+        optimizer.param_groups[0]["momentum"] = momentum
+        step()
+    assert list(w.data) == [-(1 + 1 + 1 + 0.75 + 0.6875)] * 3
+
+
+@each_setting
+def test_a_complex_weight_moves_as_its_two_parts_do(name, options):
+    whole, parts = mg.Variable(START[:, :2] @ [1, 1j], True), mg.Variable(START[:, :2])
+    optimizer = getattr(optim, name)([whole, parts], **options)
+    for index in LOOKUPS[:5]:
+        optimizer.zero_grad()
+        rows = whole[index]
+        ((rows.real**2 + rows.imag**2).sum() + (parts[index] ** 2).sum()).backward()
+        optimizer.step()
+    np.testing.assert_allclose(whole.data, parts.data @ [1, 1j], rtol=1e-12)
+
+
 def test_a_parameter_listed_twice_takes_one_step():
     p = mg.Variable(3.0)
     p.grad = 2.0

@@ -59,8 +59,8 @@ def _sgd(weights: Tensor, grad: Tensor, options: Options, supply: Any) -> None:
 
 
 def _for_sgd(names: Any, weights: Array, state: State, options: Options) -> tuple[Array, ...]:
+    gain = 1 - options["dampening"] if "momentum_buffer" in state else 1
     buffers = _advanced(names, weights, state)
-    gain = 1 - options["dampening"] if state["step"] > 1 else 1
     return _typed((float(options["lr"]), gain, float(options["momentum"])), weights.dtype), *buffers
 
 
