@@ -51,12 +51,14 @@ class Step:
     gradient: Array
     shares: list[Share]
     seconds: float
+    is_batched: bool = False  # it is under `vmap`, so has a gradient per example, and no totals
 
 
 class Observer(Watcher):
     """Override the `on_` methods that you need. Of a transform, it sees what reaches the tape."""
 
     wants_steps = True  # which take time to report
+    wants_batched_steps = False
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         if innermost(args) is not Owner.base:

@@ -142,9 +142,10 @@ class CarefulPass(MaskedPass):
                 step = _step(entry, g, self._shares, perf_counter() - started)
             if entry in targets:
                 self.found[entry] = for_users(g)
-            if step is not None:
-                for observer in observers:
+            for observer in observers:
+                if observer.wants_batched_steps or not step.is_batched:
                     observer.on_step(step)
+            if not step.is_batched:
                 yield step
 
     def reported(self, targets: Collection[Entry]) -> dict[Entry, Tensor]:
@@ -154,16 +155,15 @@ class CarefulPass(MaskedPass):
         return self.found
 
 
-def _step(entry: Entry, g: Tensor, shares: Sequence[Any], seconds: float) -> Step | None:
-    """The report of one turn. Under `vmap` there is none, as it has a gradient per example."""
-    received = []
+def _step(entry: Entry, g: Tensor, shares: Sequence[Any], seconds: float) -> Step:
+    """The report of one turn."""
+    received, is_batched = [], (g := _plain(g)).shape != entry.shape
     for (parent, rule, _), share, before in shares:
-        share = _plain(share)
-        if share.shape != parent.shape or (before is not None and _plain(before).ndim > share.ndim):
-            return None
-        total = share if before is None else np.asarray(_plain(before) + share)
+        share, before = _plain(share), None if before is None else _plain(before)
+        is_batched |= share.shape != parent.shape or getattr(before, "ndim", 0) > share.ndim
+        total = share if before is None or is_batched else np.asarray(before + share)
         received.append(Share(rule, parent, share, total))
-    return Step(entry, _plain(g), received, seconds) if _plain(g).shape == entry.shape else None
+    return Step(entry, g, received, seconds, is_batched)
 
 
 def _plain(gradient: Tensor) -> Array:

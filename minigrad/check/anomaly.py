@@ -5,21 +5,23 @@ followed as a *taint*, and the op that made it is reported as soon as the taint 
 read, differentiated, lost in a finite value, or still there at the end of the block.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from minigrad.autodiff.entry import Entry
-from minigrad.autodiff.observers import Call, Observer, Step
+from minigrad.autodiff.observers import Call, Observer, Share, Step
 from minigrad.autodiff.variable import Variable
 from minigrad.check.subject import subscript
 from minigrad.core import dtypes
 from minigrad.core.frames import SourceLine, user_line
-from minigrad.core.layers import Traced, raw
+from minigrad.core.layers import Traced, innermost, raw
+from minigrad.core.op import Op
 from minigrad.core.watchers import watching
 from minigrad.kernels.types import Array
+from minigrad.ops import order, reductions
 
 _HINTS = {
     "log log2 log10 log1p": "keep its input above 0 with clamp, or use log_softmax or log_sigmoid",
@@ -33,6 +35,7 @@ _HINTS = {
     "astype": "the value is too large for the new dtype",
 }
 _GENERAL_HINT = "look at the size of its inputs; if they grow step by step, lower the learning rate"
+_RANKINGS = (order.top_indices, order.argsort, reductions.argmax, reductions.argmin)
 _DEAD = -1  # in a taint, marks an element that is fine
 
 
@@ -70,41 +73,59 @@ class _Taint(NamedTuple):
     origins: Array  # for each element, the number of the message about it, or _DEAD
 
 
+class _Given(NamedTuple):
+    """Which elements of a result may owe a bad value to the inputs, as with a mask of -inf."""
+
+    bad: Any = np.False_
+    nan: Any = np.False_
+
+    def made(self, values: Array) -> Array:
+        """The other bad elements. An infinity may be passed on, but not turned into a NaN."""
+        return _not_finite(values) & (~self.bad | (_is_nan(values) & ~self.nan))
+
+
 class _Detector(Observer):
+    wants_batched_steps = True
+
     def __init__(self) -> None:
         self._messages: list[str] = []
         self._taints: dict[int, _Taint] = {}  # by the id of a Variable's array
         self._unused: set[int] = set()  # taints that no op has taken in yet
         self._tainted_entries: dict[Entry, int] = {}
         self._sources: dict[int, SourceLine] = {}  # by entry number
-        self._excused: set[int] = set()  # the entries whose inputs were not finite
+        self._given: dict[int, _Given] = {}  # of the entries whose inputs were not finite
+        self._tainted_inputs: dict[int, str] = {}
         self._bad_gradients: dict[Entry, str] = {}
 
     # Forward
 
+    def process(self, op: Op, args: Sequence[Any]) -> Any:
+        with np.errstate(all="ignore" if innermost(args) else None):  # of the rest, NumPy warns
+            return super().process(op, args)
+
     def on_call(self, call: Call) -> None:
-        if call.entry:
-            self._sources[call.entry.number] = call.source
-            if _given(call, _not_finite).any():
-                self._excused.add(call.entry.number)
         bad = _not_finite(call.out)
+        given = _Given(_owed(call, _not_finite), _owed(call, _is_nan))
         taints = {
             position: self._taints[id(arg._array)].origins
             for position, arg in enumerate(call.args)
             if isinstance(arg, Variable) and id(arg._array) in self._taints
         }
-        if not (taints or bad.any()) or dtypes.kind_of(call.out.dtype) == "b":
-            return  # a comparison with a bad value may be making the mask that discards it
+        if call.entry:
+            self._sources[call.entry.number] = call.source
+            if given.bad.any():
+                self._given[call.entry.number] = given
+            if taints:
+                first = min(map(_earliest, taints.values()))
+                self._tainted_inputs[call.entry.number] = self._messages[first]
+        if not (taints or bad.any()) or call.out.dtype == bool or call.op in _RANKINGS:
+            return  # it may be making the mask or the index that discards a bad value
         self._unused -= {id(call.args[position]._array) for position in taints}
         origins = self._inherited(call, taints, bad)
-        # An infinity may be passed on, as a mask's is, but must not be turned into a NaN.
-        given_bad = _given(call, _not_finite)
-        made = (
-            bad & (origins == _DEAD) & (~given_bad | (_is_nan(call.out) & ~_given(call, _is_nan)))
-        )
+        made = given.made(call.out) & (origins == _DEAD)
         if made.any():
             origins = np.where(made, len(self._messages), origins)
-            start = "an infinity" if (made & given_bad).any() else "finite values"
+            start = "an infinity" if (made & given.bad).any() else "finite values"
             name = call.op.name
             self._messages.append(_message(name, name, call.out, made, call.source, start))
         if (origins != _DEAD).any():
@@ -126,10 +147,13 @@ class _Detector(Observer):
                     taints.get(position, np.full(np.shape(values[position]), _DEAD)) + 1
                 )
             return op.run(values) - 1
-        first = min(map(_earliest, taints.values()))
         if op.elementwise:
-            reached = np.any([np.broadcast_to(t != _DEAD, bad.shape) for t in taints.values()], 0)
-            return np.where(reached & (bad | (not op.routes)), first, clean)
+            origins = clean
+            for taint in taints.values():
+                is_first = (origins == _DEAD) | ((taint != _DEAD) & (taint < origins))
+                origins = np.where(is_first, taint, origins)
+            return np.where(bad | (not op.routes), origins, clean)
+        first = min(map(_earliest, taints.values()))
         absorbed = any(
             ((t != _DEAD) & ~_not_finite(call.values[p])).any() for p, t in taints.items()
         )
@@ -169,23 +193,29 @@ class _Detector(Observer):
                 what = f"rounding a gradient to {entry.slot.dtype}"
                 raise FloatingPointError(_message(what, "astype", rounded, bad, user_line()))
         for share in step.shares:
-            bad = _not_finite(share.total)
-            if bad.any() and message:
-                self._bad_gradients.setdefault(share.parent, message)
-            elif bad.any() and not (
-                entry.number in self._excused or _not_finite(step.gradient).any()
-            ):
-                source = self._sources.get(entry.number)
-                made = _message(str(share.rule), entry.name, share.total, bad, source)
-                self._bad_gradients.setdefault(share.parent, made)
+            if _not_finite(share.total).any() and (cause := message or self._cause(step, share)):
+                self._bad_gradients.setdefault(share.parent, cause)
+
+    def _cause(self, step: Step, share: Share) -> str | None:
+        """Why a share is not finite; or None, if it was so to begin with."""
+        entry = step.entry
+        inputs = self._given.get(entry.number, _Given())
+        bad, nan = (x if x.shape == share.total.shape else x.any() for x in inputs)
+        given = _Given(bad | _not_finite(step.gradient).any(), nan | _is_nan(step.gradient).any())
+        made = given.made(share.total)
+        tainted = self._tainted_inputs.get(entry.number)
+        if not made.any() or (tainted and not (made & ~given.bad).any()):
+            return tainted
+        start = "an infinity" if (made & given.bad).any() else "finite values"
+        source = self._sources.get(entry.number)
+        return _message(str(share.rule), entry.name, share.total, made, source, start)
 
 
 def _earliest(origins: Array) -> int:
     return int(origins[origins != _DEAD].min())
 
 
-def _given(call: Call, is_bad: Callable[[Any], Array]) -> Array:
-    """Which elements of the result may owe a bad value to the inputs, as with a mask of -inf."""
+def _owed(call: Call, is_bad: Callable[[Any], Array]) -> Array:
     numbers = [v for v in call.values if isinstance(v, float | np.ndarray | np.generic | list)]
     given = [is_bad(value) for value in numbers]
     if call.op.elementwise:
@@ -205,6 +235,6 @@ def detect_anomaly() -> Iterator[None]:
     FloatingPointError: log made -inf at [1] out of finite values (1 of 2 elements)...
     """
     detector = _Detector()
-    with watching(detector), np.errstate(all="ignore"):
+    with watching(detector):
         yield
     detector.finish()

@@ -87,7 +87,7 @@ def make_subject(
         for name in leaf_names(tree, argument)
     ]
     checked: dict[Variable, str] = {}
-    constants = []
+    constants, notes = [], []
     for place, (name, value) in enumerate(
         [*zip(names, given, strict=True), *_named_params(params)]
     ):
@@ -101,6 +101,8 @@ def make_subject(
             checked.setdefault(value, name)
         elif isinstance(value, Variable) and is_float(value.dtype):
             constants.append(value)
+            if place < len(given):
+                notes.append(f"{name} does not require grad, so it was not checked")
     if not checked:
         raise ValueError("gradcheck: there is nothing to check; pass float inputs, or params")
 
@@ -113,15 +115,15 @@ def make_subject(
 
     point = [cast(cast(as_reals(variable._array), dtype), FLOAT64) for variable in checked]
     is_complex = [n for n, variable in enumerate(checked) if variable.dtype.kind == "c"]
-    kept = [names[place] for place in sorted(settings)]
-    notes = [f"the function needs {', '.join(kept)} as plain values, which were not checked"]
+    if kept := ", ".join(names[place] for place in sorted(settings)):
+        notes.append(f"the function needs {kept} as plain values, which were not checked")
     return Subject(
         body,
         point,
         list(checked.values()),
         dice_of(f),
         dtype,
-        notes * bool(kept),
+        notes,
         is_complex,
         attributes=attributes or Attributes(),
     )

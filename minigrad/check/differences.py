@@ -19,7 +19,7 @@ RELATIVE_TOLERANCE = 1e-6  # in float64
 _STRATUM = 1e-4  # of the largest: smaller gradients would be lost in a mixture with it
 _RANDOM_TRIES = 3
 # What a function may raise when a step takes it out of its domain.
-OUT_OF_DOMAIN = (ArithmeticError, ValueError, IndexError)
+OUT_OF_DOMAIN = (ArithmeticError, ValueError, IndexError, AssertionError, RuntimeError)
 
 
 class Budget(NamedTuple):
@@ -81,12 +81,15 @@ class Slope:
 class Comparison:
     """The rules' slopes and the measured slopes of one subject."""
 
-    @np.errstate(all="ignore")
     def __init__(self, subject: Subject, budget: Budget, only: int | None = None) -> None:
         self._only = only
         self._numbers = range(len(subject.point)) if only is None else [only]  # of the inputs
         self.subject, self.run = subject, subject.run(subject.point)
         self._random = np.random.default_rng(0)
+        self._run_rules(subject, budget)
+
+    @np.errstate(all="ignore")  # not around the run, whose ops would take it for the user's line
+    def _run_rules(self, subject: Subject, budget: Budget) -> None:
         self._values = self.run.values
         self.finite = np.flatnonzero(np.isfinite(self._values))
         self.one_by_one = len(self.finite) <= budget.outputs

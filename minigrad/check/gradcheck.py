@@ -33,8 +33,9 @@ def gradcheck(
     `gradient(*inputs)`; or with `gradient=True` the second thing that `f` returns; or
     `backward(dout, cache)`, where `f` returns `(out, cache)`.
 
-    Every float input is checked, and all of `params`, which may be a model. The check works in
-    float64 or `dtype`, holds random draws still, and leaves everything as it found it.
+    Every float input but an untracked Variable is checked, and all of `params`, which may be a
+    model. The check works in float64 or `dtype`, holds random draws still, and leaves everything
+    as it found it.
 
     >>> mg.gradcheck(lambda x: (x**3).sum(), np.array([0.7, 1.3]), gradient=lambda x: 3 * x**2)
     gradcheck passed: first derivatives agree for 2 elements
@@ -114,7 +115,8 @@ def _first_that_runs(make: Any, inputs: Any, dtype: DType | None) -> tuple[Subje
     options: list[dict[str, Any]] = [{"dtype": dtype or FLOAT64}]
     if make.func is make_subject:
         options += [options[0] | {"settings": kept} for kept in doubts.settings_in(inputs)]
-    if dtype is None and any("float32" in str(getattr(x, "dtype", "")) for x in leaves(inputs)):
+    is_narrow = any("float32" in str(getattr(x, "dtype", "")) for x in leaves(inputs))
+    if dtype is None and (is_narrow or (make.func is libraries.in_library and not inputs)):
         options.append({"dtype": FLOAT32})
     errors = []
     for option in options:
@@ -138,9 +140,12 @@ def _first_that_runs(make: Any, inputs: Any, dtype: DType | None) -> tuple[Subje
 def _check_repeatable(subject: Subject, first: Run) -> None:
     values = first.values
     if not np.array_equal(values, subject.run(subject.point).values, equal_nan=True):
+        subject.attributes.undo()  # a flag must go with what the first run set up
         raise RuntimeError(
             "gradcheck: two runs on the same inputs gave different results. Draw random numbers "
-            "with minigrad or np.random's functions, or outside the function, and keep no count"
+            "with minigrad or np.random's functions, or outside the function, and keep no "
+            "count. If a model sets itself up on first use, call it once beforehand"
         )
-    if values.size and np.isnan(values).all() and all(np.isfinite(x).all() for x in subject.point):
-        raise ValueError("gradcheck: the result is all NaN; find out why with detect_anomaly()")
+    is_lost = values.size and not np.isfinite(values).any() and any(x.size for x in subject.point)
+    if is_lost and all(np.isfinite(x).all() for x in subject.point):
+        raise ValueError("gradcheck: the result is all NaN or inf; detect_anomaly() shows why")

@@ -11,7 +11,7 @@ import numpy as np
 
 from minigrad.check.arguments import argument_names, leaf_names
 from minigrad.check.outside import Outside
-from minigrad.check.stillness import dice_of
+from minigrad.check.stillness import dice_of, named_by
 from minigrad.core.dtypes import FLOAT64, is_float
 from minigrad.core.trees import leaves, rebuild
 from minigrad.kernels.types import Array, DType
@@ -23,12 +23,20 @@ class _Torch:
         self.dtype = getattr(torch, dtype.name)
         self.dice = [partial(torch.set_rng_state, torch.get_rng_state())]
         named = params.named_parameters() if hasattr(params, "named_parameters") else params
-        named = named.items() if isinstance(named, dict) else named
+        named = named.items() if isinstance(named, dict) else [named] if self.owns(named) else named
         pairs = [p if isinstance(p, tuple) else (f"params[{n}]", p) for n, p in enumerate(named)]
-        self.params = {name: param for name, param in pairs if param.requires_grad}
+        distinct = {id(param): (name, param) for name, param in pairs if param.requires_grad}
+        self.params = dict(distinct.values())
         modules = [x for x in (f, params) if isinstance(x, torch.nn.Module)]
         held = [x for module in modules for x in (*module.parameters(), *module.buffers())]
         self._held = {id(x): x for x in (*held, *self.params.values())}.values()
+        reached = [x for x in (*modules, *named_by(f)) if isinstance(x, torch.nn.Module)]
+        self._buffers = [
+            (part, name, buffer)
+            for module in reached
+            for part in module.modules()
+            for name, buffer in part.named_buffers(recurse=False)
+        ]
 
     def owns(self, value: Any) -> bool:
         return isinstance(value, self.torch.Tensor)
@@ -42,7 +50,7 @@ class _Torch:
         return [p for p in floats if given[p].requires_grad] or ([] if self.params else floats)
 
     def plain(self, x: Any) -> Array:
-        x = x.detach().cpu().to_dense()
+        x = x.detach().cpu().to_dense().resolve_neg()
         return (x.float() if x.is_floating_point() and x.itemsize < 4 else x).numpy().copy()
 
     def constant(self, x: Any) -> Any:
@@ -61,15 +69,19 @@ class _Torch:
     @contextmanager
     def running(self) -> Iterator[None]:
         """A module works on copies in the check's dtype."""
-        before = [x.data for x in self._held]
+        before = [(x, x.data) for x in (*self._held, *[x for *_, x in self._buffers])]
         try:
+            for *_, x in self._buffers:
+                x.data = x.data.clone()
             for x in self._held:
                 x.data = self.constant(x)
             with self.torch.enable_grad():
                 yield
         finally:
-            for x, data in zip(self._held, before, strict=True):
+            for x, data in before:
                 x.data = data
+            for module, name, x in self._buffers:
+                setattr(module, name, x)
 
     def vjp(self, g: Any, xs: list[Any], seeds: list[Any], again: bool) -> list[Any]:
         pairs = [(y, self.torch.as_tensor(s).to(y)) for y, s in zip(g(xs), seeds, strict=True)]
@@ -165,33 +177,48 @@ def library_of(inputs: Any, params: Any) -> Any:
     return _Jax if is_jax else None
 
 
+def _is_complex(value: Any) -> bool:
+    return "complex" in str(getattr(value, "dtype", ""))
+
+
 def in_library(
     kind: Any, f: Callable[..., Any], inputs: Sequence[Any], params: Any, dtype: DType
 ) -> Outside:
     """The subject for a function of a library's arrays."""
     library, given = kind(f, params, dtype), leaves(inputs)
-    places, names = library.checked(given), argument_names(getattr(f, "forward", f), len(inputs))
+    params = set(map(id, library.params.values()))  # an input may be one of them too
+    places = [place for place in library.checked(given) if id(given[place]) not in params]
+    names = argument_names(getattr(f, "forward", f), len(inputs))
     labels = [x for tree, name in zip(inputs, names, strict=True) for x in leaf_names(tree, name)]
     likes = [*[given[place] for place in places], *library.params.values()]
     if not likes:
         raise ValueError("gradcheck: there is nothing to check; pass float inputs, or params")
 
     def function(xs: list[Any]) -> list[Any]:
-        passed = [library.constant(x) if library.owns(x) else x for x in given]
+        passed = [
+            library.constant(x) if library.owns(x) and id(x) not in params else x for x in given
+        ]
         for place, x in zip(places, xs, strict=False):
             passed[place] = library.passed(x)
-        if floats := [y for y in leaves(f(*rebuild(inputs, passed))) if library.is_float(y)]:
+        results = leaves(f(*rebuild(inputs, passed)))
+        parts = [p for y in results for p in ([y.real, y.imag] if _is_complex(y) else [y])]
+        if floats := list(filter(library.is_float, parts)):
             return floats
         raise TypeError("gradcheck: the function must return at least one array of floats")
 
-    skipped = [labels[p] for p, x in enumerate(given) if library.is_float(x) and p not in places]
+    notes = [
+        f"{label} {'is complex' if _is_complex(x) else 'does not require grad'}, "
+        "so it was not checked"
+        for place, (label, x) in enumerate(zip(labels, given, strict=True))
+        if (library.is_float(x) or _is_complex(x)) and place not in places and id(x) not in params
+    ]
     return _InLibrary(
         function,  # type: ignore[arg-type]
         [library.plain(x).astype(dtype).astype(FLOAT64) for x in likes],
         [*[labels[place] for place in places], *library.params],
         dice_of(f) + library.dice,
         dtype,
-        [f"{name} does not require grad, so it was not checked" for name in skipped],
+        notes,
         arguments=inputs,
         pull=list,
         library=library,

@@ -14,7 +14,7 @@ from minigrad.check.stillness import dice_of, rewinding
 from minigrad.check.subject import Run, Subject, precision_of
 from minigrad.core.dtypes import FLOAT64, is_float
 from minigrad.core.errors import RuleError
-from minigrad.core.trees import leaves, rebuild
+from minigrad.core.trees import leaves, rebuild, tree_map
 from minigrad.kernels.types import Array, DType
 
 
@@ -143,6 +143,9 @@ class _ByHand:
     def settle(self, answer: Any) -> None:
         """Decide which arguments the gradients are for. Any other floats are settings."""
         floats = [p for p, x in enumerate(self.inputs) if any(map(_is_float, leaves(x)))]
+        alike = [p for p in floats if _shapes(self.inputs[p]) == _shapes(answer)]
+        if self.backward is None and alike == floats[:1]:
+            floats = alike
         arrays = [p for p in floats if not isinstance(self.inputs[p], dict | float)] or floats
         items = self._items(answer, floats)
         readings = [floats, arrays, list(range(len(self.inputs)))]
@@ -168,6 +171,8 @@ class _ByHand:
                 elif is_given and np.asarray(leaf).dtype.kind in "iu" and np.any(found[place]):
                     self.notes.append(f"{label} is an integer, so it was not checked; pass floats")
                 place += 1
+        if not settled:
+            raise RuleError("no gradient was returned for any input; nest it as they are nested")
         self.checked = settled
 
     def _items(self, answer: Any, positions: list[int]) -> list[Any]:
@@ -194,13 +199,18 @@ class _ByHand:
         return [_times(seeds, g, x.shape) for g, x in zip(gradients, point, strict=True)]
 
 
+def _shapes(tree: Any) -> Any:
+    return tree_map(lambda leaf: np.shape(_plain(leaf)), tree)
+
+
 def _like(argument: Any, gradient: Any) -> Iterator[Any]:
     """What `gradient` has for each leaf of `argument`, or None."""
     if isinstance(argument, dict):
         for key, item in argument.items():
             yield from _like(item, gradient.get(key) if isinstance(gradient, dict) else None)
     elif isinstance(argument, list | tuple):
-        items = list(gradient) if isinstance(gradient, list | tuple) else []
+        is_sequence = isinstance(gradient, list | tuple) or np.ndim(_plain(gradient))
+        items = list(gradient) if is_sequence else []
         for item, own in zip(argument, items + [None] * len(argument), strict=False):
             yield from _like(item, own)
     elif argument is not None:

@@ -64,12 +64,18 @@ class Sandbox(Observer, Writes):
 Dice: TypeAlias = list[Callable[[], None]]
 
 
-def dice_of(f: Callable[..., Any]) -> Dice:
-    """minigrad's, NumPy's and Python's shared generators, and any that `f` refers to by name."""
-    named = [generator(), *getattr(f, "__dict__", {}).values()]
+def named_by(f: Callable[..., Any]) -> list[Any]:
+    """What `f` refers to directly: its attributes, its object, and its closure and globals."""
+    named = [getattr(f, "__self__", None), *getattr(f, "__dict__", {}).values()]
     if inspect.isfunction(f):
         found = inspect.getclosurevars(f)
         named += [*found.nonlocals.values(), *found.globals.values()]
+    return named
+
+
+def dice_of(f: Callable[..., Any]) -> Dice:
+    """minigrad's, NumPy's and Python's shared generators, and any that `f` refers to by name."""
+    named = [generator(), *named_by(f)]
     own = [value.bit_generator for value in named if isinstance(value, np.random.Generator)]
     legacy: list[Any] = [value for value in named if isinstance(value, np.random.RandomState)]
     builtin: list[Any] = [value for value in named if type(value) is random.Random]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.observers import Call
+from minigrad.autodiff.reach import ancestors
 from minigrad.check import blame, causes
 from minigrad.check.blame import Mismatch, Trial
 from minigrad.check.differences import Budget, Comparison, Slope
@@ -79,7 +80,8 @@ def _on_tape(subject: Subject, whole: Comparison, calls: list[Call], order: int)
                 return _blamed(found, probed=False)
         wrong = [slope for slope in whole.slopes if slope.disagrees]
         finite = all(np.isfinite(slope.by_rule[slope.excess > 1]).all() for slope in wrong)
-        if wrong and not (finite and (rough_calls or blame.is_rough(whole))):
+        excused = _inputs_on_kinks(whole, rough_calls, order) if finite else set()
+        if wrong := [slope for slope in wrong if slope.direction.input not in excused]:
             return _blameless(blame.by_input(whole, wrong))
         if mismatches := blame.nearby(whole, _BUDGET):
             return _blameless(mismatches)
@@ -100,6 +102,16 @@ def _on_tape(subject: Subject, whole: Comparison, calls: list[Call], order: int)
     if whole.undecided:
         report.notes.append("differences of the whole are inconclusive, but each op agrees alone")
     return report
+
+
+def _inputs_on_kinks(whole: Comparison, rough_calls: list[Call], order: int) -> set[int]:
+    """The numbers of the inputs whose gradient may be a convention."""
+    inputs = [entry for entry, _ in whole.run.inputs]
+    found = {slope.direction.input for slope in whole.slopes if slope.is_rough}
+    if order == 2:  # some of the calls are from another run
+        return set(range(len(inputs))) if found or rough_calls else found
+    behind = {entry for call in rough_calls if call.entry for entry in ancestors(call.entry)}
+    return found | {number for number, entry in enumerate(inputs) if entry in behind}
 
 
 def _element(

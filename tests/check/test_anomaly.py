@@ -94,3 +94,46 @@ def test_a_gradient_that_overflows_its_leaf():
     with pytest.raises(FloatingPointError, match="gradient to float16"), mg.detect_anomaly():
         (x.astype(np.float32) * 1e6).backward()
     assert x.grad is None
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: mg.softmax(MASK / x[1]), "rule of div for y made nan out of an infinity"),
+        (lambda x: mg.sqrt(x - MASK).min(), r"rule of sqrt for x made inf at \[0\] out of finite"),
+        (lambda x: (np.outer(1 / x.detach(), [1, 2, 3]) @ x)[1], r"^div made inf at \[0\]"),
+    ],
+)
+def test_one_infinite_input_does_not_excuse_a_whole_rule(f, message):
+    with pytest.raises(FloatingPointError, match=message), mg.detect_anomaly():
+        f(Variable([0.0, 1.0, 2.0])).sum().backward()
+
+
+def test_an_infinity_that_was_given_may_come_back_as_one():
+    x = Variable([1.0, 1.0, 1.0])
+    with mg.detect_anomaly():
+        (x * MASK).sum().backward()
+    assert list(x.grad) == list(MASK)
+
+
+def test_each_element_keeps_its_own_cause():
+    x, y = Variable([0.0, 1.0]), Variable([1.0, -1.0])
+    with pytest.raises(FloatingPointError, match=r"^sqrt made nan at \[1\]"), mg.detect_anomaly():
+        mg.where(x > 0, mg.log(x) + mg.sqrt(y), 0).sum().item()
+
+
+def test_what_a_ranking_leaves_out_is_discarded():
+    with mg.detect_anomaly():
+        assert mg.topk(mg.log(Variable([0.0, 1.0])), 1)[0].item() == 0
+
+
+@pytest.mark.parametrize("derive", [mg.jacobian, lambda f: mg.vmap(mg.grad(f))])
+@pytest.mark.parametrize(("f", "name"), [(mg.sqrt, "sqrt"), (lambda x: x**0.5, "pow")])
+def test_a_batched_pass_names_the_rule(derive, f, name):
+    with pytest.raises(FloatingPointError, match=f"backward rule of {name}"), mg.detect_anomaly():
+        derive(f)(np.array([0.0, 1.0]))
+
+
+def test_numpy_still_warns_of_what_is_not_watched():
+    with mg.detect_anomaly(), pytest.warns(RuntimeWarning, match="divide"):
+        np.ones(1) / 0

@@ -303,3 +303,98 @@ def test_the_plot_shows_in_a_notebook_without_pyplot():
 def test_bad_calls(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mg.gradcheck(np.sin, X, **options)
+
+
+@pytest.mark.parametrize("error", [AssertionError, RuntimeError, ValueError])
+def test_a_function_may_refuse_what_is_outside_its_domain(error):
+    def f(p):
+        if (p <= 0).any():
+            raise error
+        return np.log(p).sum()
+
+    assert check(f, np.array([0.1, 1]), gradient=lambda p: 1 / p)
+    assert check(f, np.array([0.1, 1]), gradient=lambda p: 2 / p).verdict == "failed"
+
+
+def test_nothing_passes_without_a_comparison():
+    def f(p):
+        return p[0] ** 2 * p[1]
+
+    assert check(f, (1.0, 2.0), gradient=lambda p: np.array([4.0, 1.0]))
+    assert list(faults(check(f, (1.0, 2.0), gradient=lambda p: np.array([4.0, 9.0])))) == ["p[1]"]
+    assert "no gradient" in check(f, {0: 1.0, 1: 2.0}, gradient=lambda p: {"a": 4.0}).summary
+    with pytest.raises(ValueError, match="all NaN or inf"):
+        check(lambda x: np.exp(x).sum(), np.array([1000.0, 1]), gradient=lambda x: 7 * x)
+
+
+@pytest.mark.parametrize("first", [{0: B, 1: 2 * B}, [B, 2 * B], (B, 2 * B), 0.5])
+def test_a_gradient_may_be_for_the_first_argument_beside_data(first):
+    def f(p, data):
+        return (data * p if type(first) is float else data * p[0] * p[1]).sum()
+
+    def doubled(p, data):
+        return mg.tree_map(lambda g: 2 * g, mg.grad(f)(p, data))
+
+    report = check(f, first, X, gradient=mg.grad(f))
+    assert report.notes == ["no gradient was returned for data, so it was not checked"]
+    assert report
+    assert check(f, first, X, gradient=doubled).faults[0].input.startswith("p")
+
+
+def test_an_untracked_input_is_noted():
+    assert check(mg.mul, B, mg.tensor(B)).notes == [
+        "y does not require grad, so it was not checked"
+    ]
+
+
+def test_an_op_that_is_the_whole_function_is_traced_to_the_users_line():
+    assert "test_any_source.py" in check(mg.relu, [0.0, 2.0]).notes[0]
+
+
+def test_a_kink_excuses_only_the_inputs_that_reach_it():
+    def f(x, y):
+        return mg.where(x == 0, 1, mg.expm1(x) / x).sum() + mg.relu(y).sum()
+
+    assert list(faults(check(f, [0.0, 1.0], [0.0, 1.0]))) == ["x"]
+
+
+def test_a_model_that_sets_itself_up_is_not_left_half_done():
+    class Lazy(mg.nn.Module):
+        layer = None
+
+        def forward(self, x):
+            self.layer = self.layer or mg.nn.Linear(x.shape[-1], 2)
+            return self.layer(x)
+
+    model = Lazy().train()
+    with pytest.raises(RuntimeError, match="call it once beforehand"):
+        check(model, X)
+    assert model(X).data.all()
+    assert check(model, X, params=model)
+
+
+def test_pytorch_modules_keep_their_buffers(torch):
+    class Averaging(torch.nn.BatchNorm1d):
+        def forward(self, x):
+            self.running_var = self.running_var + 1
+            return super().forward(x)
+
+    model, x = Averaging(2), torch.tensor([[1.0, 2], [3, 5], [0, 4]])
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    assert check(lambda x: model(x).sin(), x)
+    assert check(lambda: model(x).sin(), params=model)
+    torch.testing.assert_close(dict(model.state_dict()), before)
+
+
+def test_pytorch_params_may_be_one_tensor_or_repeat(torch):
+    w = torch.tensor([1.0, 2.0], requires_grad=True)
+    assert check(lambda: w * w.detach(), params=w).verdict == "failed"
+    assert check(lambda: w * w, params=[w, w])
+    assert check(lambda v: v * w, w, params=[w])
+
+
+def test_pytorchs_complex_results_are_checked(torch):
+    x = torch.tensor([1.0, 2.0, 4.0])
+    assert check(lambda x: (x, torch.fft.fft(x * x).conj()), x)
+    assert check(lambda x: (x, torch.fft.fft(x * x.detach())), x).verdict == "failed"
+    assert "is complex" in check(lambda x, z: x * z, x, x * 1j).notes[0]
