@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 from minigrad.array.plotting import is_drawing
 from minigrad.autodiff.entry import Edges, Entry
-from minigrad.autodiff.reach import ancestors, behind, entries_of, is_traced
+from minigrad.autodiff.reach import ancestors, behind, entries_of, is_traced, leads_to
 from minigrad.core.chains import chained
 from minigrad.core.dtypes import is_inexact
 from minigrad.core.errors import NeedsTheTape, warn
@@ -211,17 +211,25 @@ def check(schedule: Iterable[tuple[Entry, Edges]], targets: Collection[Entry]) -
                 leak.warn()
 
 
-def end_step(since: float = math.inf) -> None:
+def end_step(inputs: Iterable[Any] | None = None, since: float = math.inf) -> None:
     """After a backward pass, a number is of no more interest, unless it is a leaf's own value.
 
-    Those that a derivative took from the entry `since` on may still be in what it hands out.
+    A pass for some `inputs` settles only the numbers that came from them. Those that a derivative
+    took from the entry `since` on may still be in what it hands out.
     """
     follower = Follower.ready()
     if follower and not running_derivatives():
+        ends = None if inputs is None else {entry.number for entry in entries_of(inputs)}
+
+        def is_settled(leak: Leak) -> bool:
+            if ends is None or leak.entry is None:
+                return True
+            return bool(ends) and leads_to(ends, leak.entry, min(ends))
+
         follower.flows = {
             key: (flow, leak)
             for key, (flow, leak) in follower.flows.items()
-            if leak.number > since or (flow.holders and leak.is_current())
+            if leak.number > since or (flow.holders and leak.is_current()) or not is_settled(leak)
         }
 
 

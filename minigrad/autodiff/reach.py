@@ -46,13 +46,14 @@ def is_traced(value: Any) -> bool:
             if not isinstance(value._tag, Entry):
                 return True
             inputs = {entry.number for running in derivatives for entry in running.inputs}
-            if _leads_to(inputs, value._tag, derivatives[-1].since or 0):
+            if leads_to(inputs, value._tag, derivatives[-1].since or 0):
                 return True
         value = value._value
     return False
 
 
-def _leads_to(inputs: set[int], start: Entry, since: int) -> bool:
+def leads_to(inputs: set[int], start: Entry, since: int) -> bool:
+    """Whether an entry whose number is among `inputs` is behind `start`, back to `since`."""
     for entry in _walk_back([start], since):
         reached = _input_behind.get(entry) if entry.edges else None
         reached = entry.number if entry.number in inputs else reached

@@ -167,7 +167,7 @@ class Trace:
         constants = () if self._has_outer_level else self._own_entries
         targets = [(x._tag, x.dtype) for x in inputs]
         marks = dict(start) if only_nonzero else None
-        end_step(self._since)
+        end_step(leaves(self.input_tree), self._since)
         return pull_back(start, targets, self.tape, record, marks, constants)
 
     def handed_out(self, result: Tensor, vectors: Any = None) -> Tensor:

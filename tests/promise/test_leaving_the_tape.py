@@ -82,7 +82,8 @@ def after_its_name_is_reused(w):
 
 def past_another_derivative(w):
     k = math.sin(w * 1)
-    mg.jvp(mg.sin, 1.0, 1.0)
+    mg.grad(mg.sin)(mg.jvp(mg.sin, 1.0, 1.0)[1])
+    mg.gradients(w * (x := Variable(3.0)), x, create_graph=True)
     return w * k
 
 
