@@ -67,7 +67,8 @@ class LRScheduler:
             if not (only_scales or self.last_epoch):  # a twin is this schedule, made once before
                 twin = self.optimizer._schedule_shares[self._key]
                 self._drop_shares(lambda share: share == twin)
-            rates = list(map(mul, self._own, self._others()))
+            # Beside a share of 0, a rate that is found was set by hand, and is scaled as it is.
+            rates = self._next_rates() if only_scales else list(map(mul, self._own, self._others()))
         self._set(rates)
 
     def _replaces(self, other: _Share) -> bool:

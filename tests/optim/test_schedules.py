@@ -110,6 +110,19 @@ def test_a_rate_that_is_set_after_a_schedule_has_reached_0_is_kept(second):
     assert schedule.get_last_lr() == pytest.approx([0.05 if second == "StepLR" else 0.025])
 
 
+@pytest.mark.parametrize("ends_at_0", [True, False])
+def test_a_rate_that_is_set_by_hand_is_scaled_although_another_schedule_stands_at_0(ends_at_0):
+    optimizer = optim.SGD([mg.Variable(1.0)], lr=0.1)
+    first = optim.LambdaLR(optimizer, lambda n: 1 - n if ends_at_0 else n)
+    second = optim.ExponentialLR(optimizer, 0.5)
+    if ends_at_0:
+        first.step()
+    optimizer.param_groups[0]["lr"] = 0.01
+    second.step()
+    second.step()
+    assert second.get_last_lr() == pytest.approx([0.0025])
+
+
 def test_a_floor_that_is_set_by_hand_leaves_a_running_warm_up_in_force():
     optimizer = optim.SGD([mg.Variable(1.0)], lr=0.1)
     decay, warm_up = optim.ExponentialLR(optimizer, 0.5), optim.LambdaLR(optimizer, lambda n: n / 2)
