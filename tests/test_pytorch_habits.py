@@ -163,6 +163,18 @@ def test_lengths_do_what_packing_does(kind, torch):
         ours(X, lengths=[0, 4])
 
 
+def test_a_relu_state_does_not_overflow_in_the_padding():
+    layer, x = nn.RNN(1, 1, nonlinearity="relu", bias=False), -np.ones((150, 2, 1), np.float32)
+    layer.load_state_dict({"weight_ih_l0": [[1.0]], "weight_hh_l0": [[2.0]]})
+    x[:3, 1] = 1
+    layer(x, lengths=[150, 3])[0].sum().backward()
+    assert layer.weight_hh_l0.grad == 6  # of 1 + (1 + w) + (1 + w + w²)
+
+
+def test_lengths_of_no_sequences():
+    assert nn.LSTM(2, 3)(np.zeros((4, 0, 2)), lengths=np.zeros(0, int))[0].shape == (4, 0, 3)
+
+
 class Squares:
     def __len__(self):
         return 3

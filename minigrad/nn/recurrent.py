@@ -163,9 +163,12 @@ class _Recurrent(Module):
             )
 
             def pick(values: Tensor, at: Tensor) -> Tensor:
-                return take(values.reshape((len(x) * size, -1)), at, 0)
+                return take(values.reshape((len(x) * size, values.shape[-1])), at, 0)
 
-            states = _recurrence(self._kind, pick(from_inputs, places), w_hh, b_hh, *state)
+            from_inputs = pick(from_inputs, places)
+            if self._kind == "relu":  # or the state could overflow in the padding
+                from_inputs = where(is_inside[..., None], from_inputs, -np.inf)
+            states = _recurrence(self._kind, from_inputs, w_hh, b_hh, *state)
             last = tuple(pick(part, (lengths - 1) * size + np.arange(size)) for part in states)
             return where(is_inside[..., None], pick(states[0], places), 0), last
         if _recurrence.suits(from_inputs, w_hh, b_hh, *state):
