@@ -127,9 +127,8 @@ def put(x: Tensor, key: Any, values: Tensor) -> Tensor:
 
 def addresses_of(shape: Shape, key: tuple[Any, ...]) -> Tensor:
     """Where each element of `x[key]` is in `x` flattened, found without reading the key."""
-    traced: dict[int, Tensor] = {
-        n: p for n, p in enumerate(key) if isinstance(p, Traced) and p.dtype != bool
-    }
+    unread: dict[int, Tensor] = {n: p for n, p in enumerate(key) if isinstance(p, Traced | Symbol)}
+    traced = {n: part for n, part in unread.items() if part.dtype != bool}
     fixed = [np.zeros(p.shape, np.int64) if n in traced else p for n, p in enumerate(key)]
     addresses = key_addresses(shape, check_key(tuple(fixed), shape)[0])
     for n, part in traced.items():

@@ -16,7 +16,7 @@ from minigrad.core import dtypes
 from minigrad.core.layers import Traced, apply, is_mapped, raw
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.core.ownership import IMMUTABLE
-from minigrad.kernels.addressing import check_axes, check_axis, check_key, key_addresses
+from minigrad.kernels.addressing import check_axes, check_axis
 from minigrad.kernels.types import Array, Axes
 from minigrad.kernels.windows import Window
 from minigrad.ops import (
@@ -252,9 +252,9 @@ def _assembled(batch: Batch, op: Op, one: Array, shape: Any, places: Any, *value
 
 
 def _addresses(batch: Batch, x: Tensor, key: Any) -> Tensor | None:
-    if not (isinstance(key, Traced) and is_mapped(key)):  # the same for all
-        return key_addresses(x.shape, check_key(key, x.shape)[0])
-    return None if key.dtype == bool else subscript.addresses_of(x.shape, (key,))
+    if isinstance(key, Traced) and is_mapped(key) and key.dtype == bool:
+        return None
+    return subscript.addresses_of(x.shape, key if type(key) is tuple else (key,))
 
 
 @_rule_for(subscript.getitem)

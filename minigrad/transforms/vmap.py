@@ -11,6 +11,7 @@ import numpy as np
 from minigrad.autodiff.observers import visible
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.views import ARRAY, NUMBER
+from minigrad.core.dtypes import is_inexact
 from minigrad.core.layers import Traced, apply
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import is_unshared
@@ -68,8 +69,7 @@ class BatchLayer(Owner):
     def looped(self, op: Op, args: Sequence[Any]) -> Any:
         """Run `op` on one example after another. That is always right, and slow."""
         if not self.size:
-            empty = batch_rules.example(op, args)
-            return tree_map(lambda out: self.wrap(np.zeros((0, *out.shape), out.dtype)), empty)
+            return tree_map(lambda one: self._empty(one, op, args), batch_rules.example(op, args))
         rows = [
             apply(op, [arg._value[i, ...] if self.owns(arg) else arg for arg in args])
             for i in range(self.size)
@@ -84,6 +84,14 @@ class BatchLayer(Owner):
             return self.wrap(stack(parts))
 
         return tree_map(joined, *rows)
+
+    def _empty(self, one: Array, op: Op, args: Sequence[Any]) -> Any:
+        """No examples like `one`, but tracked if an argument is."""
+        out = np.zeros((0, *one.shape), one.dtype)
+        for arg in args if op.differentiable and is_inexact(one.dtype) else ():
+            if getattr(arg, "requires_grad", False):
+                out = out + (arg._value if self.owns(arg) else arg).sum().real.astype(one.dtype)
+        return self.wrap(out)
 
     def read(self, value: Traced, way_out: str) -> Array:
         if not self.is_open:

@@ -213,6 +213,7 @@ LOOKUPS = {
     "index_put": lambda x, i: mg.index_put(x, 0, i, x[:3]),
     "scatter_add": lambda x, i: mg.scatter_add(x[0], 0, i, x[1, :3]),
     "mapped": lambda x, i: mg.vmap(lambda row, n: row[n])(x[:3], i),
+    "shared": lambda x, i: mg.vmap(lambda row, n: row[n] * row[None, n], (0, None))(x, i),
 }
 
 

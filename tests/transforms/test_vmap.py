@@ -296,3 +296,11 @@ def test_gradients_for_an_example_leaves_out_other_uses_of_its_batch():
 @pytest.mark.parametrize("fill", [nn.init.normal_, nn.init.xavier_uniform_, nn.init.orthogonal_])
 def test_init_draws_for_each_example(fill):
     assert len(np.unique(mg.vmap(fill)(np.zeros((3, 2, 2)))[:, 0, 0])) == 3
+
+
+def test_a_users_op_on_no_examples_stays_on_the_tape():
+    scaled = mg.Op(lambda x, w: x * w)
+    scaled.backward(x=lambda g, w: g * w, w=lambda g, x: g * x)
+    w = Variable([1.0, 2.0])
+    mg.vmap(lambda x: scaled(x, w))(np.zeros((0, 2))).sum().backward()
+    assert_array_equal(w.grad, [0, 0])
