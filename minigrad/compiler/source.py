@@ -97,7 +97,11 @@ class _Writer:
         self.taken = {"np", "mg", "slice", "float", "complex", "bool", *keyword.kwlist, *reserved}
         self.lines: list[str] = []
         outputs = rehearsal.outputs
-        self.gradients = {v: g for v, g in outputs.gradients.items() if g is not None}
+        held = rehearsal.inputs.held.values()
+        self.incoming = {h.variable: h.slot.incoming for h in held if h.slot and h.slot.incoming}
+        self.gradients = {
+            v: g for v, g in outputs.gradients.items() if g is not None or v in self.incoming
+        }
         self.assigned = {v: x for v, x in outputs.assigned.items() if x.node not in outputs.updates}
         wanted = values_in([rehearsal.result, *self.gradients.values(), *self.assigned.values()])
         wanted += [value for node in self.program.updates for value in node.reads]
@@ -176,9 +180,12 @@ class _Writer:
             wish = self.rehearsal.reads.names.get(id(variable)) or variable.name or "variable"
             parameters.append(self._fresh(wish))
             self._unpack(parameters[-1], value)
-        for held in self.rehearsal.inputs.held.values():
-            if held.slot is not None and held.slot.incoming is not None:
-                self.texts[held.slot.incoming] = f"{self.texts.get(held.value)}.grad"
+        for variable, gradient in self.incoming.items():
+            owner = self.texts.get(self.rehearsal.inputs.held[variable].value, "")
+            self.texts[gradient] = f"{owner}.grad"
+            if variable in self.gradients and self.uses[gradient]:  # so it outlasts the new one
+                self.texts[gradient] = self._fresh(f"old_grad_{identifier(owner)}")
+                self.lines.append(f"{self.texts[gradient]} = {owner}.grad")
         return parameters, about
 
     def _unpack(self, text: str, arg: Any) -> list[str]:

@@ -182,3 +182,20 @@ def test_no_update_sees_a_weight_that_another_has_changed(loss, momentum, clears
 
     function_in(mg.to_source(step))(a=a, b=b)
     assert_close([a.data, b.data], start - 0.5 * np.array(mg.grad(loss, (0, 1))(*start)))
+
+
+@pytest.mark.parametrize("set_to_none", [False, True])
+@pytest.mark.parametrize("adds", [False, True])
+def test_a_gradient_from_before_is_used_and_then_cleared(set_to_none, adds):
+    w = mg.nn.Parameter([1.0])
+    w.grad, optimizer = [5.0], optim.SGD([w], lr=0.25)
+
+    def step():
+        if adds:
+            w.sum().backward()
+        optimizer.step()
+        optimizer.zero_grad(set_to_none)
+
+    function_in(mg.to_source(step))(w)
+    assert w.item() == (-0.5 if adds else -0.25)
+    assert w.grad is None if set_to_none else w.grad == 0
