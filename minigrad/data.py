@@ -46,11 +46,12 @@ class Batches:
             return {key: self._rows_of(part, rows) for key, part in source.items()}
         if _is_array(source) and self.collate is None:
             return source[rows]
-        return (self.collate or _stacked)([source[row] for row in rows.tolist()])
+        items = getattr(source, "iloc", source)  # pandas would take a row's number for a label
+        return (self.collate or _stacked)([items[row] for row in rows.tolist()])
 
 
 def _is_array(source: Any) -> bool:
-    return isinstance(source, np.ndarray | Traced)
+    return isinstance(source, np.ndarray | Traced) or hasattr(source, "tocsr")
 
 
 def _stacked(items: list[Any]) -> Any:
@@ -65,7 +66,11 @@ def _stacked(items: list[Any]) -> Any:
 def _source(given: Any, is_collated: bool) -> Any:
     if isinstance(given, Mapping):
         return {key: _source(part, is_collated) for key, part in given.items()}
+    if hasattr(given, "tocsr"):
+        return given.tocsr()
     is_data = isinstance(given, list | tuple | range) or hasattr(given, "__array__")
+    if isinstance(given, list | tuple) and given and isinstance(given[0], tuple):
+        is_data = len(set(map(np.shape, given[0]))) < 2  # or it is (x, label)
     is_indexed = (
         hasattr(given, "__len__") and hasattr(given, "__getitem__") and not isinstance(given, str)
     )
@@ -75,7 +80,7 @@ def _source(given: Any, is_collated: bool) -> Any:
 def _lengths(source: Any) -> list[Any]:
     if isinstance(source, dict):
         return [length for part in source.values() for length in _lengths(part)]
-    return [None if getattr(source, "shape", None) == () else len(source)]
+    return [source.shape[0] if source.shape else None] if _is_array(source) else [len(source)]
 
 
 def batches(

@@ -3,6 +3,7 @@ from collections import UserList
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import minigrad as mg
 from minigrad.data import batches
@@ -70,3 +71,19 @@ def test_a_field_that_only_some_items_have_is_not_dropped():
     items = UserList([{"x": 1, "y": None}, {"x": 2, "y": 3}])
     with pytest.raises(ValueError, match="not nested alike"):
         list(batches(items, batch_size=2, shuffle=False))
+
+
+def test_a_table_is_read_by_position_and_not_by_label():
+    column = UserList(["a", "b"])
+    column.iloc = ["b", "a"]  # as in pandas, after sorting
+    assert list(batches(column, batch_size=2, shuffle=False, collate=list)) == [["b", "a"]]
+
+
+def test_pairs_of_an_example_and_its_label():
+    ((x, labels),) = batches(list(zip(np.eye(2), [7, 8], strict=True)), batch_size=2, shuffle=False)
+    assert (x.tolist(), labels.tolist()) == ([[1, 0], [0, 1]], [7, 8])
+
+
+def test_rows_of_a_sparse_matrix():
+    for x, labels in batches(sparse.coo_array(np.eye(5)), np.arange(5), batch_size=2):
+        assert_array_equal(x.toarray().argmax(1), labels)
