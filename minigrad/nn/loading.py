@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from minigrad.autodiff.variable import Variable
+from minigrad.core.layers import raw
 from minigrad.kernels.types import Array
 
 
@@ -36,6 +39,8 @@ def load_into(
             except (TypeError, ValueError) as error:
                 problems.append(str(error) if repr(name) in str(error) else f"{name!r}: {error}")
                 continue
+            if values.dtype.kind in "iu" and np.any(values != raw(state[name])):
+                problems.append(f"{name!r} has values that do not fit in {values.dtype}")
             first, earlier = staged.setdefault(target, (name, values))
             if first != name and earlier.tobytes() != values.tobytes():
                 problems.append(f"{first!r} and {name!r} are tied, but are given different values")

@@ -152,6 +152,13 @@ def test_a_failed_load_lists_every_fault_and_changes_nothing():
     assert_equal(layer.state_dict(), before)
 
 
+def test_integers_that_would_wrap_are_not_loaded():
+    model = nn.Module()
+    model.register_buffer("ids", np.int32([1]))
+    with pytest.raises(ValueError, match="'ids' has values that do not fit in int32"):
+        model.load_state_dict({"ids": np.array([3_000_000_000])})
+
+
 def test_a_lenient_load_reports_what_it_skipped():
     layer = nn.LayerNorm(1)
     assert layer.load_state_dict({"bias": [4], "x": 0}, strict=False) == (["weight"], ["x"])
