@@ -7,7 +7,6 @@ to the tensors by name. docs/checkpoints.md specifies the format.
 import json
 import math
 import os
-import shutil
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ import numpy as np
 
 from minigrad.autodiff.variable import Variable
 from minigrad.core import dtypes
+from minigrad.core.files import write_whole
 from minigrad.kernels.packages import needed
 from minigrad.kernels.types import Array, DType
 
@@ -72,7 +72,7 @@ def save(state: Any, path: str | os.PathLike[str]) -> None:
     if _header_size(content) > _LONGEST_HEADER:
         raise _too_long()
     _decoded(content, "save: nothing was written, since the file")  # it must open again
-    _write_atomically(content, path)
+    write_whole("save", path, content)
 
 
 def _too_long() -> ValueError:
@@ -244,24 +244,3 @@ def _diagnosis(content: bytes) -> str:
             "From PyTorch, use safetensors.torch.save_file(model.state_dict(), path)"
         )
     return "is not a safetensors file"
-
-
-def _write_atomically(content: bytes, path: str | os.PathLike[str]) -> None:
-    """Write a new file beside `path`, and rename it only once it is all on the disk."""
-    target = Path(os.path.realpath(path))  # so that a symbolic link stays one
-    if target.exists() and not target.is_file():
-        raise ValueError(f"save: {os.fspath(path)!r} is a folder or a device; name a file")
-    draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:  # name the user's file, not the draft
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        if draft.exists():
-            draft.unlink()

@@ -23,7 +23,7 @@ def check(steps: Iterable[Step], given: Mapping[Node, Any]) -> GradcheckReport:
     shares: dict[Node, list[tuple[Step, Share]]] = {node: [] for node in given}
     for step in steps:
         if step.node in given:
-            right.setdefault(step.node, step.gradient)
+            right[step.node] = step.gradient
         for share in step.shares:
             if share.node in given:
                 shares[share.node].append((step, share))
@@ -42,6 +42,8 @@ def _compared(
     node: Node, value: Any, right: Array, shares: list[tuple[Step, Share]]
 ) -> GradcheckReport | None:
     mine = np.asarray(raw(value))
+    if right.dtype.kind == "c":
+        raise TypeError(f"check: {node.label} is complex, and only real gradients are compared")
     if kind_of(mine.dtype) not in ("b", "i", "u", "f"):
         raise TypeError(
             f"check: the gradient of {node.label} must be real numbers, not {value!r:.40}"

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.kernels import reduce
 from minigrad.kernels.types import Array
+from minigrad.nn.parameter import Parameter
 from minigrad.show import graph, text
 from minigrad.show.groups import Group, Part, carried, is_layer, outline, reach, result_of
 from minigrad.show.node import Node
@@ -39,7 +40,12 @@ class Stage(NamedTuple):
 
 def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None]) -> list[Stage]:
     """The sizes of what each part of the outline hands on."""
-    found = [stage for stage in _labelled(root, ops) if dtypes.is_inexact(stage[2].value.dtype)]
+    penalties = _of_weights_alone(ops)
+    found = [
+        (label, part, node)
+        for label, part, node in _labelled(outline(root, ops, len(penalties)), ops)
+        if dtypes.is_inexact(node.value.dtype) and node not in penalties
+    ]
     for is_telling in _TELLING:
         telling = [
             (label, part, node)
@@ -63,8 +69,18 @@ def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None
     ]
 
 
-def _labelled(root: Group, ops: Sequence[Node]) -> Iterator[tuple[str, Part, Node]]:
-    for part in outline(root, ops):
+def _of_weights_alone(ops: Sequence[Node]) -> set[Node]:
+    """The ops outside any module that no data reaches, as in an L2 penalty; unless all are so."""
+    found: set[Node] = set()
+    for node in ops:
+        is_blind = all(x in found or isinstance(x._holder, Parameter) for x in node.inputs)
+        if is_blind and node.module is None:
+            found.add(node)
+    return set() if ops and ops[-1] in found else found
+
+
+def _labelled(parts: Iterable[Part], ops: Sequence[Node]) -> Iterator[tuple[str, Part, Node]]:
+    for part in parts:
         if isinstance(part, Node):
             yield text.printable(part.module) if is_layer(part) else "", part, part
         elif part.kind != "repeat":

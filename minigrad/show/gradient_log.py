@@ -15,10 +15,12 @@ from minigrad.autodiff.entry import Edges, Entry, Schedule
 from minigrad.autodiff.grad_slot import GradSlot
 from minigrad.autodiff.observers import Step
 from minigrad.autodiff.passes import CarefulPass
+from minigrad.core.op import Tensor
 from minigrad.core.state import unrecorded
 from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array, DType
-from minigrad.ops.sparse import Patches
+from minigrad.ops.complex_parts import conjugated
+from minigrad.ops.sparse import Patches, dense
 
 
 class _Tracked(NamedTuple):
@@ -36,7 +38,9 @@ class GradientLog:
         self.ops: dict[Entry, _Tracked] = {}
         self.seconds: dict[int, float] = {}
         self._gradients: dict[int, Array] = {}
-        self._start: tuple[Entry, Array] | None = None
+        self._latest: dict[Entry, Array] = {}  # the ops' gradients in the latest pass
+        self._zeros_were_discards = False  # in that pass
+        self.is_watching = False  # for passes that report no steps
         self._late: dict[Entry, dict[Entry, Array]] = {}  # unsettled passes, by newest entry
         self._arriving: dict[Entry, Array] = {}
         self._watched: dict[int, Entry] = {}  # by entry number
@@ -52,10 +56,10 @@ class GradientLog:
         self._settle()
         return self._gradients.get(key)
 
-    def latest_start(self) -> tuple[Entry, Array] | None:
-        """Where the latest pass came onto the tape, and with what gradient."""
+    def has_had_a_pass(self) -> bool:
+        """Whether any pass has reached the tape."""
         self._settle()
-        return self._start
+        return bool(self._latest)
 
     def note(self, step: Step, so_far: dict[int, Array]) -> None:
         """Take in one step. `so_far` starts empty for each pass, and collects its gradients."""
@@ -64,8 +68,8 @@ class GradientLog:
             return
         if not so_far:
             self._settle()
-            self._start = step.entry, step.gradient
-        so_far[op.key] = self._gradients[op.key] = step.gradient
+            self._latest, self._zeros_were_discards = {}, False
+        so_far[op.key] = self._gradients[op.key] = self._latest[step.entry] = step.gradient
         self.seconds[op.key] = step.seconds
         for key in self._add_shares(step, so_far):
             self._gradients[key] = so_far[key]
@@ -88,17 +92,32 @@ class GradientLog:
 
     def rehearse(self, root: Entry, seed: Array) -> Iterator[Step]:
         """The steps of the recorded ops behind `root`. Nothing is changed or told of them."""
-        reached, schedule = {root}, []
+        return _unobserved(CarefulPass(self._behind([root]), {root: seed}))
+
+    def replay(self) -> Iterator[Step]:
+        """The steps of the latest pass."""
+        schedule = self._behind(self._latest)
+        return _unobserved(_Replay(schedule, self._latest, self._zeros_were_discards))
+
+    def untimed_steps(self) -> Iterator[Step]:
+        """The steps of the ops that a pass has reached without reporting them."""
+        untimed = self._gradients.keys() - self.seconds.keys()
+        known = {e: self._gradients[op.key] for e, op in self.ops.items() if op.key in untimed}
+        return _unobserved(_Replay([(e, self.ops[e].edges) for e in reversed(known)], known))
+
+    def _behind(self, roots: Iterable[Entry]) -> Schedule:
+        reached, schedule = set(roots), []
         for entry, op in reversed(self.ops.items()):
             if entry in reached:
                 schedule.append((entry, op.edges))
                 reached.update(edge[0] for edge in op.edges)
-        return _unobserved(schedule, {root: seed})
+        return schedule
 
     # Passes that run after the block
 
     def watch(self, dtypes: Mapping[Entry, DType]) -> None:
         """Hear of the gradients that later passes give to these entries."""
+        self.is_watching = True
         for entry, dtype in dtypes.items():
             if entry.number in self._watched:
                 continue
@@ -111,7 +130,7 @@ class GradientLog:
     def arrive(self, number: int, slot: GradSlot, gradient: Array) -> None:
         """A pass that is being committed has a gradient for the entry with this `number`."""
         entry = self._watched[number]
-        if entry.slot is slot:  # `x[i] = v` moves a slot on to a newer entry
+        if self.is_watching and entry.slot is slot:  # `x[i] = v` moves a slot on to a newer entry
             self._arriving[entry] = gradient
 
     def committed(self) -> None:
@@ -130,21 +149,20 @@ class GradientLog:
 
     def _settle(self) -> None:
         while self._late:
-            newest = next(iter(self._late))
-            arrived = self._late.pop(newest)
-            self._start = newest, arrived[newest]
+            arrived = self._late.pop(next(iter(self._late)))
+            self._latest, self._zeros_were_discards = arrived, False
             self._gradients.update({self.ops[entry].key: g for entry, g in arrived.items()})
-            self._gradients.update(self._input_gradients(newest, arrived))
+            self._gradients.update(self._input_gradients(arrived))
 
-    def _input_gradients(self, newest: Entry, arrived: dict[Entry, Array]) -> dict[int, Array]:
-        totals = self._totals(_unobserved(self._last_hops(arrived), arrived))
+    def _input_gradients(self, arrived: dict[Entry, Array]) -> dict[int, Array]:
+        hops = self._last_hops(arrived)
+        totals = self._totals(_unobserved(_Replay(hops, arrived)))
         if any(np.isnan(total).any() for total in totals.values()):
-            # The NaN may be at a discarded element, which only a whole pass can tell.
-            steps = list(self.rehearse(newest, arrived[newest]))
-            if len(steps) == len(arrived) and all(
-                np.array_equal(s.gradient, arrived.get(s.entry, ()), equal_nan=True) for s in steps
-            ):
-                totals = self._totals(steps)
+            # The NaN may be at a discarded element. A whole pass can tell, if the discard is on
+            # the tape; and else only the inputs' own gradients can.
+            slots = {edge[0].slot for _, edges in hops for edge in edges}
+            self._zeros_were_discards = all(map(_came_out_finite, slots))
+            totals = self._totals(self.replay())
         for entry in self._watched.values():
             if entry.slot is None and entry in self.ops:  # moved, so its inputs' sums lack a part
                 for key in self.ops[entry].inputs.values():
@@ -167,8 +185,32 @@ class GradientLog:
         return totals
 
 
-def _unobserved(schedule: Schedule, seeds: dict[Entry, Array]) -> Iterator[Step]:
-    steps = CarefulPass(schedule, seeds).steps()
+class _Replay(CarefulPass):
+    """A pass over again. `known` gradients include what hooks did, and shares from off the tape."""
+
+    def __init__(
+        self, schedule: Schedule, known: dict[Entry, Array], zeros_are_discards: bool = False
+    ) -> None:
+        fed = {edge[0] for _, edges in schedule for edge in edges}
+        super().__init__(schedule, {entry: g for entry, g in known.items() if entry not in fed})
+        self.hooked, self._known, self._discards = set(known), known, zeros_are_discards
+
+    def after_hooks(self, entry: Entry, g: Tensor) -> Tensor:
+        g, marks = conjugated(self._known[entry]), self._marks.get(entry)
+        if self._discards:
+            self._marks[entry] = g != 0
+        elif marks is not None:
+            self._marks[entry] = abs(dense(marks)) + (g != 0)
+        return g
+
+
+def _came_out_finite(slot: GradSlot | None) -> bool:
+    has_one = slot is not None and slot.value is not None and slot.origin == "backward"
+    return has_one and bool(np.isfinite(np.asarray(slot and slot.value)).all())
+
+
+def _unobserved(backward: CarefulPass) -> Iterator[Step]:
+    steps = backward.steps()
     while True:
         step = unwatched(unrecorded, next, steps, None)
         if step is None:
@@ -189,7 +231,8 @@ class _WatchedSlot(GradSlot):
     def plus(self, gradient: Array | Patches) -> Array | Patches:
         for log in self._living_logs():
             log.arrive(self.number, self, np.asarray(gradient))
-        return super().plus(gradient)
+        with np.errstate(over="ignore"):  # with no Tape, it would not be rounded to its dtype
+            return super().plus(gradient)
 
     def set(self, value: Array | Patches | None, origin: str = "backward") -> None:
         for log in self._living_logs():

@@ -105,8 +105,11 @@ def carried(repeat: Group, ops: Sequence[Node]) -> set[Node]:
     return read.intersection(ops[first.start : first.stop])
 
 
-def outline(root: Group, ops: Sequence[Node]) -> Iterator[Part]:
-    """The layers, and the repeats whose rounds are layers or time steps."""
+def outline(root: Group, ops: Sequence[Node], beside: int = 0) -> Iterator[Part]:
+    """The layers, and the repeats whose rounds are layers or time steps.
+
+    A call that holds most of the ops is opened. `beside` is how many of them do not count.
+    """
 
     def is_mere_frame(repeat: Group) -> bool:
         """Whether it is a few rounds around the true steps, as the layers of an LSTM are."""
@@ -122,7 +125,7 @@ def outline(root: Group, ops: Sequence[Node]) -> Iterator[Part]:
     def within(part: Part) -> Iterator[Part]:
         if isinstance(part, Node) or (_is_repeat(part) and not is_mere_frame(part)):
             yield part
-        elif not part.caller or 2 * part.size > root.size or _has_repeat(part):
+        elif not part.caller or 2 * part.size > root.size - beside or _has_repeat(part):
             for inner in part.parts:
                 yield from within(inner)
         else:

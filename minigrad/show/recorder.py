@@ -74,7 +74,7 @@ class Recorder(Observer):
     def open(self) -> None:
         """Start taking reports."""
         self.is_open, self._block = True, names.user_frames(None)[0]
-        self._stack = CallStack(self._block)
+        self._stack, self.log.is_watching = CallStack(self._block), False
 
     def close(self) -> None:
         """Stop, let go of the user's frames, and look out for a backward pass that comes later."""

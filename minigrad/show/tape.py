@@ -13,10 +13,11 @@ from minigrad.autodiff.passes import CarefulPass, commit
 from minigrad.autodiff.roots import root_of, seed_for
 from minigrad.autodiff.variable import Variable
 from minigrad.check.report import GradcheckReport
+from minigrad.core import files
+from minigrad.core.files import FilePath
 from minigrad.core.watchers import watching
 from minigrad.kernels.types import Array
-from minigrad.show import by_hand, dot, files, flow, page
-from minigrad.show.files import FilePath
+from minigrad.show import by_hand, dot, flow, page
 from minigrad.show.groups import Group, tree_of
 from minigrad.show.listing import MOST_LINES, lines_of, listing
 from minigrad.show.node import Node
@@ -134,8 +135,8 @@ class Tape:
     def steps(self, y: Variable, grad: Any = None, retain_graph: bool = False) -> Iterator[Step]:
         """Run `y.backward(grad, retain_graph)` one op at a time. `.grad` changes at the very end.
 
-        It can be run again, or after `backward`. Then it fills in a `.grad` that has been cleared,
-        and does not add to the others a second time.
+        It can be run again after a pass that has freed the tape. Then it fills in a `.grad` that
+        has been cleared, and does not add to the others a second time.
 
         >>> x = mg.Variable(3.0)
         >>> with mg.Tape() as tape:
@@ -168,7 +169,8 @@ class Tape:
     def _rehearsal(self, start: tuple[Entry, Array] | None = None) -> Iterator[observers.Step]:
         """A pass that changes nothing: from `start`, or the latest pass's, or the last op."""
         log = self._recorder.log
-        start = start or log.latest_start()
+        if start is None and log.has_had_a_pass():
+            return log.replay()
         if start is None and log.ops:
             last = next(reversed(log.ops))
             if self._recorder.made_by[last].value.dtype.kind != "c":
@@ -198,13 +200,12 @@ class Tape:
     def profile(self) -> Profile:
         """Time and saved bytes for each op, forward and backward. It prints as a table.
 
-        If no backward pass was timed in the block or by `steps`, one is run that changes nothing.
+        What was not timed in the block or by `steps` is timed in a pass that changes nothing.
         """
-        made_by = self._recorder.made_by
-        seconds = self._recorder.log.seconds or {
-            made_by[step.entry]._key: step.seconds for step in self._rehearsal()
-        }
-        return Profile(self._recorder.ops, seconds)
+        log = self._recorder.log
+        steps = log.untimed_steps() if log.has_had_a_pass() else self._rehearsal()
+        seconds = {log.ops[step.entry].key: step.seconds for step in steps}
+        return Profile(self._recorder.ops, seconds | log.seconds)
 
     # Pictures
 
@@ -222,7 +223,7 @@ class Tape:
         else:
             view = at_depth("draw", ops, root, depth, lean=True)
         check_size("draw", len(view.boxes), len(view.arrows), MOST_DRAWN, "Give a smaller depth")
-        return _saved(Picture(view).figure(), target)
+        return _saved("draw", Picture(view).figure(), target)
 
     def flow(self, path: FilePath | None = None) -> "Figure":
         """A plot of how large the activations and gradients are, by layer or by time step.
@@ -232,7 +233,7 @@ class Tape:
         target = _picture_path("flow", path)
         ops, root = self._recorder.ops, self._tree()
         gradients = {node: node.grad for node in self._recorder.nodes}
-        if self._recorder.log.latest_start() is None:
+        if not self._recorder.log.has_had_a_pass():
             for step in named_steps(self._rehearsal(), self._recorder.made_by):
                 gradients[step.node] = step.gradient
                 gradients |= {share.node: share.total for share in step.shares}
@@ -241,7 +242,7 @@ class Tape:
             raise ValueError(
                 "flow: no op on this tape made floats; run the model in the with block"
             )
-        return _saved(flow.plot(stages), target)
+        return _saved("flow", flow.plot(stages), target)
 
     def to_dot(self) -> str:
         """The tape in Graphviz's DOT language, with a box for every value."""
@@ -269,7 +270,7 @@ class Tape:
         made = page.page(self._recorder.nodes, root, steps)
         if target is None:
             return made
-        files.write_whole(target, made.html.encode())
+        files.write_whole("to_html", target, made.html.encode())
         return None
 
     def _check_size(self, caller: str) -> None:
@@ -292,9 +293,9 @@ def _picture_path(caller: str, path: FilePath | None) -> Path | None:
     return target
 
 
-def _saved(figure: "TapeFigure", target: Path | None) -> "Figure":
+def _saved(caller: str, figure: "TapeFigure", target: Path | None) -> "Figure":
     if target:
-        files.write_whole(target, figure.rendered(target.suffix[1:].lower()))
+        files.write_whole(caller, target, figure.rendered(target.suffix[1:].lower()))
     return figure
 
 

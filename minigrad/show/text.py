@@ -90,7 +90,9 @@ def extent(array: Array) -> str:
     low, high = number(array.min(), 3), number(array.max(), 3)
     if low == "nan":
         return f"{np.count_nonzero(np.isnan(array))} of {array.size} nan"
-    return f"all {low}" if low == high else f"{low} to {high}"
+    if low != high:
+        return f"{low} to {high}"
+    return f"all {low}" if array.min() == array.max() else f"about {low}"
 
 
 def literal(value: Any) -> str:

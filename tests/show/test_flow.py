@@ -93,3 +93,12 @@ def test_time_is_kept_in_an_lstm_of_several_passes(options):
     with mg.Tape() as tape:
         nn.LSTM(3, 4, **options)(mg.randn(30, 2, 3))[0].sum()
     assert len(curves(tape.flow())["activation"]) == 60
+
+
+def test_a_penalty_on_the_weights_is_no_stage():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Tanh(), nn.Linear(2, 2), nn.Tanh())
+    with mg.Tape() as tape:
+        mg.mse_loss(model(np.eye(2)), np.eye(2)) + sum((p * p).sum() for p in model.parameters())
+    figure = tape.flow()
+    assert ticks(figure) == ["model[0]", "model[1]", "model[2]", "model[3]", "mse_loss"]
+    assert len(curves(figure)["gradient of the weights"]) == 2

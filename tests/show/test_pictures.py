@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -91,6 +90,13 @@ def test_the_limit_is_exact():
         chain(200)[0].draw(depth=2)
 
 
+def test_a_private_file_stays_so(tmp_path):
+    (path := tmp_path / "tape.html").touch(0o600)
+    mode = path.stat().st_mode
+    expression()[0].to_html(path)
+    assert (path.stat().st_mode, bool(path.stat().st_size)) == (mode, True)
+
+
 @pytest.mark.parametrize("method", ["draw", "flow", "to_html"])
 def test_bad_paths(tmp_path, method):
     write = getattr(expression()[0], method)
@@ -108,12 +114,11 @@ def test_an_unknown_format(tmp_path):
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def disk_full(path, content):
-        path.write_text("half")
+    def disk_full(_):
         raise OSError(28, "No space left on device")
 
     (tmp_path / "t.html").write_text("old")
-    monkeypatch.setattr(Path, "write_bytes", disk_full)
+    monkeypatch.setattr("os.fsync", disk_full)
     with pytest.raises(OSError, match=r"t\.html"):
         expression()[0].to_html(tmp_path / "t.html")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
