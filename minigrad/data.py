@@ -70,7 +70,7 @@ def _source(given: Any, is_collated: bool) -> Any:
         return given.tocsr()
     is_data = isinstance(given, list | tuple | range) or hasattr(given, "__array__")
     if isinstance(given, list | tuple) and given and isinstance(given[0], tuple):
-        is_data = len(set(map(np.shape, given[0]))) < 2  # or it is (x, label)
+        is_data = not is_collated and len(set(map(np.shape, given[0]))) < 2  # unlike (x, label)
     is_indexed = (
         hasattr(given, "__len__") and hasattr(given, "__getitem__") and not isinstance(given, str)
     )

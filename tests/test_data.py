@@ -84,6 +84,11 @@ def test_pairs_of_an_example_and_its_label():
     assert (x.tolist(), labels.tolist()) == ([[1, 0], [0, 1]], [7, 8])
 
 
+def test_ragged_pairs_go_to_collate_as_they_are():
+    items = [([[1, 2], [3]], 0), ([[4]], 1)]
+    assert list(batches(items, batch_size=2, shuffle=False, collate=list)) == [items]
+
+
 def test_rows_of_a_sparse_matrix():
     for x, labels in batches(sparse.coo_array(np.eye(5)), np.arange(5), batch_size=2):
         assert_array_equal(x.toarray().argmax(1), labels)

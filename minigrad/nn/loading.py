@@ -39,7 +39,7 @@ def load_into(
             except (TypeError, ValueError) as error:
                 problems.append(str(error) if repr(name) in str(error) else f"{name!r}: {error}")
                 continue
-            if values.dtype.kind in "iu" and np.any(values != raw(state[name])):
+            if values.dtype.kind in "iu" and np.any(values != np.asarray(raw(state[name]))):
                 problems.append(f"{name!r} has values that do not fit in {values.dtype}")
             first, earlier = staged.setdefault(target, (name, values))
             if first != name and earlier.tobytes() != values.tobytes():

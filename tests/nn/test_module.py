@@ -159,6 +159,13 @@ def test_integers_that_would_wrap_are_not_loaded():
         model.load_state_dict({"ids": np.array([3_000_000_000])})
 
 
+def test_pytorchs_tensors_load_as_they_are(torch):
+    layer, theirs = nn.BatchNorm1d(2), torch.nn.BatchNorm1d(2)
+    theirs(torch.eye(2))
+    layer.load_state_dict(theirs.state_dict())
+    assert layer.num_batches_tracked.item() == 1
+
+
 def test_a_lenient_load_reports_what_it_skipped():
     layer = nn.LayerNorm(1)
     assert layer.load_state_dict({"bias": [4], "x": 0}, strict=False) == (["weight"], ["x"])
