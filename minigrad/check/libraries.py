@@ -36,6 +36,7 @@ class _Torch:
             for module in reached
             for part in module.modules()
             for name, buffer in part.named_buffers(recurse=False)
+            if not torch.nn.parameter.is_lazy(buffer)
         ]
 
     def owns(self, value: Any) -> bool:
@@ -70,6 +71,7 @@ class _Torch:
     def running(self) -> Iterator[None]:
         """A module works on copies in the check's dtype."""
         before = [(x, x.data) for x in (*self._held, *[x for *_, x in self._buffers])]
+        attributes = {module: dict(vars(module)) for module, *_ in self._buffers}
         try:
             for *_, x in self._buffers:
                 x.data = x.data.clone()
@@ -81,7 +83,9 @@ class _Torch:
             for x, data in before:
                 x.data = data
             for module, name, x in self._buffers:
-                setattr(module, name, x)
+                if getattr(module, name) is not x:  # and with it goes a cache's length or flag
+                    vars(module).update(attributes[module])
+                    setattr(module, name, x)
 
     def vjp(self, g: Any, xs: list[Any], seeds: list[Any], again: bool) -> list[Any]:
         pairs = [(y, self.torch.as_tensor(s).to(y)) for y, s in zip(g(xs), seeds, strict=True)]
@@ -186,8 +190,8 @@ def in_library(
 ) -> Outside:
     """The subject for a function of a library's arrays."""
     library, given = kind(f, params, dtype), leaves(inputs)
-    params = set(map(id, library.params.values()))  # an input may be one of them too
-    places = [place for place in library.checked(given) if id(given[place]) not in params]
+    of_params = set(map(id, library.params.values()))  # an input may be one of them too
+    places = [place for place in library.checked(given) if id(given[place]) not in of_params]
     names = argument_names(getattr(f, "forward", f), len(inputs))
     labels = [x for tree, name in zip(inputs, names, strict=True) for x in leaf_names(tree, name)]
     likes = [*[given[place] for place in places], *library.params.values()]
@@ -196,7 +200,7 @@ def in_library(
 
     def function(xs: list[Any]) -> list[Any]:
         passed = [
-            library.constant(x) if library.owns(x) and id(x) not in params else x for x in given
+            library.constant(x) if library.owns(x) and id(x) not in of_params else x for x in given
         ]
         for place, x in zip(places, xs, strict=False):
             passed[place] = library.passed(x)
@@ -210,7 +214,9 @@ def in_library(
         f"{label} {'is complex' if _is_complex(x) else 'does not require grad'}, "
         "so it was not checked"
         for place, (label, x) in enumerate(zip(labels, given, strict=True))
-        if (library.is_float(x) or _is_complex(x)) and place not in places and id(x) not in params
+        if (library.is_float(x) or _is_complex(x))
+        and place not in places
+        and id(x) not in of_params
     ]
     return _InLibrary(
         function,  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.observers import Call
-from minigrad.autodiff.reach import ancestors
+from minigrad.autodiff.reach import behind
 from minigrad.check import blame, causes
 from minigrad.check.blame import Mismatch, Trial
 from minigrad.check.differences import Budget, Comparison, Slope
@@ -110,8 +110,9 @@ def _inputs_on_kinks(whole: Comparison, rough_calls: list[Call], order: int) -> 
     found = {slope.direction.input for slope in whole.slopes if slope.is_rough}
     if order == 2:  # some of the calls are from another run
         return set(range(len(inputs))) if found or rough_calls else found
-    behind = {entry for call in rough_calls if call.entry for entry in ancestors(call.entry)}
-    return found | {number for number, entry in enumerate(inputs) if entry in behind}
+    lines = {(call.op, call.source) for call in rough_calls}  # a loop's calls were only sampled
+    reached = behind([c.result for c in whole.run.calls if (c.op, c.source) in lines], 0)
+    return found | {number for number, entry in enumerate(inputs) if entry in reached}
 
 
 def _element(

@@ -358,6 +358,13 @@ def test_a_kink_excuses_only_the_inputs_that_reach_it():
     assert list(faults(check(f, [0.0, 1.0], [0.0, 1.0]))) == ["x"]
 
 
+def test_a_kink_in_each_round_of_a_long_loop_is_excused():
+    def f(heads):
+        return sum(mg.relu(z) + mg.log1p(mg.exp(-abs(z))) for z in heads).sum()
+
+    assert check(f, [np.zeros(1) for _ in range(10)])
+
+
 def test_a_model_that_sets_itself_up_is_not_left_half_done():
     class Lazy(mg.nn.Module):
         layer = None
@@ -384,6 +391,20 @@ def test_pytorch_modules_keep_their_buffers(torch):
     assert check(lambda x: model(x).sin(), x)
     assert check(lambda: model(x).sin(), params=model)
     torch.testing.assert_close(dict(model.state_dict()), before)
+
+
+def test_a_pytorch_buffer_that_is_a_cache_goes_back_with_its_length(torch):
+    class Ramp(torch.nn.Module):
+        def forward(self, x):
+            if len(x) > self.length:
+                self.length, self.ramp = len(x), torch.arange(len(x))
+            return x * self.ramp
+
+    model, x = Ramp(), torch.ones(3)
+    model.length = 0
+    model.register_buffer("ramp", torch.zeros(0))
+    assert check(model, x)
+    assert model(x).tolist() == [0, 1, 2]
 
 
 def test_pytorch_params_may_be_one_tensor_or_repeat(torch):
