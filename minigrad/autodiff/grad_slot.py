@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,6 +21,9 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit it from a thread
     os.register_at_fork(
         before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )
+
+# By entry, weak references to what is shown all the gradients of each pass that reaches it.
+LISTENERS: WeakKeyDictionary[Any, list[Callable[[], Any]]] = WeakKeyDictionary()
 
 
 class ZeroGradReminder:
@@ -107,6 +111,10 @@ def add_to_slots(gradients: dict[Any, Array | Patches]) -> None:
             if capturing():
                 capturing().refuse("adds to a gradient that a step has used")
             spent.popitem()[1].give()
+        if LISTENERS:
+            living = {held() for entry in gradients for held in LISTENERS.get(entry, ())}
+            for listener in filter(None, living):
+                listener(gradients)
         totals: list[tuple[GradSlot, list[Any]]] = [
             (entry.slot, [entry.slot.plus(gradients.pop(entry))])
             for entry in list(gradients)

@@ -51,7 +51,7 @@ def gradients_of(
                 return capture.gradients(quick, targets, check=True)
             if not quick.hooked:  # which must be called once only
                 found = quick.gradients(targets)
-                if not any(map(_has_nan, found.values())):
+                if not any(map(has_nan, found.values())):
                     return found
         careful = CarefulPass(schedule, seeds, marks, tape, constants)
         if capture:
@@ -173,8 +173,8 @@ def _plain(gradient: Tensor) -> Array:
     return np.asarray(array.conj()) if array.dtype.kind == "c" else array
 
 
-def _has_nan(gradient: Tensor | Patches) -> bool:
+def has_nan(gradient: Tensor | Patches) -> bool:
     if type(gradient) is Patches:
-        return any(_has_nan(values) for _, values in gradient.parts())
+        return any(has_nan(values) for _, values in gradient.parts())
     flat = (gradient if type(gradient) is np.ndarray else raw(gradient)).ravel("K")
     return cmath.isnan(flat.dot(flat))  # one quick pass, with no temporary

@@ -41,9 +41,10 @@ class Stage(NamedTuple):
 def stages(ops: Sequence[Node], root: Group, grad: Callable[[Node], Array | None]) -> list[Stage]:
     """The sizes of what each part of the outline hands on."""
     penalties = _of_weights_alone(ops)
+    parts = outline(root, ops, len(penalties) + bool(penalties))  # and the op that adds them on
     found = [
         (label, part, node)
-        for label, part, node in _labelled(outline(root, ops, len(penalties)), ops)
+        for label, part, node in _labelled(parts, ops)
         if dtypes.is_inexact(node.value.dtype) and node not in penalties
     ]
     for is_telling in _TELLING:
@@ -76,6 +77,9 @@ def _of_weights_alone(ops: Sequence[Node]) -> set[Node]:
         is_blind = all(x in found or isinstance(x._holder, Parameter) for x in node.inputs)
         if is_blind and node.module is None:
             found.add(node)
+    for node in reversed(ops):  # a penalty joins the rest as one number
+        if node not in found:
+            found -= {x for x in node.inputs if x.value.size > 1}
     return set() if ops and ops[-1] in found else found
 
 

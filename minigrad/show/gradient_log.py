@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.autodiff.entry import Edges, Entry, Schedule
-from minigrad.autodiff.grad_slot import GradSlot
+from minigrad.autodiff.grad_slot import LISTENERS, GradSlot
 from minigrad.autodiff.observers import Step
-from minigrad.autodiff.passes import CarefulPass
+from minigrad.autodiff.passes import CarefulPass, has_nan
 from minigrad.core.op import Tensor
 from minigrad.core.state import unrecorded
 from minigrad.core.watchers import unwatched
@@ -41,9 +41,9 @@ class GradientLog:
         self._latest: dict[Entry, Array] = {}  # the ops' gradients in the latest pass
         self._zeros_were_discards = False  # in that pass
         self.is_watching = False  # for passes that report no steps
-        self._late: dict[Entry, dict[Entry, Array]] = {}  # unsettled passes, by newest entry
-        self._arriving: dict[Entry, Array] = {}
-        self._watched: dict[int, Entry] = {}  # by entry number
+        # Unsettled passes, by newest entry: the ops' gradients, and the leaves that got no NaN.
+        self._late: dict[Entry, tuple[dict[Entry, Array], set[Entry]]] = {}
+        self._watched: set[Entry] = set()
         # A weak reference to what adds the ops that were set aside, once a pass reaches them.
         self.reveal: Callable[[], Any] = lambda: None
 
@@ -117,53 +117,44 @@ class GradientLog:
 
     def watch(self, dtypes: Mapping[Entry, DType]) -> None:
         """Hear of the gradients that later passes give to these entries."""
-        self.is_watching = True
-        for entry, dtype in dtypes.items():
-            if entry.number in self._watched:
-                continue
-            self._watched[entry.number] = entry
-            if not isinstance(entry.slot, _WatchedSlot):
-                retained, entry.slot = entry.slot, _WatchedSlot(dtype, entry.number)
-                entry.slot.set(retained.value if retained else None)
-            entry.slot.logs.append(weakref.ref(self))
+        self.is_watching, listener = True, weakref.WeakMethod(self._hear)
+        for entry in dtypes.keys() - self._watched:
+            self._watched.add(entry)
+            entry.slot = entry.slot or _QuietSlot(dtypes[entry])
+            LISTENERS.setdefault(entry, []).append(listener)
 
-    def arrive(self, number: int, slot: GradSlot, gradient: Array) -> None:
-        """A pass that is being committed has a gradient for the entry with this `number`."""
-        entry = self._watched[number]
-        if self.is_watching and entry.slot is slot:  # `x[i] = v` moves a slot on to a newer entry
-            self._arriving[entry] = gradient
-
-    def committed(self) -> None:
-        """All the gradients of that pass have arrived."""
-        if self._arriving and (reveal := self.reveal()):
-            reveal(list(self._arriving))
-        self._arriving = {entry: g for entry, g in self._arriving.items() if entry in self.ops}
-        if self._arriving:
-            newest = next(iter(self._arriving))
-            self._late.pop(newest, None)
-            self._late[newest], self._arriving = self._arriving, {}
+    def _hear(self, gradients: Mapping[Entry, Array | Patches]) -> None:
+        reached = [entry for entry in gradients if entry in self._watched and self.is_watching]
+        if reached and (reveal := self.reveal()):
+            reveal(reached)
+        if arrived := {
+            entry: np.asarray(gradients[entry]) for entry in reached if entry in self.ops
+        }:
+            with np.errstate(all="ignore"):
+                sound = {e for e, g in gradients.items() if e.op is None and not has_nan(g)}
+            self._late.pop(newest := next(iter(arrived)), None)
+            self._late[newest] = arrived, sound
 
     def forget_late(self) -> None:
-        """Drop what the slots have heard, because the same pass was noted step by step."""
+        """Drop what has been heard, because the same pass was noted step by step."""
         self._late.clear()
 
     def _settle(self) -> None:
         while self._late:
-            arrived = self._late.pop(next(iter(self._late)))
+            arrived, sound = self._late.pop(next(iter(self._late)))
             self._latest, self._zeros_were_discards = arrived, False
             self._gradients.update({self.ops[entry].key: g for entry, g in arrived.items()})
-            self._gradients.update(self._input_gradients(arrived))
+            self._gradients.update(self._input_gradients(arrived, sound))
 
-    def _input_gradients(self, arrived: dict[Entry, Array]) -> dict[int, Array]:
+    def _input_gradients(self, arrived: dict[Entry, Array], sound: set[Entry]) -> dict[int, Array]:
         hops = self._last_hops(arrived)
         totals = self._totals(_unobserved(_Replay(hops, arrived)))
         if any(np.isnan(total).any() for total in totals.values()):
             # The NaN may be at a discarded element. A whole pass can tell, if the discard is on
             # the tape; and else only the inputs' own gradients can.
-            slots = {edge[0].slot for _, edges in hops for edge in edges}
-            self._zeros_were_discards = all(map(_came_out_finite, slots))
+            self._zeros_were_discards = all(e[0] in sound for _, edges in hops for e in edges)
             totals = self._totals(self.replay())
-        for entry in self._watched.values():
+        for entry in self._watched:
             if entry.slot is None and entry in self.ops:  # moved, so its inputs' sums lack a part
                 for key in self.ops[entry].inputs.values():
                     totals.pop(key, None)
@@ -204,11 +195,6 @@ class _Replay(CarefulPass):
         return g
 
 
-def _came_out_finite(slot: GradSlot | None) -> bool:
-    has_one = slot is not None and slot.value is not None and slot.origin == "backward"
-    return has_one and bool(np.isfinite(np.asarray(slot and slot.value)).all())
-
-
 def _unobserved(backward: CarefulPass) -> Iterator[Step]:
     steps = backward.steps()
     while True:
@@ -218,26 +204,11 @@ def _unobserved(backward: CarefulPass) -> Iterator[Step]:
         yield step
 
 
-class _WatchedSlot(GradSlot):
-    """A slot that also tells the Tapes that are still alive what each pass brings."""
+class _QuietSlot(GradSlot):
+    """It is there only for a Tape, so rounding to its dtype is nothing to warn of."""
 
-    __slots__ = ("logs", "number")
-
-    def __init__(self, dtype: DType, number: int) -> None:
-        self.logs: list[weakref.ref[GradientLog]] = []
-        self.number = number  # not the entry itself, which would make a cycle
-        super().__init__(dtype)
+    __slots__ = ()
 
     def plus(self, gradient: Array | Patches) -> Array | Patches:
-        for log in self._living_logs():
-            log.arrive(self.number, self, np.asarray(gradient))
-        with np.errstate(over="ignore"):  # with no Tape, it would not be rounded to its dtype
+        with np.errstate(over="ignore"):
             return super().plus(gradient)
-
-    def set(self, value: Array | Patches | None, origin: str = "backward") -> None:
-        for log in self._living_logs():
-            log.committed()
-        super().set(value, origin)
-
-    def _living_logs(self) -> list[GradientLog]:
-        return [log for reference in self.logs if (log := reference()) is not None]

@@ -96,9 +96,9 @@ def test_time_is_kept_in_an_lstm_of_several_passes(options):
 
 
 def test_a_penalty_on_the_weights_is_no_stage():
-    model = nn.Sequential(nn.Linear(2, 2), nn.Tanh(), nn.Linear(2, 2), nn.Tanh())
+    model = nn.Sequential(*[nn.Linear(2, 2) for _ in range(5)])
     with mg.Tape() as tape:
         mg.mse_loss(model(np.eye(2)), np.eye(2)) + sum((p * p).sum() for p in model.parameters())
     figure = tape.flow()
-    assert ticks(figure) == ["model[0]", "model[1]", "model[2]", "model[3]", "mse_loss"]
-    assert len(curves(figure)["gradient of the weights"]) == 2
+    assert ticks(figure) == [*(f"model[{n}]" for n in range(5)), "mse_loss"]
+    assert len(curves(figure)["gradient of the weights"]) == 5

@@ -44,7 +44,9 @@ def test_a_discard_after_the_block_is_told_from_a_factor_of_0(rest, slopes):
         with mg.Tape() as tape:
             logs = mg.log(x)
         rest(logs).backward()
-    assert_equal([tape["x"].grad, x.grad], [slopes, slopes])
+    assert_equal(x.grad, slopes)
+    x.grad[:] = 0
+    assert_equal(tape["x"].grad, slopes)
     assert tape.check(x=slopes)
 
 
