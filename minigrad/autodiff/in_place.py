@@ -100,7 +100,8 @@ def update(target: Tensor, op: Op, other: Any) -> Tensor:
 def store(target: Tensor, key: Any, values: Tensor) -> None:
     """Assign, with no checks: through a view to its base, and on to the other views."""
     if views.is_view(target) and _is_paused_result(views.root_of(target)):
-        return recorded(0, store, recorded(0, views.twin, target), key, _fixed(values))
+        recorded(0, store, recorded(0, views.twin, target), key, _fixed(values))
+        return
     while views.is_view(target):
         changed = subscript.put(views.made_again(target), key, values)
         target, (key, values) = target._source.base, views.place_in_base(target, changed)
@@ -115,14 +116,14 @@ def store(target: Tensor, key: Any, values: Tensor) -> None:
         write(subscript.setitem, target, key, values)
     else:
         write(None, target, _keeping_gradient(target, subscript.put, target, key, values))
-    return views.refresh(target, key)
+    views.refresh(target, key)
 
 
 def _keeping_gradient(target: Tensor, function: Any, *args: Any) -> Tensor:
     """`function(*args)`. Under no_grad a result stays on the tape, with its last argument fixed."""
     recording = is_recording(target._layer.level)
-    if not recording and target._entry is not None and target._entry.edges is None:
-        target._tag = None  # its tape is freed, so it has no gradient to keep
+    if not recording and _is_freed(target):
+        target._tag = None  # it has no gradient to keep
     if recording or target.is_leaf:
         return function(*args)
     return recorded(0, function, *args[:-1], _fixed(args[-1]))
@@ -130,8 +131,11 @@ def _keeping_gradient(target: Tensor, function: Any, *args: Any) -> Tensor:
 
 def _is_paused_result(variable: Tensor) -> bool:
     """Whether `variable` is a result under no_grad, with a tape that has not been freed."""
-    is_freed = variable._entry is not None and variable._entry.edges is None
-    return not (is_recording(variable._layer.level) or variable.is_leaf or is_freed)
+    return not (is_recording(variable._layer.level) or variable.is_leaf or _is_freed(variable))
+
+
+def _is_freed(variable: Tensor) -> bool:
+    return variable._entry is not None and variable._entry.edges is None
 
 
 def _fixed(value: Any) -> Any:

@@ -214,8 +214,8 @@ def check(schedule: Iterable[tuple[Entry, Edges]], targets: Collection[Entry]) -
 def end_step(inputs: Iterable[Any] | None = None, since: float = math.inf) -> None:
     """After a backward pass, a number is of no more interest, unless it is a leaf's own value.
 
-    A pass for some `inputs` settles only the numbers that came from them. Those that a derivative
-    took from the entry `since` on may still be in what it hands out.
+    One that may be part of a larger loss settles only the numbers that came from its `inputs`.
+    Those that a derivative took from the entry `since` on may still be in what it hands out.
     """
     follower = Follower.ready()
     if follower and not running_derivatives():

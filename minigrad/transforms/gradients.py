@@ -114,7 +114,7 @@ def gradients(y: Variable, xs: Any, create_graph: bool = False, grad: Any = None
     if seed.shape != y.shape or (seed.dtype.kind == "c" and y.dtype.kind != "c"):
         raise ValueError(f"gradients: grad must be real, and of y's shape {y.shape}")
     found = _gradients(outlived(y), list(map(outlived, leaves(xs))), seed, create_graph)
-    leaks.end_step(leaves(xs))
+    leaks.end_step(leaves(xs) if create_graph else None)
     return rebuild(xs, [constant(gradient)._frozen() for gradient in found])
 
 

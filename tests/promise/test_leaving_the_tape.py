@@ -309,6 +309,16 @@ def test_the_logs_of_a_loop_of_grads_are_let_go():
     assert not watchers(Follower)
 
 
+def test_a_running_average_of_one_models_loss_ends_with_anothers_gradients():
+    actor, critic, average = Variable(1.0), Variable(2.0), 1.0
+    for _ in range(2):
+        loss = critic * critic
+        slope = mg.gradients(loss / average, critic)
+        average = float(loss)
+        mg.gradients(actor * actor, actor)
+    assert slope.item() == 1
+
+
 def test_tolist_is_a_quiet_way_out():
     w = Variable([[1.0, 2.0]])
     assert w.tolist() == [[1.0, 2.0]]
