@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ import numpy as np
 from minigrad.autodiff.entry import Schedule
 from minigrad.autodiff.gradient_hooks import HOOKS
 from minigrad.core.errors import ComplexGradientError, RuleError
-from minigrad.core.layers import raw
+from minigrad.core.layers import capturing, raw
 from minigrad.core.op import Tensor
-from minigrad.core.state import unrecorded
+from minigrad.core.state import recorded, scope, unrecorded
 from minigrad.core.trees import rebuild
 from minigrad.core.watchers import unwatched
 from minigrad.ops.joins import concatenate
 from minigrad.ops.shape import reshape, transpose
+from minigrad.transforms.calls import bare
 from minigrad.transforms.gradients import schedule_between
 from minigrad.transforms.trace import Trace
 from minigrad.transforms.vmap import vmap
@@ -33,7 +35,7 @@ def all_derivatives(trace: Trace) -> Any:
         with suppress(RuleError):  # a user's rule may work backward only
             blocks = _by_columns(trace)
     if blocks is None:
-        blocks = [_rows(trace, y, trace.inputs) for y in trace.outputs]
+        blocks = _rows_of_each(trace, trace.outputs, trace.inputs)
     per_output = [
         rebuild(
             trace.input_tree,
@@ -53,7 +55,7 @@ def _by_columns(trace: Trace) -> list[list[Tensor]] | None:
     if any(map(HOOKS.get, entries)):  # they act only on the way back
         return None
     pulled, probes = trace.transposed()
-    columns = [_rows(trace, x, probes) for x in pulled]
+    columns = _rows_of_each(trace, pulled, probes)
     has_users_rules = any(entry.op and not entry.op.builtin for entry in entries)
     if has_users_rules and not unwatched(unrecorded, all, map(_adds_up, columns, pulled)):
         return None
@@ -70,6 +72,19 @@ def _adds_up(blocks: list[Tensor], pulled: Tensor) -> bool:
     """Whether the columns sum to Jᵀ1. They do not if a rule clips `g`, or the like."""
     total, size = sum(b.sum(1) for b in blocks), sum(abs(b).sum(1) for b in blocks)
     return bool(raw(abs(total - pulled.reshape(-1)) <= 1e-5 * size).all())
+
+
+def _rows_of_each(trace: Trace, ys: Sequence[Tensor], xs: Sequence[Tensor]) -> list[list[Tensor]]:
+    """The `_rows` of each of `ys`. Many small ones, like a model's gradients, share passes."""
+    ends = [0, *accumulate(y.size for y in ys)]
+    are_small = len(ys) > 2 and ends[-1] ** 2 <= MOST_ELEMENTS * len(ys)
+    if are_small and not (trace.has_outer_level or scope.get() or capturing()):
+        whole = recorded(trace.tape.level, lambda: concatenate([reshape(y, y.size) for y in ys]))
+        blocks = list(map(bare, _rows(trace, whole, xs)))
+        # One result's infinite slope can spoil the rows of another.
+        if all(type(block) is np.ndarray and np.isfinite(block).all() for block in blocks):
+            return [[block[start:end] for block in blocks] for start, end in pairwise(ends)]
+    return [_rows(trace, y, xs) for y in ys]
 
 
 def _rows(trace: Trace, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:

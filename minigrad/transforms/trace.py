@@ -80,8 +80,8 @@ class Trace:
         if any(isinstance(y, Traced) and y._layer.level > self.tape.level for y in self.outputs):
             raise RuntimeError(f"{name}: call it in the thread of the vmap or jvp around it")
         self._own_entries = range(self._since, next_number())
-        self._has_outer_level = calls.reaches_before(self._since, self.entries(self.outputs))
-        if not self._has_outer_level:
+        self.has_outer_level = calls.reaches_before(self._since, self.entries(self.outputs))
+        if not self.has_outer_level:
             carried_over.note(self, about["inputs"])
 
     def fresh(self, value: Any) -> Tensor:
@@ -156,7 +156,7 @@ class Trace:
         only_nonzero: bool = False,
     ) -> list[Tensor]:
         """One backward pass. With `only_nonzero`, the outputs whose seed is zero are discarded."""
-        outer = self._has_outer_level or bool(self.entries(seeds))
+        outer = self.has_outer_level or bool(self.entries(seeds))
         record |= outer and is_recording(self.tape.level)
         start = [
             (y._tag, seed) for y, seed in zip(outputs, seeds, strict=True) if self.entries([y])
@@ -164,7 +164,7 @@ class Trace:
         if not record:
             start = [(e, seed._value if self.tape.owns(seed) else seed) for e, seed in start]
         # With no outer level, nobody can ask for derivatives of this run's own values.
-        constants = () if self._has_outer_level else self._own_entries
+        constants = () if self.has_outer_level else self._own_entries
         targets = [(x._tag, x.dtype) for x in inputs]
         marks = dict(start) if only_nonzero else None
         end_step(leaves(self.input_tree), self._since)
@@ -176,6 +176,6 @@ class Trace:
         as_variable = self._takes_variables or bool(variables)
         if any(variable.requires_grad for variable in variables):
             return calls.handed_out(result, as_variable)
-        if self.tape.owns(result) and not self._has_outer_level:
+        if self.tape.owns(result) and not self.has_outer_level:
             result = constant(result._contents())
         return calls.handed_out(result, as_variable, self._since)

@@ -118,6 +118,19 @@ def test_jacobian_vjp_and_jvp_agree_with_the_matrix():
     assert_allclose(mg.grad(lambda u: pullback(u)[0].sum())(np.ones(2)), expected.sum(1))
 
 
+def test_the_hessian_of_many_small_arrays():
+    matrix = np.random.default_rng(0).normal(size=(7, 7))
+    parts = np.split(np.arange(7), [1, 3, 3, 4])
+    found = mg.hessian(lambda xs: (v := mg.concatenate(xs)) @ matrix @ v)([1.0 * p for p in parts])
+    assert_allclose(np.block(found), matrix + matrix.T)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_one_results_infinite_slope_leaves_the_rows_of_the_others_alone():
+    found = mg.jacobian(lambda x: [x[0], 2 * x[1], mg.sqrt(x) @ np.ones(3)])(np.zeros(3))
+    assert np.array(found).tolist() == [[1, 0, 0], [0, 2, 0], [np.inf] * 3]
+
+
 def test_jacobian_of_nested_and_empty_values():
     found = mg.jacobian(lambda a, b: {"p": a * b, "none": b[:0]}, (0, 1))(2.0, np.array([3.0, 4.0]))
     assert (found["p"][0].tolist(), found["p"][1].tolist()) == ([3, 4], [[2, 0], [0, 2]])
