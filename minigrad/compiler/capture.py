@@ -40,7 +40,7 @@ from minigrad.kernels.types import Array, Unusual, as_array
 from minigrad.ops.arithmetic import mul, pow
 from minigrad.ops.sparse import Patches
 
-_WORTH_REPEATING = 1 << 16  # elements: keeping a larger result for reuse would undo `recompute`
+_WORTH_REPEATING = 1 << 16  # elements: a larger result is not kept for reuse
 _NUMBERS = (np.ndarray, np.generic, float, int, complex)
 _ORDERED = ("ravel", "flatten", "reshape")
 _PLAIN = {*IMMUTABLE, np.float32, np.float64, np.int64}
@@ -272,6 +272,10 @@ class Capture(Watcher):
         if not isinstance(out, tuple | list):
             return found[0] if found else None
         return type(out)(*found) if hasattr(out, "_fields") else type(out)(found)
+
+    def forget_results(self) -> None:
+        """Have what is repeated from now on computed again."""
+        self._done.clear()
 
     def _evaluate(self, node: Node, samples: dict[Value, Any]) -> Any:
         out = None

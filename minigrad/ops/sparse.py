@@ -32,7 +32,13 @@ def assemble(shape: Shape, places: tuple[Any, ...], *values: Array) -> Array:
     return out
 
 
-assemble.backward(values=lambda g, places, position: g[places[position]])
+def _assemble_rule(g: Tensor, places: tuple[Any, ...], position: int) -> Tensor:
+    from minigrad.ops.subscript import getitem  # here, as its own rule needs this module
+
+    return getitem(g, places[position])
+
+
+assemble.backward(values=_assemble_rule)
 
 
 @chained("_rest")

@@ -13,11 +13,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.layers import Traced, apply, is_mapped, raw
+from minigrad.core.layers import Traced, apply, capture, is_mapped, raw
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.core.ownership import IMMUTABLE
+from minigrad.core.state import setting
 from minigrad.kernels.addressing import check_axes, check_axis
-from minigrad.kernels.types import Array, Axes
+from minigrad.kernels.types import Array, Axes, glimpsed
 from minigrad.kernels.windows import Window
 from minigrad.ops import (
     classification,
@@ -35,12 +36,14 @@ from minigrad.ops import (
     slices,
     sparse,
     subscript,
+    updates,
 )
 from minigrad.ops import shape as shapes
 from minigrad.ops.convert import stop_gradient
 from minigrad.ops.logic import where
-from minigrad.ops.losses import reduced
+from minigrad.ops.losses import reduced, weighted
 from minigrad.ops.shape import broadcast_to, moveaxis, reshape
+from minigrad.ops.softmax import log_softmax
 
 Batch: TypeAlias = Any  # a BatchLayer
 BatchRule: TypeAlias = Callable[..., Tensor | None]
@@ -101,16 +104,17 @@ def _outline_of_one(op: Op, args: list[Any], mapped: list[int], operands: Sequen
             key.append((arg.shape, arg.dtype))
         else:
             key.append(_as_key(arg) if op.builtin else None)
-    known = None not in key and _OUTLINES.get(signature := tuple(key))
-    if isinstance(known, np.ndarray):
+    is_kept = op.builtin and None not in key
+    if is_kept and (known := _OUTLINES.get(tuple(key))) is not None:
         return known
-    one = example(op, args)
+    # A compiled program must come out the same, whether or not this was remembered.
+    one = setting(capture, None, example, op, args, glimpsed) if is_kept else example(op, args)
     if isinstance(one, tuple):
         return None
-    if op.builtin and None not in key:
+    if is_kept:
         if len(_OUTLINES) >= 4096:
             _OUTLINES.clear()
-        _OUTLINES[signature] = np.broadcast_to(np.zeros((), one.dtype), one.shape)
+        _OUTLINES[tuple(key)] = np.broadcast_to(np.zeros((), one.dtype), one.shape)
     return one
 
 
@@ -128,13 +132,13 @@ def _as_key(setting: Any) -> Any:
     return None if None in items else tuple(items)
 
 
-def example(op: Op, args: Sequence[Any]) -> Any:
-    """The op's result for the first example, off every tape."""
+def example(op: Op, args: Sequence[Any], seen: Callable[[Any], Any] = lambda x: x) -> Any:
+    """The op's result for the first example of each array as it is `seen`, off every tape."""
 
     def first(value: Any) -> Any:
         if not isinstance(value, Traced):
-            return value
-        array = raw(value)
+            return seen(value)
+        array = seen(raw(value))
         hidden = array.ndim - len(value.shape)
         if 0 in array.shape[:hidden]:
             square = len(value.shape) > 1 and dtypes.is_float(value.dtype)  # it may be inverted
@@ -341,9 +345,12 @@ def _elements(
     batch: Batch, op: Op, one: Array, x: Tensor, axis: int, index: Any, *values: Tensor
 ) -> Tensor:
     index = slices.index_tensor(index)
+    axis = check_axis(axis, x.ndim)
+    if op is elements.gather and not batch.owns(x):  # its gradient needs no copy per example
+        out = op(moveaxis(x, axis, 0), 0, _merged(batch, index := moveaxis(index, axis, 0)))
+        return moveaxis(_split(batch, out, index), 0, axis)
     spread = [batch.stacked(broadcast_to(given, index.shape)) for given in values]
-    axis = check_axis(axis, x.ndim) + 1
-    return batch.wrap(op(batch.stacked(x), axis, batch.stacked(index), *spread))
+    return batch.wrap(op(batch.stacked(x), axis + 1, batch.stacked(index), *spread))
 
 
 @_rule_for(coordinates.gather_nd, *coordinates.BY_REDUCE.values())
@@ -373,15 +380,19 @@ def _one_hot(batch: Batch, op: Op, one: Array, labels: Tensor, classes: int) -> 
 # Products and linear algebra
 
 
+def _as_more_columns(batch: Batch, op: Op, one: Array, x: Tensor, y: Tensor) -> Tensor:
+    """For an op that treats each column of `y` alone, with an `x` that the examples share."""
+    out = op(x, reshape(moveaxis(y._value, 0, -1), (*y.shape[:-1], y.shape[-1] * batch.size)))
+    return batch.wrap(moveaxis(reshape(out, (*one.shape, batch.size)), -1, 0))
+
+
 @_rule_for(products.matmul)
 def _matmul(batch: Batch, op: Op, one: Array, x: Tensor, y: Tensor) -> Tensor:
     if not batch.owns(y) and y.ndim <= 2:
         return batch.wrap(op(x._value, y))
     if not batch.owns(x) and min(x.ndim, y.ndim) > 1 and raw(y).strides[0] == y.dtype.itemsize:
         # The examples lie side by side in memory, as images do, so they can be more columns.
-        columns = moveaxis(y._value, 0, -1)
-        out = op(x, reshape(columns, (*y.shape[:-1], y.shape[-1] * batch.size)))
-        return batch.wrap(moveaxis(reshape(out, (*one.shape, batch.size)), -1, 0))
+        return _as_more_columns(batch, op, one, x, y)
     if not batch.owns(x) and x.ndim <= 2:  # turned round, it is one large product too
         out = op(y if y.ndim == 1 else y.mT, x.T)
         return out.mT if x.ndim == 2 and y.ndim > 1 else out
@@ -440,6 +451,8 @@ def _sparse_matmul(batch: Batch, op: Op, one: Array, matrix: Any, x: Tensor) -> 
 @_rule_for(linalg.solve)
 def _solve(batch: Batch, op: Op, one: Array, a: Tensor, b: Tensor) -> Tensor:
     b = b[:, None] if b.ndim == 1 else b
+    if not batch.owns(a):  # so it is factorised once
+        return _as_more_columns(batch, op, one, a, b)
     rank = max(a.ndim, b.ndim)
     return batch.wrap(op(_aligned(batch, a, rank), _aligned(batch, b, rank)))
 
@@ -464,6 +477,12 @@ def _convolve(
     return out if bias is None else out + bias[:, None, None]
 
 
+@_rule_for(updates.blend_update)
+def _blended(batch: Batch, op: Op, one: Array, running: Tensor, new: Tensor, rate: Any) -> Any:
+    is_plain = batch.owns(running) and not batch.owns(rate)
+    return _elementwise(batch, op, one, running, new, rate) if is_plain else None
+
+
 @_rule_for(classification._cross_entropy)
 def _plain_cross_entropy(batch: Batch, op: Op, one: Array, x: Tensor, y: Any, ignored: int) -> Any:
     return _by_labels(
@@ -480,11 +499,18 @@ def _label_errors(batch: Batch, op: Op, one: Array, x: Tensor, y: Any, ignored: 
 def _by_labels(
     batch: Batch, op: Op, one: Array, x: Tensor, target: Any, weight: Any, ignored: int, *rest: Any
 ) -> Tensor | None:
-    if batch.owns(weight):
-        return None
     reduction, *smoothing = rest
     target = slices.index_tensor(target)
     x, target = (x[None], target[None]) if x.ndim == 1 else (x, target)
+    if batch.owns(weight):
+        if any(smoothing):
+            return None
+        weights = classification.asked_for(target, x.shape, x.dtype, weight, ignored).sum(1)
+        losses = weighted(weights, apply(op, (x, target, None, ignored, "none", *smoothing)))
+        if reduction != "mean":
+            return reduced(losses, reduction)
+        with np.errstate(invalid="ignore"):
+            return losses.sum() / weights.sum()
     args: Any = _merged(batch, x), _merged(batch, target), weight, ignored, "none", *smoothing
     losses = apply(op, args).reshape((batch.size, target.size))
     if reduction != "mean":
@@ -502,8 +528,9 @@ def _by_labels(
 def _by_probabilities(
     batch: Batch, op: Op, one: Array, x: Tensor, y: Tensor, weight: Any, reduction: str, eps: float
 ) -> Tensor | None:
-    if batch.owns(weight):
-        return None
     x, y = (x[None], y[None]) if x.ndim == 1 else (x, y)
+    if batch.owns(weight):
+        asked = classification.smoothed(y, weight, eps)
+        return reduced(-weighted(asked, log_softmax(x, 1)).sum(1), reduction)
     losses = op(_merged(batch, x), _merged(batch, y), weight, "none", eps)
     return reduced(batch.wrap(reshape(losses, (batch.size, len(x), *x.shape[2:]))), reduction)

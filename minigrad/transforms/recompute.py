@@ -59,6 +59,8 @@ class _Program:
         """What a rule saved. It is handed out once, so memory falls as the pass goes on."""
         found = self._ready.pop((call, position), None)
         if found is None:
+            if capturing():  # or it would hand back the results from before, and so keep them
+                capturing().forget_results()
             with np.errstate(all="ignore"):
                 ready = unwatched(self._replay, call)
             found, self._ready = ready.pop((call, position)), ready

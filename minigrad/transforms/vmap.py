@@ -102,6 +102,8 @@ class BatchLayer(Owner):
             return super().read(value, way_out)
         cure = {
             "bool()": "To branch on it, compute both sides and choose with mg.where",
+            "float()": "Use minigrad's functions in place of math's, and assign into a Variable, "
+            "such as one from mg.zeros_like, in place of an array",
             "np.asarray()": "To index an array with it, use mg.take, or pass the array to vmap "
             "with in_axes=None. For a list of such values use mg.stack, for `array += v` write "
             "`array = array + v`, and for other NumPy code write an mg.Op",

@@ -428,6 +428,26 @@ def test_it_works_on_any_transforms_result(name):
     assert f.replays == 2
 
 
+def test_a_program_does_not_depend_on_what_vmap_remembers(monkeypatch):
+    monkeypatch.setattr("minigrad.transforms.batch_rules._OUTLINES", {})
+    f, logits = mg.compile(mg.vmap(mg.grad(mg.cross_entropy))), np.zeros((3, 2))
+    for _ in range(9):  # among them are calls that check the program against the function
+        assert f(logits, np.array([0, 1, 1])).tolist() == [[-0.5, 0.5], [0.5, -0.5], [0.5, -0.5]]
+    assert f.replays == 8
+
+
+def test_forward_mode_through_a_lookup_replays():
+    f = mg.compile(lambda w, i: mg.jvp(lambda w: mg.embedding(i, w), (w,), (2 * w,))[1])
+    for index in ([0, 2, 2], [1, 1, 0]):
+        assert_close(f(np.eye(3), np.array(index)), 2 * np.eye(3)[index])
+    assert f.replays == 1
+
+
+def test_a_program_recomputes_what_it_is_told_to():
+    f = mg.grad(lambda x: mg.recompute(lambda x: mg.sin(mg.exp(x)))(x).sum() ** 2)
+    assert mg.to_source(f, X).count("exp(x)") == 2
+
+
 def test_per_example_gradients_of_a_module():
     model = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Dropout(), nn.Linear(4, 2))
 

@@ -114,6 +114,40 @@ def test_vmap_gives_what_a_loop_gives(row, looped):
     assert looped <= LOOPED | masks
 
 
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [
+        (mg.nll_loss, np.array([2, -100, 0, 2])),
+        (mg.cross_entropy, np.array([2, -100, 0, 2])),
+        (mg.cross_entropy, np.full((4, 3), 1 / 3)),
+    ],
+)
+def test_class_weights_may_differ_by_example(loss, target, reduction, looped):
+    def f(x, weight):
+        return (loss(x, target, weight, reduction=reduction) ** 2).sum()
+
+    given = (
+        np.log(np.arange(1, 37).reshape(3, 4, 3) / 99),
+        np.array([[1.0, 2, 3], [0, 1, 2]] * 2)[:3],
+    )
+    for axes in [(0, 0), (None, 0)]:
+        arrays = [a if x == 0 else a[0] for a, x in zip(given, axes, strict=True)]
+        for function in (mg.value_and_grad(f), lambda *xs: [f(*xs)]):
+            assert_close(
+                mg.vmap(function, axes)(*arrays)[-1], in_a_loop(function, arrays, axes)[-1]
+            )
+    assert not looped
+
+
+def test_an_ensemble_updates_its_running_statistics_at_once(looped):
+    layer, x = mg.nn.BatchNorm1d(2, momentum=0.25), np.arange(12.0).reshape(3, 2, 2)
+    states = mg.tree_map(lambda value: np.stack([value] * 3), layer.state_dict())
+    _, after = mg.vmap(lambda state, x: (mg.functional_call(layer, state, x), state))(states, x)
+    assert_close(after["running_mean"], x.mean(1) / 4)
+    assert not looped
+
+
 @rows()
 def test_vmap_refuses_what_one_example_refuses(row):
     for sample in row.bad:
