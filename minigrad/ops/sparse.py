@@ -32,13 +32,14 @@ def assemble(shape: Shape, places: tuple[Any, ...], *values: Array) -> Array:
     return out
 
 
-def _assemble_rule(g: Tensor, places: tuple[Any, ...], position: int) -> Tensor:
+assemble.backward(values=lambda g, places, position: _part(g, places[position]))
+
+
+def _part(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    """`x[key]` as an op, which a compiled program can follow even if `x` is a constant."""
     from minigrad.ops.subscript import getitem  # here, as its own rule needs this module
 
-    return getitem(g, places[position])
-
-
-assemble.backward(values=_assemble_rule)
+    return getitem(x, key)
 
 
 @chained("_rest")

@@ -131,7 +131,7 @@ class GradientLog:
             entry: np.asarray(gradients[entry]) for entry in reached if entry in self.ops
         }:
             with np.errstate(all="ignore"):
-                sound = {e for e, g in gradients.items() if e.op is None and not has_nan(g)}
+                sound = {e for e, g in gradients.items() if e not in self.ops and not has_nan(g)}
             self._late.pop(newest := next(iter(arrived)), None)
             self._late[newest] = arrived, sound
 

@@ -40,10 +40,9 @@ from minigrad.ops import (
 )
 from minigrad.ops import shape as shapes
 from minigrad.ops.convert import stop_gradient
-from minigrad.ops.logic import where
-from minigrad.ops.losses import reduced, weighted
+from minigrad.ops.logic import isinf, isnan, where
+from minigrad.ops.losses import reduced
 from minigrad.ops.shape import broadcast_to, moveaxis, reshape
-from minigrad.ops.softmax import log_softmax
 
 Batch: TypeAlias = Any  # a BatchLayer
 BatchRule: TypeAlias = Callable[..., Tensor | None]
@@ -505,12 +504,13 @@ def _by_labels(
     if batch.owns(weight):
         if any(smoothing):
             return None
-        weights = classification.asked_for(target, x.shape, x.dtype, weight, ignored).sum(1)
-        losses = weighted(weights, apply(op, (x, target, None, ignored, "none", *smoothing)))
+        losses, kept = apply(op, (x, target, None, ignored, "none", *smoothing)), target != ignored
+        weights = where(kept, slices.take(weight, target * kept, 0), 0).astype(x.dtype)
+        losses = where((weights == 0) & (isinf(losses) | isnan(losses)), 0, losses) * weights
         if reduction != "mean":
             return reduced(losses, reduction)
-        with np.errstate(invalid="ignore"):
-            return losses.sum() / weights.sum()
+        is_empty = (total := weights.sum()) == 0
+        return where(is_empty, np.nan, losses.sum() / where(is_empty, 1, total))
     args: Any = _merged(batch, x), _merged(batch, target), weight, ignored, "none", *smoothing
     losses = apply(op, args).reshape((batch.size, target.size))
     if reduction != "mean":
@@ -530,7 +530,6 @@ def _by_probabilities(
 ) -> Tensor | None:
     x, y = (x[None], y[None]) if x.ndim == 1 else (x, y)
     if batch.owns(weight):
-        asked = classification.smoothed(y, weight, eps)
-        return reduced(-weighted(asked, log_softmax(x, 1)).sum(1), reduction)
+        return op(x, classification.smoothed(y, weight, eps), None, reduction, 0.0)
     losses = op(_merged(batch, x), _merged(batch, y), weight, "none", eps)
     return reduced(batch.wrap(reshape(losses, (batch.size, len(x), *x.shape[2:]))), reduction)

@@ -77,14 +77,22 @@ def _adds_up(blocks: list[Tensor], pulled: Tensor) -> bool:
 def _rows_of_each(trace: Trace, ys: Sequence[Tensor], xs: Sequence[Tensor]) -> list[list[Tensor]]:
     """The `_rows` of each of `ys`. Many small ones, like a model's gradients, share passes."""
     ends = [0, *accumulate(y.size for y in ys)]
-    are_small = len(ys) > 2 and ends[-1] ** 2 <= MOST_ELEMENTS * len(ys)
-    if are_small and not (trace.has_outer_level or scope.get() or capturing()):
+    if len(ys) > 2 and _may_share(trace, ys, xs, ends[-1]):
         whole = recorded(trace.tape.level, lambda: concatenate([reshape(y, y.size) for y in ys]))
         blocks = list(map(bare, _rows(trace, whole, xs)))
         # One result's infinite slope can spoil the rows of another.
         if all(type(block) is np.ndarray and np.isfinite(block).all() for block in blocks):
             return [[block[start:end] for block in blocks] for start, end in pairwise(ends)]
     return [_rows(trace, y, xs) for y in ys]
+
+
+def _may_share(trace: Trace, ys: Sequence[Tensor], xs: Sequence[Tensor], rows: int) -> bool:
+    """Each row would go through the ops of all of `ys`: they must be small, and keep 0 as 0."""
+    if trace.has_outer_level or scope.get() or capturing():
+        return False
+    schedule = schedule_between(trace.entries(ys), trace.entries(xs))
+    is_ours = not any(HOOKS.get(e) or (e.op and not e.op.builtin) for e, _ in schedule)
+    return is_ours and rows * max(rows, _widest(schedule)) <= MOST_ELEMENTS * len(ys) // 4
 
 
 def _rows(trace: Trace, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:

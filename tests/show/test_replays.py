@@ -50,6 +50,14 @@ def test_a_discard_after_the_block_is_told_from_a_factor_of_0(rest, slopes):
     assert tape.check(x=slopes)
 
 
+def test_a_discard_reaches_a_result_from_before_the_block():
+    x = (mg.Variable([0.0, 4.0]) * 1).retain_grad()
+    with mg.Tape() as tape:
+        roots = mg.sqrt(x)
+    roots[1].backward()
+    assert_equal(tape[x].grad, [0, 0.25])
+
+
 def test_a_pass_in_a_second_block_reaches_the_first():
     w, tape = mg.Variable(2.0), mg.Tape()
     with tape:

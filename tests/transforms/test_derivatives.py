@@ -125,6 +125,14 @@ def test_the_hessian_of_many_small_arrays():
     assert_allclose(np.block(found), matrix + matrix.T)
 
 
+def test_one_results_hook_leaves_the_rows_of_the_others_alone():
+    def f(x):
+        (doubled := 2 * x).register_hook(lambda g: g + 1)
+        return [doubled[0], x[1], 3 * x[2]]
+
+    assert np.array(mg.jacobian(f)(np.ones(3))).tolist() == [[4, 2, 2], [0, 1, 0], [0, 0, 3]]
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_one_results_infinite_slope_leaves_the_rows_of_the_others_alone():
     found = mg.jacobian(lambda x: [x[0], 2 * x[1], mg.sqrt(x) @ np.ones(3)])(np.zeros(3))

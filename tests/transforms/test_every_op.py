@@ -140,6 +140,17 @@ def test_class_weights_may_differ_by_example(loss, target, reduction, looped):
     assert not looped
 
 
+@pytest.mark.parametrize("loss", [mg.nll_loss, mg.cross_entropy])
+def test_class_weights_of_0_or_infinity_by_example(loss):
+    weights = np.array([[1, 2, np.inf], [0, 0, 1], [0, 1, 1]])
+    x = np.log(np.arange(1, 19).reshape(3, 2, 3) / 99)
+    x[2, 0, 0] = -np.inf
+    f = mg.value_and_grad(lambda x, weight: loss(x, np.array([0, 1]), weight))
+    assert_close(mg.vmap(f)(x, weights)[0], in_a_loop(f, (x, weights), (0, 0))[0])
+    slopes = mg.grad(lambda x: mg.vmap(loss, (0, None, 0))(x, np.array([0, 1]), weights)[1:].sum())
+    assert_close(slopes(x)[1:], in_a_loop(f, (x, weights), (0, 0))[1][1:])
+
+
 def test_an_ensemble_updates_its_running_statistics_at_once(looped):
     layer, x = mg.nn.BatchNorm1d(2, momentum=0.25), np.arange(12.0).reshape(3, 2, 2)
     states = mg.tree_map(lambda value: np.stack([value] * 3), layer.state_dict())
