@@ -20,6 +20,7 @@ from minigrad.autodiff.tape import TapeLayer
 from minigrad.autodiff.views import ARRAY
 from minigrad.core import dtypes
 from minigrad.core.layers import Traced, read
+from minigrad.core.undo import just_made
 from minigrad.kernels.types import Array
 
 
@@ -49,6 +50,7 @@ class Variable(Changeable, ArrayLike, OpMethods):
         self._layer, self._value, self._tag = Owner.base, dtypes.own_copy(data, dtype), None
         self._lent, self._source, self._views, self._grad_entry = False, ARRAY, None, None
         self.name = name
+        just_made(self)
         self.requires_grad = dtypes.is_float(self.dtype) if requires_grad is None else requires_grad
 
     def backward(self, grad: Any = None, retain_graph: builtins.bool = False) -> None:

@@ -11,6 +11,8 @@ from minigrad.core.op import Op
 from minigrad.core.watchers import Watcher, watchers
 from minigrad.kernels.types import Array
 
+_NEW = object()  # in place of a snapshot
+
 
 class _ById(dict[int, Any]):
     """A row for each of some objects, by its `id`."""
@@ -84,6 +86,10 @@ class Writes(Watcher):
                 if isinstance(part, dict | list) or is_writable(part):
                     self.keep(part)
 
+    def spare(self, variable: Any) -> None:
+        """Leave a Variable that is new as it ends up, since a cache may keep it."""
+        self._before[id(variable)] = self._before.reference(variable), _NEW
+
     def undo(self) -> None:
         """Make them that again, the latest first, since they may share memory."""
         for held, snapshot in reversed(list(self._before.values())):
@@ -94,7 +100,7 @@ class Writes(Watcher):
             elif isinstance(held, dict):
                 held.clear()
                 held.update(snapshot)
-            elif (target := held()) is not None:
+            elif snapshot is not _NEW and (target := held()) is not None:
                 target._restore(snapshot)
 
 
@@ -104,6 +110,13 @@ def about_to_change(*things: Any) -> None:
         for watcher in watchers(Writes):
             for thing in things:
                 watcher.keep(thing)
+
+
+def just_made(variable: Any) -> None:
+    """Announce a Variable that has no earlier state to go back to."""
+    if first_hook() is not UNWATCHED:
+        for watcher in watchers(Writes):
+            watcher.spare(variable)
 
 
 def is_writable(value: Any) -> bool:

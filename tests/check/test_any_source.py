@@ -367,16 +367,16 @@ def test_a_kink_in_each_round_of_a_long_loop_is_excused():
 
 def test_a_model_that_sets_itself_up_is_not_left_half_done():
     class Lazy(mg.nn.Module):
-        layer = None
-
         def forward(self, x):
-            self.layer = self.layer or mg.nn.Linear(x.shape[-1], 2)
-            return self.layer(x)
+            if not self.is_ready:
+                self.is_ready, self.scale.data = True, 2.0
+            return self.scale * x
 
-    model = Lazy().train()
+    model = Lazy()
+    model.is_ready, model.scale = False, mg.nn.Parameter(0.0)
     with pytest.raises(RuntimeError, match="call it once beforehand"):
         check(model, X)
-    assert model(X).data.all()
+    assert model(1.0).item() == 2
     assert check(model, X, params=model)
 
 

@@ -451,3 +451,18 @@ def test_a_schedule_that_the_function_makes_at_first_use_stays_whole(run):
     assert made[0].get_last_lr() == [0.125]
     made[0].step()
     assert made[0].get_last_lr() == [0.25]
+
+
+def test_a_cache_that_was_filled_in_place_outlasts_a_second_run():
+    def scale():
+        if not cache:
+            cache.append(mg.zeros(2))
+            cache[0][1] = 3
+        return cache[0]
+
+    cache, x = [], np.ones(2)
+    slopes = mg.jvp(lambda x: mg.gradients((scale() * x**2).sum(), x), (x,), (x,))[1]
+    assert slopes.tolist() == [0, 6]
+    cache.clear()
+    assert mg.gradcheck(lambda x: scale() * x**2, x)
+    assert scale().tolist() == [0, 3]
