@@ -205,6 +205,11 @@ class Capture(Watcher):
                     "sends a gradient back through ops that ran before the call",
                     "Compile those with it, or call backward() outside",
                 )
+        # What is from outside takes its turn in order of use, since no guard sees its age.
+        own = [turn for turn in passing.schedule if turn[0].number >= self.first_entry]
+        used = dict.fromkeys([*passing.seeds, *[edge[0] for _, edges in own for edge in edges]])
+        outside = dict(passing.schedule[len(own) :])
+        passing.schedule = own + [(entry, ()) for entry in used if entry in outside]
         self._line = _line(user_frame()[0])
         found, before, self._phase = {}, self._phase, "backward"
 

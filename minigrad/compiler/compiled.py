@@ -15,6 +15,7 @@ import numpy as np
 from minigrad.autodiff import leaks
 from minigrad.compiler import arguments, flat, native, source
 from minigrad.compiler.program import Failed, ShapeChanged
+from minigrad.compiler.reads import DICE_MOVED
 from minigrad.compiler.rehearsal import Rehearsal
 from minigrad.core import random
 from minigrad.core.errors import Unreplayable
@@ -115,8 +116,9 @@ class Compiled:
                 replay, is_stored, self._refusals = _Replay(key, rehearsal), False, 0
                 self._programs = [*self._programs[: MOST_PROGRAMS - 1], replay]
             replay.uses += 1
-            if replay.uses == replay.next_audit:
-                self._audit(replay, args, kwargs)
+            if replay.uses == replay.next_audit and not self._audit(replay, args, kwargs):
+                self._programs.remove(replay)
+                continue
             try:
                 outputs = replay.outputs(inputs)
             except Failed as failure:
@@ -176,13 +178,15 @@ class Compiled:
 
         return plain
 
-    def _audit(self, replay: _Replay, args: Any, kwargs: Any) -> None:
-        """Run the function again, in case it reads something that no guard sees."""
+    def _audit(self, replay: _Replay, args: Any, kwargs: Any) -> bool:
+        """Run the function again, in case it reads what no guard sees. False if it cannot tell."""
         replay.next_audit *= _AUDIT_GROWTH
         old = replay.rehearsal
         new = Rehearsal(self.__wrapped__, old.capture.expects_no_nan).run(args, kwargs)
         if new.error is not None:
-            return  # the replay will meet it too
+            return True  # the replay will meet it too
+        if new.refusal and (not new.refusal.cure or new.refusal.cause == DICE_MOVED):
+            return False  # it may be about this call alone
         line = new.refusal.line if new.refusal else old.first_difference(new)
         if line is not None:
             self._programs.remove(replay)
@@ -191,6 +195,7 @@ class Compiled:
                 "that no guard can see, and earlier replays may have been wrong. Pass that in as "
                 f"an argument\n  at {line}"
             )
+        return True
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

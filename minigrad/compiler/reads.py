@@ -15,11 +15,12 @@ import os
 import pickle
 import re
 import sys
+import threading
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from functools import partial
+from functools import _lru_cache_wrapper, partial
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -56,6 +57,7 @@ _PARTS: dict[Any, tuple[str, ...]] = {
     property: ("fget", "fset"),
     partial: ("func", "args", "keywords"),
 }
+DICE_MOVED = "draws NumPy's random numbers, or another thread did as it ran"
 _RETURN_IT = "Return the value, and keep it outside"
 
 
@@ -73,6 +75,8 @@ class Reads:
         self._waiting: dict[Any, list[Callable[[], None]]] = defaultdict(list)  # by name or code
         self._learned: set[Any] = set()
         self._reachable: set[CodeType] = set()
+        self.spares_caches = False  # a miss is left to a plain call, or the cache keeps a stand-in
+        self._cached: set[CodeType | None] = set()  # the functions behind `functools.cache`
         self._witnesses: list[Callable[[], Iterator[tuple[str, str, SourceLine]]]] = []
         self._stores: dict[str, SourceLine] = {}
         self._imports: dict[str, SourceLine] = {}
@@ -81,6 +85,8 @@ class Reads:
 
     def learn(self, code: CodeType, scope: dict[str, Any]) -> None:
         """`code` is about to run, with `scope` for its globals."""
+        if self.spares_caches and code in self._cached and codes.origin(code) == "user":
+            self._refuse(f"fills the cache of {code.co_name}")
         if (code, id(scope)) in self._learned:
             return
         self._learned.add((code, id(scope)))
@@ -127,6 +133,7 @@ class Reads:
         """Guard what is inside `thing`, which the user's `line` leads to."""
         kind = type(thing)
         if isinstance(thing, np.random.Generator | np.random.RandomState):
+            self.seen[id(thing)] = thing
             return self.watch_dice(thing, line)
         if kind in IMMUTABLE or id(thing) in self.seen:
             return None
@@ -135,6 +142,8 @@ class Reads:
             self._refuse("reaches too many objects to watch", "Pass in what it needs", line)
         if isinstance(thing, _INERT) or self._claims(thing, line):
             return None
+        if isinstance(thing, _lru_cache_wrapper):
+            self._cached.add(getattr(thing.__wrapped__, "__code__", None))
         if isinstance(thing, np.ndarray | bytearray | array.array):
             return self._buffer(thing, line)
         if isinstance(thing, (*_DICTS, list, tuple, set, frozenset, deque)):
@@ -189,9 +198,14 @@ class Reads:
             return holder.state if holder is not dice else dice.get_state(legacy=False)
 
         def witness(before: Any) -> Iterator[tuple[str, str, SourceLine]]:
-            if pickle.dumps(state()) != pickle.dumps(before):
+            if pickle.dumps(state()) == pickle.dumps(before):
+                return
+            place, is_named = self._dice[id(dice)], id(dice) in self.seen or "random" in self._lines
+            if not is_named and any(map(_is_another_users, threading.enumerate())):
+                cure = "Draw them outside and pass them in, or give that thread its own generator"
+                yield DICE_MOVED, cure, place  # with no rewinding, which would repeat its draws
+            else:
                 dice.set_state(before) if holder is dice else setattr(holder, "state", before)
-                place = self._dice[id(dice)]
                 if dice is np.random.mtrand._rand:
                     place = self._lines.get("random") or place
                 cure = "Draw them outside and pass them in, or use minigrad's, such as dropout"
@@ -381,6 +395,10 @@ class Reads:
             equal = f" and not {self.script.refer(_same)}(found, {name})"
             self.script.add(f"if {test}{equal * (type(held) in (*IMMUTABLE, tuple))}: return")
         return held
+
+
+def _is_another_users(thread: threading.Thread) -> bool:
+    return thread is not threading.current_thread() and not thread.name.startswith("minigrad")
 
 
 def _rules_of(op: Op) -> tuple[Any, ...]:

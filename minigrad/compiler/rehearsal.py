@@ -52,6 +52,7 @@ class Rehearsal:
         self.capture, self._swaps = Capture(self.start, expects_no_nan, may_fuse), ExitStack()
         self.inputs = Inputs(self.capture, Script(), self._swaps)
         self.reads = Reads(self.inputs.script, self._claims, self.capture.refuse)
+        self.reads.spares_caches = may_fuse  # source is made once, with no plain call before it
         self.outputs = Outputs(self.inputs, self.reads.seen)
         self.capture.rehearse_kernel = self._rehearse_kernel
         self._kernels_reads = Reads(
@@ -94,6 +95,12 @@ class Rehearsal:
         """The line at which the program of `other` parts from this one, if it does."""
         if self.capture.met_unusual or other.capture.met_unusual:
             return None
+        for mine, other_node in zip(self.program.body, other.program.body, strict=False):
+            if mine.name != other_node.name:
+                break
+            shapes = {tuple(value.shape for value in node.results) for node in (mine, other_node)}
+            if mine.may_vary and len(shapes) > 1:
+                return None  # the replay will meet it, as ShapeChanged
         lines = [node.line for node in other.program.body + other.program.updates]
         own, others = (r.program.fingerprint(r.result) for r in (self, other))
         for ours, theirs, line in zip(own, others, [*lines, self.start], strict=False):

@@ -9,6 +9,7 @@ import math
 import os
 import random
 import sys
+import threading
 import time
 import types
 import warnings
@@ -20,7 +21,9 @@ from scipy import sparse
 
 import minigrad as mg
 from minigrad import nn
-from minigrad.compiler.compiled import MOST_PROGRAMS
+from minigrad.compiler.compiled import MOST_PROGRAMS, ReplayWarning
+from minigrad.compiler.reads import Reads
+from minigrad.compiler.script import Script
 from tests.ops.checks import assert_close, assert_same
 
 pytestmark = pytest.mark.usefixtures("tier")
@@ -434,6 +437,73 @@ def test_a_program_does_not_depend_on_what_vmap_remembers(monkeypatch):
     for _ in range(9):  # among them are calls that check the program against the function
         assert f(logits, np.array([0, 1, 1])).tolist() == [[-0.5, 0.5], [0.5, -0.5], [0.5, -0.5]]
     assert f.replays == 8
+
+
+@pytest.mark.filterwarnings("ignore:compile. <lambda> runs plainly")
+def test_a_cache_is_filled_by_a_plain_call():
+    @functools.cache
+    def table(size):
+        made = mg.zeros(size)
+        made[1] = 5
+        return made
+
+    @functools.cache
+    def window(width):
+        return X / width
+
+    f, g = mg.compile(lambda x: x * table(3)), mg.compile(lambda x, width: x * window(width))
+    for _ in range(6):
+        assert (f(X).tolist(), g(X, 2.0).tolist()) == ([0, 10, 0], [0.5, 2, 4.5])
+    assert type(window(2.0)) is np.ndarray
+    assert g.replays == 4
+
+
+def test_the_order_in_which_arguments_were_made_does_not_matter():
+    codes = [mg.Variable(X), mg.Variable(X)]
+    step = mg.compile(lambda a, b: (a * b.detach() + 2 * b).sum().backward())
+    for call in range(8):
+        codes[0].grad = codes[1].grad = None
+        step(*(codes := codes[:: -1 if call else 1]))
+        assert (codes[0].grad.tolist(), codes[1].grad.tolist()) == ([1, 2, 3], [2, 2, 2])
+    assert step.replays == 7
+
+
+def test_a_shape_may_change_at_an_audit():
+    f = mg.compile(lambda x, kept: x[kept].mean() / len(x[kept]))
+    for _ in range(3):
+        f(X, X > 0)
+    with pytest.warns(ReplayWarning, match="shape that depends"):
+        assert f(X, X > 1) == 1.25
+
+
+def test_an_error_may_be_caught_at_an_audit():
+    @mg.compile
+    def f(matrix):
+        try:
+            return mg.inv(matrix)
+        except ValueError:
+            return matrix * 2
+
+    assert [f(np.array([[x]])).item() for x in (4.0, 4.0, 4.0, 0.0, 2.0)] == [0.25] * 3 + [0, 0.5]
+
+
+def test_the_draws_of_another_thread_are_not_taken_back():
+    reads, asked, done = Reads(Script(), lambda *_: False, None), *map(threading.Semaphore, (0, 0))
+    drawn = []
+
+    def load():
+        drawn.append(np.random.rand())
+        done.release()
+        asked.acquire()
+
+    reads.watch_dice(np.random.mtrand._rand, None)
+    (loader := threading.Thread(target=load)).start()
+    done.acquire()
+    ((cause, _, _),) = reads.undo()
+    asked.release()
+    loader.join()
+    assert "another thread" in cause
+    assert np.random.rand() != drawn[0]
 
 
 def test_forward_mode_through_a_lookup_replays():
