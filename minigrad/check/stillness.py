@@ -48,7 +48,7 @@ class Sandbox(Observer, Writes):
             args = args[0], np.promote_types(dtypes.working_dtype(np.dtype(args[1])), self._dtype)
         if op is embedding and args[2] is not None:  # its gradient is not meant to be the slope
             args, self.has_padding = (*args[:2], None), True
-        return super().process(op, args) if self.on_op else self.outer.process(op, args)
+        return super().process(op, args) if self.on_op else Writes.process(self, op, args)
 
     def on_call(self, call: Call) -> None:
         self.calls.append(call)

@@ -40,6 +40,7 @@ from minigrad.kernels.types import Array, Unusual, as_array
 from minigrad.ops.arithmetic import mul, pow
 from minigrad.ops.sparse import Patches
 
+AFTER_AN_ERROR = "goes on after an error"
 _WORTH_REPEATING = 1 << 16  # elements: a larger result is not kept for reuse
 _NUMBERS = (np.ndarray, np.generic, float, int, complex)
 _ORDERED = ("ravel", "flatten", "reshape")
@@ -292,7 +293,7 @@ class Capture(Watcher):
                 self.met_unusual |= isinstance(error, Unusual)
                 # If this is caught, what follows would hold for these numbers alone.
                 if not isinstance(error, Unusual):
-                    self.refusals.append(Unreplayable("goes on after an error"))
+                    self.refusals.append(Unreplayable(AFTER_AN_ERROR))
                 raise
             if not all(isinstance(part, _NUMBERS) for part in _parts(out)):
                 self.refuse(f"reads a value through {node.name}", "Use minigrad's functions")

@@ -125,7 +125,7 @@ def _spelled_out(steps: list[dis.Instruction]) -> str | None:
 @contextmanager
 def following(
     on_code: Callable[[CodeType, dict[str, Any]], None],
-    on_return: Callable[[FrameType], None],
+    on_return: Callable[[FrameType, Any], None],
     refuse: Callable[..., Any],
 ) -> Iterator[None]:
     """Report code that is about to run, and refuse the user's calls to the world outside."""
@@ -148,7 +148,7 @@ def following(
         elif event == "call" and whose != "numeric":
             on_code(code, frame.f_globals)
         elif event == "return" and whose == "user":
-            on_return(frame)
+            on_return(frame, called)
         elif event == "c_call" and not _is_pure(called):
             line = SourceLine(user.f_code.co_filename, user.f_lineno)
             if "random" in f"{type(called.__self__).__module__} {called.__name__}":

@@ -14,6 +14,7 @@ import numpy as np
 
 from minigrad.autodiff import leaks
 from minigrad.compiler import arguments, flat, native, source
+from minigrad.compiler.capture import AFTER_AN_ERROR
 from minigrad.compiler.program import Failed, ShapeChanged
 from minigrad.compiler.reads import DICE_MOVED
 from minigrad.compiler.rehearsal import Rehearsal
@@ -185,7 +186,7 @@ class Compiled:
         new = Rehearsal(self.__wrapped__, old.capture.expects_no_nan).run(args, kwargs)
         if new.error is not None:
             return True  # the replay will meet it too
-        if new.refusal and (not new.refusal.cure or new.refusal.cause == DICE_MOVED):
+        if new.refusal and new.refusal.cause in (AFTER_AN_ERROR, DICE_MOVED):
             return False  # it may be about this call alone
         line = new.refusal.line if new.refusal else old.first_difference(new)
         if line is not None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import array
 import enum
+import inspect
 import numbers
 import operator
 import os
@@ -25,6 +26,7 @@ from types import (
     BuiltinFunctionType,
     CellType,
     CodeType,
+    FrameType,
     FunctionType,
     MappingProxyType,
     MethodType,
@@ -35,6 +37,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler import code as codes
+from minigrad.compiler.program import flattened
 from minigrad.compiler.script import Script
 from minigrad.core.frames import SourceLine
 from minigrad.core.op import Op
@@ -49,6 +52,7 @@ _INERT: tuple[Any, ...] = (
     *(*IMMUTABLE, bytes, range, slice, numbers.Number, os.PathLike, re.Pattern),
     *(np.generic, np.dtype, np.ufunc, np.errstate, CodeType, Symbol, type(NotImplemented)),
 )
+_PLAIN: tuple[Any, ...] = (*IMMUTABLE, np.ndarray, np.generic)
 _PARTS: dict[Any, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
     BuiltinFunctionType: ("__self__",),
@@ -75,7 +79,6 @@ class Reads:
         self._waiting: dict[Any, list[Callable[[], None]]] = defaultdict(list)  # by name or code
         self._learned: set[Any] = set()
         self._reachable: set[CodeType] = set()
-        self.spares_caches = False  # a miss is left to a plain call, or the cache keeps a stand-in
         self._cached: set[CodeType | None] = set()  # the functions behind `functools.cache`
         self._witnesses: list[Callable[[], Iterator[tuple[str, str, SourceLine]]]] = []
         self._stores: dict[str, SourceLine] = {}
@@ -85,8 +88,6 @@ class Reads:
 
     def learn(self, code: CodeType, scope: dict[str, Any]) -> None:
         """`code` is about to run, with `scope` for its globals."""
-        if self.spares_caches and code in self._cached and codes.origin(code) == "user":
-            self._refuse(f"fills the cache of {code.co_name}")
         if (code, id(scope)) in self._learned:
             return
         self._learned.add((code, id(scope)))
@@ -112,6 +113,13 @@ class Reads:
             follow()
         if names.is_dynamic:
             self.name(_ABSENT, None)  # which stands for any
+
+    def check_cache(self, frame: FrameType, result: Any) -> None:
+        """`frame` is returning. A cache may keep plain numbers, but nothing of the rehearsal's."""
+        if frame.f_code in self._cached:
+            is_plain = all(issubclass(type(x), _PLAIN) for x in flattened(result))
+            if not is_plain or any(isinstance(x, Symbol) for x in frame.f_locals.values()):
+                self._refuse(f"fills the cache of {frame.f_code.co_name}")
 
     def reach_imports(self) -> None:
         """Guard the modules that the code imports as it runs, as far as they exist yet."""
@@ -143,7 +151,7 @@ class Reads:
         if isinstance(thing, _INERT) or self._claims(thing, line):
             return None
         if isinstance(thing, _lru_cache_wrapper):
-            self._cached.add(getattr(thing.__wrapped__, "__code__", None))
+            self._cached.add(getattr(inspect.unwrap(thing), "__code__", None))
         if isinstance(thing, np.ndarray | bytearray | array.array):
             return self._buffer(thing, line)
         if isinstance(thing, (*_DICTS, list, tuple, set, frozenset, deque)):
@@ -200,8 +208,8 @@ class Reads:
         def witness(before: Any) -> Iterator[tuple[str, str, SourceLine]]:
             if pickle.dumps(state()) == pickle.dumps(before):
                 return
-            place, is_named = self._dice[id(dice)], id(dice) in self.seen or "random" in self._lines
-            if not is_named and any(map(_is_another_users, threading.enumerate())):
+            place = self._dice[id(dice)]
+            if not self._may_draw_from(dice) and any(map(_is_another_users, threading.enumerate())):
                 cure = "Draw them outside and pass them in, or give that thread its own generator"
                 yield DICE_MOVED, cure, place  # with no rewinding, which would repeat its draws
             else:
@@ -214,6 +222,11 @@ class Reads:
         if id(dice) not in self._dice:
             self._witnesses.append(partial(witness, state()))
         self._dice[id(dice)] = line
+
+    def _may_draw_from(self, dice: Any) -> bool:
+        modules = [x.__name__ for x in self.seen.values() if isinstance(x, ModuleType)]
+        uses_one = any(name.startswith(("numpy.random", "scipy")) for name in modules)
+        return uses_one or id(dice) in self.seen or "random" in self._lines
 
     def undo(self) -> list[tuple[str, str, SourceLine]]:
         """Put back all that the function changed. Each change has a cause, a cure and a line."""

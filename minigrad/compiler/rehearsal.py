@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Rehearsal:
         self.capture, self._swaps = Capture(self.start, expects_no_nan, may_fuse), ExitStack()
         self.inputs = Inputs(self.capture, Script(), self._swaps)
         self.reads = Reads(self.inputs.script, self._claims, self.capture.refuse)
-        self.reads.spares_caches = may_fuse  # source is made once, with no plain call before it
+        self._is_for_source = not may_fuse  # so no plain call will come to fill a cache
         self.outputs = Outputs(self.inputs, self.reads.seen)
         self.capture.rehearse_kernel = self._rehearse_kernel
         self._kernels_reads = Reads(
@@ -133,7 +134,7 @@ class Rehearsal:
         self.call = nested(self._as_value, call)
         self.reads.watch_dice(np.random.mtrand._rand, self.start)
         self.reads.reach((self.f, *[x for x in passed if not isinstance(x, Variable)]), self.start)
-        following = code.following(self.reads.learn, self.capture.note_names, self.capture.refuse)
+        following = code.following(self.reads.learn, self._returned, self.capture.refuse)
         with watching(self.capture, alone=True), following:
             result = self.f(*call[0], **call[1])
         self.reads.reach_imports()
@@ -146,6 +147,11 @@ class Rehearsal:
         self.program = self.outputs.program(result)
         self.outputs._names.clear()
 
+    def _returned(self, frame: FrameType, result: Any) -> None:
+        self.capture.note_names(frame)
+        if not self._is_for_source:
+            self.reads.check_cache(frame, result)
+
     def _rehearse_kernel(self, run: Callable[[], Any], op: Op) -> Any:
         """A user's kernel runs again in the replay, so what it draws or counts now is put back."""
         reads, dice = self._kernels_reads, python_random.getstate()
@@ -157,7 +163,7 @@ class Rehearsal:
         with suppress(LookupError):
             reads.watch_dice(np.random.mtrand._rand, self.start)
             reads.reach(inspect.unwrap(op), self.start)
-        with code.following(learn, lambda _: None, lambda *_: None):
+        with code.following(learn, lambda *_: None, lambda *_: None):
             out = run()
         python_random.setstate(dice)
         return out

@@ -11,8 +11,6 @@ from minigrad.core.op import Op
 from minigrad.core.watchers import Watcher, watchers
 from minigrad.kernels.types import Array
 
-_NEW = object()  # in place of a snapshot
-
 
 class _ById(dict[int, Any]):
     """A row for each of some objects, by its `id`."""
@@ -61,21 +59,32 @@ class Writes(Watcher):
 
     def __init__(self, attributes: Attributes) -> None:
         self.attributes = attributes  # which modules tell of their changes
-        self._before = _ById()
+        self._before, self._new = _ById(), _ById()
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":
             self.keep(value)
         return super().read(value, way_out)
 
+    def process(self, op: Op, args: Sequence[Any]) -> Any:
+        self._note_use(op, args)
+        return super().process(op, args)
+
+    def _note_use(self, op: Op, args: Sequence[Any]) -> None:
+        """A new Variable is set up once an op reads it. Later changes are taken back."""
+        for arg in args[op.name == "setitem" :] if self._new else ():
+            self._new.pop(id(arg), None)
+
     def write(self, op: Op | None, args: Sequence[Any]) -> None:
+        if op is not None:
+            self._note_use(op, args)
         self.keep(args[0])
         super().write(op, args)
 
     def keep(self, target: Any) -> None:
         """Remember a nest of arrays; or something with a `_snapshot`, for as long as it lives."""
         key, before = id(target), self._before
-        if key in before:
+        if key in before or key in self._new:
             return
         if not isinstance(target, np.ndarray | dict | list):
             before[key] = before.reference(target), target._snapshot()
@@ -87,8 +96,8 @@ class Writes(Watcher):
                     self.keep(part)
 
     def spare(self, variable: Any) -> None:
-        """Leave a Variable that is new as it ends up, since a cache may keep it."""
-        self._before[id(variable)] = self._before.reference(variable), _NEW
+        """Let the setting up of a new Variable stand, since a cache may keep it."""
+        self._new[id(variable)] = self._new.reference(variable)
 
     def undo(self) -> None:
         """Make them that again, the latest first, since they may share memory."""
@@ -100,7 +109,7 @@ class Writes(Watcher):
             elif isinstance(held, dict):
                 held.clear()
                 held.update(snapshot)
-            elif snapshot is not _NEW and (target := held()) is not None:
+            elif (target := held()) is not None:
                 target._restore(snapshot)
 
 

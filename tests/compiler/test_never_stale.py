@@ -458,6 +458,15 @@ def test_a_cache_is_filled_by_a_plain_call():
     assert g.replays == 4
 
 
+def test_what_fills_a_cache_of_plain_numbers_is_guarded():
+    table, settings = functools.cache(lambda: X * settings.scale), types.SimpleNamespace(scale=1)
+    f = mg.compile(lambda x: x * table())
+    for settings.scale in (1, 1, 2):
+        table.cache_clear()
+        assert_close(f(X), X * X * settings.scale)
+    assert f.replays == 1
+
+
 def test_the_order_in_which_arguments_were_made_does_not_matter():
     codes = [mg.Variable(X), mg.Variable(X)]
     step = mg.compile(lambda a, b: (a * b.detach() + 2 * b).sum().backward())

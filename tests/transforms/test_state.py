@@ -466,3 +466,14 @@ def test_a_cache_that_was_filled_in_place_outlasts_a_second_run():
     cache.clear()
     assert mg.gradcheck(lambda x: scale() * x**2, x)
     assert scale().tolist() == [0, 3]
+
+
+def test_a_counter_that_is_made_on_first_use_counts_once():
+    def f(x):
+        state.setdefault("calls", mg.zeros(1))
+        state["calls"] += 1
+        return x
+
+    state = {}
+    with_a_backward_pass(f)
+    assert state["calls"].item() == 1
