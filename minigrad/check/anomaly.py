@@ -105,7 +105,8 @@ class _Detector(Observer):
 
     def on_call(self, call: Call) -> None:
         bad = _not_finite(call.out)
-        given = _Given(_owed(call, _not_finite), _owed(call, _is_nan))
+        owed = _owed(call, _not_finite)
+        given = _Given(owed, _owed(call, _is_nan)) if owed.any() else _Given()
         taints = {
             position: self._taints[id(arg._array)].origins
             for position, arg in enumerate(call.args)
