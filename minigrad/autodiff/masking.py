@@ -75,8 +75,11 @@ class MaskedPass(BackwardPass):
         return share
 
     def after_hooks(self, entry: Entry, g: Tensor) -> Tensor:
-        g, marks = super().after_hooks(entry, g), self._marks.get(entry)
-        if marks is not None:  # a hook may give gradient to what was discarded
+        return self.replaced(entry, super().after_hooks(entry, g))
+
+    def replaced(self, entry: Entry, g: Tensor) -> Tensor:
+        """`g`, in place of what `entry` received. It may give gradient to what was discarded."""
+        if (marks := self._marks.get(entry)) is not None:
             self._marks[entry] = abs(dense(marks)) + (g != 0)
         return g
 

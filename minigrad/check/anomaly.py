@@ -83,6 +83,10 @@ class _Given(NamedTuple):
         """The other bad elements. An infinity may be passed on, but not turned into a NaN."""
         return _not_finite(values) & (~self.bad | (_is_nan(values) & ~self.nan))
 
+    def start(self, made: Array) -> str:
+        """What the elements that were `made` came out of."""
+        return "an infinity" if (made & self.bad).any() else "finite values"
+
 
 class _Detector(Observer):
     wants_batched_steps = True
@@ -126,8 +130,7 @@ class _Detector(Observer):
         made = given.made(call.out) & (origins == _DEAD)
         if made.any():
             origins = np.where(made, len(self._messages), origins)
-            start = "an infinity" if (made & given.bad).any() else "finite values"
-            name = call.op.name
+            name, start = call.op.name, given.start(made)
             self._messages.append(_message(name, name, call.out, made, call.source, start))
         if (origins != _DEAD).any():
             self._taints[id(call.out)] = _Taint(call.out, origins)
@@ -207,9 +210,8 @@ class _Detector(Observer):
         tainted = self._tainted_inputs.get(entry.number)
         if not made.any() or (tainted and not (made & ~given.bad).any()):
             return tainted
-        start = "an infinity" if (made & given.bad).any() else "finite values"
         source = self._sources.get(entry.number)
-        return _message(str(share.rule), entry.name, share.total, made, source, start)
+        return _message(str(share.rule), entry.name, share.total, made, source, given.start(made))
 
 
 def _earliest(origins: Array) -> int:

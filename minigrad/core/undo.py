@@ -67,16 +67,17 @@ class Writes(Watcher):
         return super().read(value, way_out)
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
-        self._note_use(op, args)
+        if self._new:  # rarely, and every op under jvp comes this way
+            self._note_use(op, args)
         return super().process(op, args)
 
     def _note_use(self, op: Op, args: Sequence[Any]) -> None:
         """A new Variable is set up once an op reads it. Later changes are taken back."""
-        for arg in args[op.name == "setitem" :] if self._new else ():
+        for arg in args[op.name == "setitem" :]:
             self._new.pop(id(arg), None)
 
     def write(self, op: Op | None, args: Sequence[Any]) -> None:
-        if op is not None:
+        if op is not None and self._new:
             self._note_use(op, args)
         self.keep(args[0])
         super().write(op, args)

@@ -20,7 +20,7 @@ from minigrad.core.state import unrecorded
 from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array, DType
 from minigrad.ops.complex_parts import conjugated
-from minigrad.ops.sparse import Patches, dense
+from minigrad.ops.sparse import Patches
 
 
 class _Tracked(NamedTuple):
@@ -124,12 +124,13 @@ class GradientLog:
             LISTENERS.setdefault(entry, []).append(listener)
 
     def _hear(self, gradients: Mapping[Entry, Array | Patches]) -> None:
-        reached = [entry for entry in gradients if entry in self._watched and self.is_watching]
+        if not self.is_watching:
+            return
+        reached = [entry for entry in gradients if entry in self._watched]
         if reached and (reveal := self.reveal()):
             reveal(reached)
-        if arrived := {
-            entry: np.asarray(gradients[entry]) for entry in reached if entry in self.ops
-        }:
+        arrived = {entry: np.asarray(gradients[entry]) for entry in reached if entry in self.ops}
+        if arrived:
             with np.errstate(all="ignore"):
                 sound = {e for e, g in gradients.items() if e not in self.ops and not has_nan(g)}
             self._late.pop(newest := next(iter(arrived)), None)
@@ -187,11 +188,9 @@ class _Replay(CarefulPass):
         self.hooked, self._known, self._discards = set(known), known, zeros_are_discards
 
     def after_hooks(self, entry: Entry, g: Tensor) -> Tensor:
-        g, marks = conjugated(self._known[entry]), self._marks.get(entry)
+        g = self.replaced(entry, conjugated(self._known[entry]))
         if self._discards:
             self._marks[entry] = g != 0
-        elif marks is not None:
-            self._marks[entry] = abs(dense(marks)) + (g != 0)
         return g
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.entry import Schedule
+from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.autodiff.gradient_hooks import HOOKS
 from minigrad.core.errors import ComplexGradientError, RuleError
 from minigrad.core.layers import capturing, raw
@@ -56,8 +56,7 @@ def _by_columns(trace: Trace) -> list[list[Tensor]] | None:
         return None
     pulled, probes = trace.transposed()
     columns = _rows_of_each(trace, pulled, probes)
-    has_users_rules = any(entry.op and not entry.op.builtin for entry in entries)
-    if has_users_rules and not unwatched(unrecorded, all, map(_adds_up, columns, pulled)):
+    if _has_users_rules(entries) and not unwatched(unrecorded, all, map(_adds_up, columns, pulled)):
         return None
     return [
         [
@@ -66,6 +65,10 @@ def _by_columns(trace: Trace) -> list[list[Tensor]] | None:
         ]
         for number in range(len(probes))
     ]
+
+
+def _has_users_rules(entries: list[Entry]) -> bool:
+    return any(entry.op and not entry.op.builtin for entry in entries)
 
 
 def _adds_up(blocks: list[Tensor], pulled: Tensor) -> bool:
@@ -91,8 +94,10 @@ def _may_share(trace: Trace, ys: Sequence[Tensor], xs: Sequence[Tensor], rows: i
     if trace.has_outer_level or scope.get() or capturing():
         return False
     schedule = schedule_between(trace.entries(ys), trace.entries(xs))
-    is_ours = not any(HOOKS.get(e) or (e.op and not e.op.builtin) for e, _ in schedule)
-    return is_ours and rows * max(rows, _widest(schedule)) <= MOST_ELEMENTS * len(ys) // 4
+    entries = [entry for entry, _ in schedule]
+    if any(map(HOOKS.get, entries)) or _has_users_rules(entries):
+        return False
+    return rows * max(rows, _widest(schedule)) <= MOST_ELEMENTS * len(ys) // 4
 
 
 def _rows(trace: Trace, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:
