@@ -14,7 +14,7 @@ from minigrad.kernels.types import Array, DType, Shape, Symbol, as_array, new_ar
 from minigrad.ops.convert import astype
 from minigrad.ops.slices import add_into_zeros, checked_index, take
 from minigrad.ops.sparse import Patches
-from minigrad.ops.traits import accumulate, internal, move, view
+from minigrad.ops.traits import accumulate, fresh, internal, move, view
 from minigrad.ops.writes import winners_share
 
 
@@ -121,7 +121,7 @@ def get(x: Tensor, key: Any) -> Tensor:
 def put(x: Tensor, key: Any, values: Tensor) -> Tensor:
     """`setitem`, for a key that may have mapped parts."""
     if has_mapped_part(key):
-        return setitem(x.reshape(-1), addresses_of(x.shape, key), values).reshape(x.shape)
+        return fresh(setitem(x.reshape(-1), addresses_of(x.shape, key), values).reshape(x.shape))
     return setitem(x, key, values)
 
 

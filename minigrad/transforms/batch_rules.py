@@ -72,7 +72,9 @@ def batched(batch: Batch, op: Op, args: list[Any]) -> Tensor | None:
     out = rule(batch, op, one, *args)
     if out is None:
         return None
-    return dtypes.cast(_with_shape(out, one.shape), one.dtype)
+    out = dtypes.cast(_with_shape(out, one.shape), one.dtype)
+    out._source = None  # it may be a view of one of the rule's own values, which the op's is not
+    return out
 
 
 @lru_cache(1024)

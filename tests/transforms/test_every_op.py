@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.autodiff import views
 from minigrad.core.trees import leaves
 from minigrad.core.watchers import Watcher, watching
 from minigrad.ops import subscript
@@ -112,6 +113,27 @@ def test_vmap_gives_what_a_loop_gives(row, looped):
                 assert_close(found, desired, **CLOSE, note=(sample, axes))
     masks = {"getitem", "setitem", "add_at"}  # by a mapped bool mask
     assert looped <= LOOPED | masks
+
+
+@rows()
+def test_a_mapped_result_is_a_view_only_if_one_example_would_be(row):
+    for sample in row.samples:
+        call, arrays = arrays_in(sample, row)
+        seen = []
+
+        def f(*arrays, call=call, seen=seen):
+            parts = call(as_users_do(row), *arrays)
+            seen.append([isinstance(y, mg.Variable) and views.is_view(y) for y in parts])
+            return 0
+
+        f(*map(mg.Variable, arrays))
+        for axes in choices_of_mapped(len(arrays)):
+            given = [
+                mg.Variable(a if x is None else np.stack([a, a]))
+                for a, x in zip(arrays, axes, strict=True)
+            ]
+            mg.vmap(f, axes)(*given)
+            assert seen[-1] == seen[0], (sample, axes)
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])

@@ -304,3 +304,12 @@ def test_a_users_op_on_no_examples_stays_on_the_tape():
     w = Variable([1.0, 2.0])
     mg.vmap(lambda x: scaled(x, w))(np.zeros((0, 2))).sum().backward()
     assert_array_equal(w.grad, [0, 0])
+
+
+def test_a_mapped_element_is_a_number_that_an_update_leaves_alone():
+    def f(x, i):
+        total = first = x[1, i]
+        total += 1
+        return first * total
+
+    assert_allclose(mg.vmap(f)(X, [0, 4, 2, 1]), looped(f, X, [0, 4, 2, 1]))
