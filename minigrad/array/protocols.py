@@ -12,7 +12,7 @@ from minigrad.array import habits, plotting
 from minigrad.core.layers import read
 from minigrad.core.state import is_recording
 from minigrad.kernels.types import Array
-from minigrad.ops import arithmetic, convert, logic, products, reductions, shape, subscript
+from minigrad.ops import arithmetic, convert, logic, products, reductions, shape
 
 
 class ArrayLike(habits.Habits):
@@ -37,11 +37,8 @@ class ArrayLike(habits.Habits):
             raise TypeError("a 0-d Variable has no length")
         return self.shape[0]
 
-    def __getitem__(self, key: Any) -> Self:
-        return subscript.get(self, key)
-
     def __iter__(self) -> Iterator[Self]:
-        return (self[row] for row in range(len(self)))
+        return (self[row] for row in range(len(self)))  # type: ignore[index]
 
     def __contains__(self, value: Any) -> builtins.bool:
         return bool(reductions.any(logic.equal(self, value)))

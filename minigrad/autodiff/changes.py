@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from operator import attrgetter
 from typing import Any, Self
 
@@ -17,8 +18,9 @@ from minigrad.autodiff.storage import Storage
 from minigrad.autodiff.unrecorded import copied_out
 from minigrad.core.chains import chained
 from minigrad.core.op import Op, Tensor
+from minigrad.core.state import is_recording
 from minigrad.kernels.types import Array
-from minigrad.ops import arithmetic, convert, logic, products
+from minigrad.ops import arithmetic, convert, logic, products, subscript
 
 _FIELDS = ("_layer", "_value", "_tag", "_lent", "_grad_entry", "_source", "_views")
 _fields_of = attrgetter(*_FIELDS)
@@ -55,6 +57,11 @@ class Changeable(Storage):
         """Whether this Variable is not the result of a recorded op."""
         made_here = self._tag is not None and getattr(self._tag, "op", True) is not None
         return not (made_here or getattr(self._value, "requires_grad", False))
+
+    def __getitem__(self, key: Any) -> Self:
+        if is_recording(self._layer.level):
+            return subscript.get(self, key)
+        return in_place.paused_pick(self, key, sys._getframe(1))
 
     def __setitem__(self, key: Any, values: Any) -> None:
         in_place.assign(self, key, values)

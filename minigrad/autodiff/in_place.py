@@ -1,5 +1,6 @@
 """`x[i] = v` and `x += v`. Each makes a new value, which the Variable then takes on."""
 
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,24 @@ import numpy as np
 from minigrad.autodiff import views
 from minigrad.autodiff.observers import Observer
 from minigrad.autodiff.storage import check_assignable
-from minigrad.autodiff.views import ARRAY, NUMBER
+from minigrad.autodiff.views import ARRAY, NUMBER, PICKED
+from minigrad.core import bytecode
 from minigrad.core.errors import warn
 from minigrad.core.layers import Traced, innermost, write
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.core.state import is_recording, recorded, scope
 from minigrad.core.watchers import watchers
 from minigrad.ops import convert, subscript
+
+
+def paused_pick(base: Tensor, key: Any, frame: FrameType) -> Tensor:
+    """`base[key]` under no_grad. A result's copy stays on the tape, if `+=` will put it back."""
+    part = subscript.get(base, key)
+    is_copy = _is_paused_result(views.root_of(base)) and not views.is_view(part)
+    if is_copy and bytecode.verdict(bytecode.is_updating_item, frame):
+        part = recorded(0, subscript.get, recorded(0, views.twin, base), key)
+        part._source = PICKED
+    return part
 
 
 def assign(target: Tensor, key: Any, values: Any, through_views: bool = False) -> None:
@@ -43,7 +55,10 @@ def assign(target: Tensor, key: Any, values: Any, through_views: bool = False) -
             "overwriting all of a leaf is recorded, so its .grad will be zero. To give it new "
             "values, assign to .data, or do so under no_grad"
         )
-    store(target, key, subscript.assignable(values, target.dtype))
+    if made is PICKED:
+        recorded(0, _store_through_twin, target, key, values)
+    else:
+        store(target, key, subscript.assignable(values, target.dtype))
 
 
 def update(target: Tensor, op: Op, other: Any) -> Tensor:
@@ -100,7 +115,7 @@ def update(target: Tensor, op: Op, other: Any) -> Tensor:
 def store(target: Tensor, key: Any, values: Tensor) -> None:
     """Assign, with no checks: through a view to its base, and on to the other views."""
     if views.is_view(target) and _is_paused_result(views.root_of(target)):
-        recorded(0, store, recorded(0, views.twin, target), key, _fixed(values))
+        recorded(0, _store_through_twin, target, key, _fixed(values))
         return
     while views.is_view(target):
         changed = subscript.put(views.made_again(target), key, values)
@@ -117,6 +132,10 @@ def store(target: Tensor, key: Any, values: Tensor) -> None:
     else:
         write(None, target, _keeping_gradient(target, subscript.put, target, key, values))
     views.refresh(target, key)
+
+
+def _store_through_twin(target: Tensor, key: Any, values: Tensor) -> None:
+    store(views.twin(target), key, values)
 
 
 def _keeping_gradient(target: Tensor, function: Any, *args: Any) -> Tensor:
@@ -163,7 +182,8 @@ def _is_number(variable: Tensor, is_view: bool) -> bool:
     """Whether `variable` stands for a float or a NumPy scalar, which never change."""
     if variable._source is NUMBER:
         return is_recording() or not variable.ndim
-    return variable._source is not ARRAY and not (variable.ndim or is_view) and _like_numpy()
+    is_array = variable._source is ARRAY or variable._source is PICKED
+    return not (is_array or variable.ndim or is_view) and _like_numpy()
 
 
 def _writes_through(view: Tensor) -> bool:

@@ -22,6 +22,7 @@ from minigrad.ops import shape, subscript
 # What a Variable's `_source` is, if it is neither a view (a Link) nor any other result (None).
 ARRAY = "array"  # it was made as an array of its own, so even with no axes it changes in place
 NUMBER = "number"  # it stands for something that `+=` leaves as it is
+PICKED = "picked"  # it is the copy that `x[i] += v` works on, and keeps its gradient
 
 
 class Link(NamedTuple):

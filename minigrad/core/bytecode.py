@@ -1,4 +1,4 @@
-"""What the running code does with an attribute that it reads. A REPL has no source, but has this.
+"""What the running code does with a value that it reads. A REPL has no source, but has this.
 
 Any doubt counts as a harmless use.
 """
@@ -31,13 +31,15 @@ class _Step(NamedTuple):
     goes_on: bool = True  # always to the next step
 
 
-def verdict(question: Callable[[list[_Step], int], Any], frame: FrameType, attribute: str) -> Any:
-    """Put a `question` of this file about `frame`. None unless it is reading `attribute` itself."""
+def verdict(
+    question: Callable[[list[_Step], int], Any], frame: FrameType, attribute: str | None = None
+) -> Any:
+    """Put a `question` of this file about `frame`. None if it is not itself reading `attribute`."""
     key = question, id(code := frame.f_code), frame.f_lasti  # hashing the code itself is slow
     if (known := _verdicts.get(key)) is None:
         steps = list(_steps(code))
         now = sum(step.offset <= frame.f_lasti for step in steps) - 1
-        is_reading = (steps[now].name, steps[now].argument) == ("LOAD_ATTR", attribute)
+        is_reading = not attribute or steps[now][1:3] == ("LOAD_ATTR", attribute)
         if len(_verdicts) >= _MOST_KEPT:
             _verdicts.clear()
         known = _verdicts[key] = code, question(steps, now) if is_reading else None
@@ -57,6 +59,11 @@ def _steps(code: CodeType) -> Iterator[_Step]:
         elif each.opname != "EXTENDED_ARG":
             name = each.argrepr if each.opname == "BINARY_OP" else each.opname
             yield _Step(each.offset, name, each.argval, effect, "", goes_on)
+
+
+def is_updating_item(steps: list[_Step], now: int) -> bool:
+    """Whether this is the read in `x[i] += v`, which keeps `x` and `i` for the assignment."""
+    return [step[1:3] for step in steps[now - 2 : now]] == [("COPY", 2)] * 2
 
 
 def error_from_none(steps: list[_Step], now: int) -> type[Exception] | None:

@@ -157,16 +157,51 @@ def scale_by_a_tracked_row(h, row):
     h[1:] *= row
 
 
+def shift_an_element(h, _):
+    h[1, 0] += 1
+
+
+def scale_by_a_mask(h, _):
+    h[np.array([[False, True], [True, False]])] *= 3
+
+
+def scale_repeated_rows(h, row):
+    h[[1, 1]] *= row
+
+
+def scale_at_a_computed_place(h, row):
+    h[1, row.argmax()] *= 3
+
+
+def move_a_changed_copy(h, _):
+    part = h[[0]]
+    part += 1
+    h[[1]] = part
+
+
+def put_back_a_copy_that_was_overwritten(h, _):
+    part = h[rows := [0]]
+    part += 1
+    part[...] = 5
+    h[rows] = part
+
+
 @pytest.mark.parametrize(
     ("change", "values", "slopes"),
     [
+        (shift_an_element, [2, 4, 7, 8], [2, 2, 2, 2]),
+        (scale_by_a_mask, [2, 12, 18, 8], [2, 6, 6, 2]),
+        (scale_repeated_rows, [2, 4, 12, 32], [2, 2, 4, 8]),
+        (scale_at_a_computed_place, [2, 4, 6, 24], [2, 2, 2, 6]),
+        (move_a_changed_copy, [2, 4, 3, 5], [2, 2, 0, 0]),
+        (put_back_a_copy_that_was_overwritten, [5, 5, 6, 8], [0, 0, 2, 2]),
         (shift_a_slice, [2, 4, 7, 9], [2, 2, 2, 2]),
         (scale_a_column_of_a_slice, [2, 4, 18, 8], [2, 2, 6, 2]),
         (scale_an_earlier_view, [6, 12, 6, 8], [6, 6, 2, 2]),
         (scale_by_a_tracked_row, [2, 4, 12, 32], [2, 2, 4, 8]),
     ],
 )
-def test_a_result_updated_through_a_view_under_no_grad_keeps_its_gradient(change, values, slopes):
+def test_a_result_updated_in_part_under_no_grad_keeps_its_gradient(change, values, slopes):
     def f(x):
         h = 2 * x
         row = h[0]
@@ -180,6 +215,9 @@ def test_a_result_updated_through_a_view_under_no_grad_keeps_its_gradient(change
     assert x.grad.ravel().tolist() == slopes
     assert mg.jvp(f, x.data, np.ones((2, 2)))[1].ravel().tolist() == slopes
     assert mg.vmap(mg.grad(lambda x: f(x).sum()))(x.data[None]).ravel().tolist() == slopes
+    compiled = mg.compile(mg.grad(lambda x: f(x).sum()))
+    for _ in range(3):
+        assert compiled(x.data).ravel().tolist() == slopes
 
 
 def test_assigning_through_a_view_under_no_grad_spares_the_rest_of_it():
