@@ -12,6 +12,7 @@ from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels import products
 from minigrad.kernels.addressing import check_axes
+from minigrad.kernels.reduce import broadcast_axes
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops.arithmetic import mul
 from minigrad.ops.shape import broadcast_to
@@ -60,12 +61,30 @@ def as_rows(x: Tensor) -> Tensor:
     return x if x.ndim == 2 else x.reshape(products.rows_shape(x.shape))
 
 
+def _product_for(shape: Shape, a: Tensor, b: Tensor) -> Tensor:
+    """a @ b, as the gradient of an input of `shape`, which a stack may have shared."""
+    (rows, terms), columns = a.shape[-2:], b.shape[-1]
+    if a.shape[:-2] == b.shape[:-2] == shape[:-2] or rows * columns <= (rows + columns) * terms:
+        return matmul(a, b)
+    # The products would be larger than their factors, so the shared axes join the sum.
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    shared = broadcast_axes(stack, shape[:-2])
+
+    def joined(z: Tensor) -> Tensor:
+        z = z.reshape((1,) * (len(stack) + 2 - z.ndim) + z.shape)
+        kept = [axis for axis in range(len(stack)) if axis not in shared]
+        sizes = *[z.shape[axis] for axis in kept], terms * math.prod(stack[n] for n in shared)
+        return z.transpose((*kept, *shared, z.ndim - 2, z.ndim - 1)).reshape((*sizes, z.shape[-1]))
+
+    return matmul(joined(a.mT).mT, joined(b)).reshape(shape) if shared else matmul(a, b)
+
+
 def _matmul_x_rule(g: Tensor, x_shape: Shape, y: Tensor) -> Tensor:
     if y.ndim == 1:
         return g[..., None] * y
     if len(x_shape) == 1:
         return matmul(y, g[..., None])[..., 0]
-    return matmul(g, y.swapaxes(-1, -2))
+    return _product_for(x_shape, g, y.swapaxes(-1, -2))
 
 
 def _matmul_y_rule(g: Tensor, x: Tensor, y_shape: Shape) -> Tensor:
@@ -75,7 +94,7 @@ def _matmul_y_rule(g: Tensor, x: Tensor, y_shape: Shape) -> Tensor:
         return x[:, None] * g[..., None, :]
     if len(y_shape) == 2:  # one product over the whole stack, in place of many and a sum
         return matmul(as_rows(x).T, as_rows(g))
-    return matmul(x.swapaxes(-1, -2), g)
+    return _product_for(y_shape, x.swapaxes(-1, -2), g)
 
 
 matmul.backward(x=_matmul_x_rule, y=_matmul_y_rule)

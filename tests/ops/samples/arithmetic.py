@@ -158,7 +158,14 @@ ROWS = [
     Row(
         mg.matmul,
         np.matmul,
-        [*MATRIX_SAMPLES, Sample(strided(signed(2, 2, 3)), strided(signed(3, 2)))],
+        [
+            *MATRIX_SAMPLES,
+            Sample(strided(signed(2, 2, 3)), strided(signed(3, 2))),
+            Sample(signed(3, 3), signed(2, 3, 1)),  # a shared matrix, and thin ones
+            Sample(signed(2, 1, 1, 3), signed(2, 3, 3)),
+            Sample(signed(2, 1, 3, 3), signed(1, 2, 3, 1)),
+            Sample(signed(0, 1, 1, 3), signed(2, 3, 3)),
+        ],
         [
             Bad(ValueError, signed(2, 3), signed(2, 3)),
             Bad(ValueError, signed(), signed(2)),
