@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.core.layers import Traced, capturing, raw
+from minigrad.core.layers import Traced, capturing, is_mapped, raw
 from minigrad.core.op import Tensor
 from minigrad.core.trees import leaves
 from minigrad.kernels import scatter
 from minigrad.kernels.addressing import check_key, first_axes, key_addresses
 from minigrad.kernels.types import Array, DType, Shape, Symbol, as_array, new_array
 from minigrad.ops.convert import astype
+from minigrad.ops.logic import where
 from minigrad.ops.slices import add_into_zeros, checked_index, take
 from minigrad.ops.sparse import Patches
 from minigrad.ops.traits import accumulate, fresh, internal, move, view
@@ -122,6 +123,11 @@ def put(x: Tensor, key: Any, values: Tensor) -> Tensor:
     """`setitem`, for a key that may have mapped parts."""
     if has_mapped_part(key):
         return fresh(setitem(x.reshape(-1), addresses_of(x.shape, key), values).reshape(x.shape))
+    if isinstance(key, Traced) and key.dtype == bool and is_mapped(key):
+        # Examples pick different numbers of places, but may each give all of theirs one value.
+        rest = x.shape[len(key.shape) :]
+        if (*key.shape, *rest) == x.shape and values.shape in ((), rest):
+            return where(getitem(key, (..., *[None] * len(rest))), values, x)
     return setitem(x, key, values)
 
 

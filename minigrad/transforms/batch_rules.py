@@ -280,9 +280,6 @@ def _written(
         key = key if type(key) is tuple else (key,)
         rank = np.broadcast_to(0, x.shape)[key].ndim
         return batch.wrap(op(batch.stacked(x), (slice(None), *key), _aligned(batch, values, rank)))
-    if isinstance(key, Traced) and key.dtype == bool and not values.ndim:
-        mask = reshape(key, (*key.shape, *[1] * (x.ndim - len(key.shape))))
-        return where(mask, values if op is subscript.setitem else x + values, x)
     if (addresses := _addresses(batch, x, key)) is None:
         return None
     write = slices.index_put if op is subscript.setitem else slices.select_add

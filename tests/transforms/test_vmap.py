@@ -313,3 +313,14 @@ def test_a_mapped_element_is_a_number_that_an_update_leaves_alone():
         return first * total
 
     assert_allclose(mg.vmap(f)(X, [0, 4, 2, 1]), looped(f, X, [0, 4, 2, 1]))
+
+
+@pytest.mark.parametrize("rows", [False, True])
+def test_one_tracked_value_may_be_assigned_wherever_an_examples_mask_says(rows):
+    def f(x):
+        y = x * x
+        y[x[:, 0] > 0 if rows else x > 0] = x.sum(0) if rows else x.sum()
+        return mg.sin(y).sum()
+
+    assert_allclose(mg.vmap(mg.grad(f))(X), looped(mg.grad(f), X))
+    assert_allclose(mg.grad(lambda x: mg.vmap(f)(x).sum())(X), looped(mg.grad(f), X))
