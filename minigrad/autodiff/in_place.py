@@ -30,18 +30,13 @@ def paused_pick(base: Tensor, key: Any, frame: FrameType) -> Tensor:
 
 def assign(target: Tensor, key: Any, values: Any, through_views: bool = False) -> None:
     """`target[key] = values`."""
-    if isinstance(made := getattr(values, "_source", None), views.Link):
-        is_itself = made.base is target and made.op is subscript.getitem and views.is_view(values)
-        if (
-            is_itself
-            and subscript.is_basic(key)
-            and made.args[0] == key
-            and _writes_through(values)
-            and views.agrees_with_base(values)
-        ):
-            return  # the last step of `x[i] += v`, which has already written through
+    made = getattr(values, "_source", None)
+    is_itself = isinstance(made, views.Link) and views.is_at(values, target, key)
+    if is_itself and _writes_through(values) and views.agrees_with_base(values):
+        return  # the last step of `x[i] += v`, which has already written through
     views.settle(target)
-    if views.is_view(target) and not ((through_views or _like_numpy()) and _writes_through(target)):
+    through_views = through_views or _like_numpy() or getattr(target._source, "is_computed", False)
+    if views.is_view(target) and not (through_views and _writes_through(target)):
         raise RuntimeError(
             "this Variable is a slice or a reshaping of another. Write x[i, j] = v in place of "
             "x[i][j] = v to change that one, or assign to a copy() to leave it as it is"

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core.layers import apply, raw, write
-from minigrad.core.op import Op, Tensor
+from minigrad.core.layers import Traced, apply, capturing, raw, write
+from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.state import current_pause, is_recording, paused_at, unrecorded
 from minigrad.core.watchers import unwatched
-from minigrad.kernels.types import Array
+from minigrad.kernels.types import Array, Symbol
 from minigrad.ops import shape, subscript
 
 # What a Variable's `_source` is, if it is neither a view (a Link) nor any other result (None).
@@ -33,6 +33,12 @@ class Link(NamedTuple):
     args: tuple[Any, ...]
     pause: float
     shown: Array  # the view's array when it last agreed with the base
+    layout: tuple[Any, ...]  # `args`; or if they have a computed integer, the same with 0 for it
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether the view's place depends on values."""
+        return self.layout is not self.args
 
 
 class Views(list[Any]):
@@ -43,15 +49,46 @@ class Views(list[Any]):
 
 def link(view: Tensor, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
     """Note that `view` is `op(base, *args)`, unless that is plainly a copy."""
-    if op is subscript.getitem and not subscript.is_basic(args[0]):
-        return
-    if list in map(type, args):
-        args = tuple(tuple(arg) if type(arg) is list else arg for arg in args)
-    view._source = Link(base, op, args, current_pause().level, raw(view))
+    if op is subscript.getitem and not _is_fixed(args[0]):
+        parts = as_tuple(args[0])
+        layout: Any = (tuple([0 if _is_computed(part) else part for part in parts]),)
+        if not subscript.is_basic(*layout):
+            return
+        args = (tuple([p._frozen() if isinstance(p, Traced) else p for p in parts]),)
+    elif list in map(type, args):
+        layout = args = tuple(tuple(arg) if type(arg) is list else arg for arg in args)
+    else:
+        layout = args
+    view._source = Link(base, op, args, current_pause().level, raw(view), layout)
     known = base._views = base._views or Views()
     known.append(weakref.ref(view))
     if len(known) >= 32 and len(known).bit_count() == 1:
         known[:] = [reference for reference in known if reference() is not None]
+
+
+def _is_computed(part: Any) -> bool:
+    """Whether `part` stands for an integer, such as an argmax, that may not be read."""
+    if isinstance(part, Traced):
+        return not part.shape and part.dtype.kind in "iu" and part._source is not ARRAY  # type: ignore[attr-defined]
+    return isinstance(part, Symbol) and isinstance(part, np.integer)
+
+
+def _is_fixed(key: Any) -> bool:
+    """Whether `key` is made of slices and of integers that are known."""
+    return subscript.is_basic(key) and not (capturing() and any(map(_is_computed, as_tuple(key))))
+
+
+def is_at(view: Tensor, base: Tensor, key: Any) -> bool:
+    """Whether `view` was made as `base[key]`."""
+    made = view._source
+    if not (made.base is base and made.op is subscript.getitem and is_view(view)):
+        return False
+    if not made.is_computed:
+        return _is_fixed(key) and made.args[0] == key
+    return len(parts := as_tuple(key)) == len(made.args[0]) and all(
+        raw(then) is raw(now) or (_is_fixed((then, now)) and then == now)
+        for then, now in zip(made.args[0], parts, strict=True)
+    )
 
 
 def _shares(window: Any, memory: Array) -> bool:
@@ -70,7 +107,7 @@ def footprint(variable: Tensor) -> tuple[Array, bool]:
         if found is None:
             found = _laid_out_like(variable), False
         else:
-            made = variable._source.op.kernel(found[0], *variable._source.args)
+            made = variable._source.op.kernel(found[0], *variable._source.layout)
             found = np.asarray(made), _shares(made, found[0])
         if variable._views:
             variable._views.footprint = found
@@ -142,7 +179,12 @@ def root_of(variable: Tensor) -> Tensor:
 def made_again(view: Tensor) -> Tensor:
     """What `view` shows of its base as that is now."""
     base, op, args, pause, *_ = view._source
-    return paused_at(pause, apply, op, (base, *args))
+    return paused_at(pause, _applied, op, base, args)
+
+
+def _applied(op: Op, base: Tensor, args: tuple[Any, ...]) -> Tensor:
+    is_mapped = op is subscript.getitem and subscript.has_mapped_part(args[0])
+    return subscript.get_mapped(base, args[0]) if is_mapped else apply(op, (base, *args))
 
 
 def twin(view: Tensor) -> Tensor:
@@ -152,7 +194,7 @@ def twin(view: Tensor) -> Tensor:
         links.append(view._source)
         view = view._source.base
     for _, op, args, *_ in reversed(links):
-        base, view = view, apply(op, (view, *args))
+        base, view = view, _applied(op, view, args)
         link(view, base, op, args)
     return view
 
@@ -183,15 +225,16 @@ def refresh(changed: Tensor, key: Any = ...) -> None:
             base._views = None
             continue
         memory = footprint(base)[0]
-        written = memory[key] if subscript.is_basic(key) else None
+        written: Any = memory[key] if _is_fixed(key) else None
         row = key % len(memory) if type(key) is int else None
         for view in living:
-            _, op, args, *_ = view._source
+            _, op, args, *_ = made = view._source
             is_row = row is not None and op is subscript.getitem and type(args[0]) is int
             if is_row and args[0] % len(memory) != row:
                 continue  # which is quick to tell
-            window = unwatched(op.kernel, memory, *args)
-            overlaps = not isinstance(written, np.ndarray) or _shares(window, written)
+            window = unwatched(op.kernel, memory, *made.layout)
+            is_known = isinstance(written, np.ndarray) and not made.is_computed
+            overlaps = not is_known or _shares(window, written)
             if overlaps and _shares(window, memory) and not _has_own_values(view):
                 write(None, view, made_again(view))
                 view._source = view._source._replace(shown=raw(view._contents()))

@@ -116,7 +116,17 @@ def has_mapped_part(key: Any) -> bool:
 
 def get(x: Tensor, key: Any) -> Tensor:
     """`getitem`, for a key that may have mapped parts."""
-    return take(x, addresses_of(x.shape, key)) if has_mapped_part(key) else getitem(x, key)
+    if not has_mapped_part(key):
+        return getitem(x, key)
+    part = get_mapped(x, key)
+    if isinstance(x, Traced):
+        part._link_to(x, getitem, (key,))
+    return part
+
+
+def get_mapped(x: Tensor, key: tuple[Any, ...]) -> Tensor:
+    """The elements of `x[key]`, found without reading the key."""
+    return take(x, addresses_of(x.shape, key))
 
 
 def put(x: Tensor, key: Any, values: Tensor) -> Tensor:

@@ -143,3 +143,69 @@ def test_chunks_of_an_array_do_not_follow_it():
     array[:] = 0
     loss.backward()
     assert w.grad.tolist() == [1, 2]
+
+
+def scale_the_pivots_row(h, i):
+    row = h[i]
+    row /= row[0] * 1
+
+
+def assign_through_a_row(h, i):
+    h[i][1] = h[0, 0] ** 2
+
+
+def change_the_base_of_a_column(h, i):
+    column = h[:, i]
+    h[:, 0] *= 3
+    h[1] = column * column
+
+
+def move_the_index_on(h, i):
+    row = h[i]
+    i += 1
+    h *= h
+    row += 1
+
+
+def update_the_row_in_one_statement(h, i):
+    h[i] *= h[0] * 1
+    h[..., i] += 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "change",
+    [
+        scale_the_pivots_row,
+        assign_through_a_row,
+        change_the_base_of_a_column,
+        move_the_index_on,
+        update_the_row_in_one_statement,
+    ],
+)
+def test_a_computed_integer_gives_a_view_as_it_does_in_numpy(change):
+    def f(x):
+        h = x * 2
+        change(h, np.argmax(x[:, 0]))
+        return (h * np.arange(9).reshape(3, 3)).sum()
+
+    batch = np.random.default_rng(0).uniform(1, 2, (4, 3, 3)) + np.eye(4, 3)[..., None]
+    steps = 1e-6 * np.eye(9).reshape(9, 3, 3)
+    slopes = np.reshape([[f(x + d) - f(x - d) for d in steps] for x in batch], batch.shape) / 2e-6
+    compiled = mg.compile(mg.grad(f))
+    for x, slope in zip(batch, slopes, strict=True):
+        f(v := mg.Variable(x)).backward()
+        for found in (v.grad, mg.grad(f)(x), compiled(x)):
+            np.testing.assert_allclose(found, slope, atol=1e-6)
+        np.testing.assert_allclose(mg.jvp(f, x, x)[1], (slope * x).sum(), atol=1e-5)
+    np.testing.assert_allclose(mg.vmap(f)(batch), list(map(f, batch)))
+    np.testing.assert_allclose(mg.vmap(mg.grad(f))(batch), slopes, atol=1e-6)
+
+
+def test_a_compiled_function_may_return_a_view_at_a_computed_place():
+    largest = mg.compile(lambda x: x[x[:, 0].argmax()])
+    for place in (0, 1, 2, 1):
+        x = mg.Variable(np.eye(3)[:, [place, 0]], requires_grad=False)
+        row = largest(x)
+        row += 5
+        assert (x.data[:, 0] > 5).tolist() == [i == place for i in range(3)]

@@ -126,10 +126,10 @@ def test_a_mapped_result_is_a_view_only_if_one_example_would_be(row):
             seen.append([isinstance(y, mg.Variable) and views.is_view(y) for y in parts])
             return 0
 
-        f(*map(mg.Variable, arrays))
+        f(*[mg.Variable(a).copy() for a in arrays])  # so one with no axes stands for a number
         for axes in choices_of_mapped(len(arrays)):
             given = [
-                mg.Variable(a if x is None else np.stack([a, a]))
+                mg.Variable(a if x is None else np.stack([a, a])).copy()
                 for a, x in zip(arrays, axes, strict=True)
             ]
             mg.vmap(f, axes)(*given)
