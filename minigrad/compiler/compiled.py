@@ -16,7 +16,7 @@ from minigrad.autodiff import leaks
 from minigrad.compiler import arguments, flat, native, source
 from minigrad.compiler.capture import AFTER_AN_ERROR
 from minigrad.compiler.program import Failed, ShapeChanged
-from minigrad.compiler.reads import DICE_MOVED
+from minigrad.compiler.reads import DICE_MOVED, FILLS_A_CACHE
 from minigrad.compiler.rehearsal import Rehearsal
 from minigrad.core import random
 from minigrad.core.errors import Unreplayable
@@ -186,7 +186,7 @@ class Compiled:
         new = Rehearsal(self.__wrapped__, old.capture.expects_no_nan).run(args, kwargs)
         if new.error is not None:
             return True  # the replay will meet it too
-        if new.refusal and new.refusal.cause in (AFTER_AN_ERROR, DICE_MOVED):
+        if new.refusal and new.refusal.cause in (AFTER_AN_ERROR, DICE_MOVED, FILLS_A_CACHE):
             return False  # it may be about this call alone
         line = new.refusal.line if new.refusal else old.first_difference(new)
         if line is not None:

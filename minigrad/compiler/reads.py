@@ -17,6 +17,7 @@ import pickle
 import re
 import sys
 import threading
+import traceback
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
@@ -62,6 +63,7 @@ _PARTS: dict[Any, tuple[str, ...]] = {
     partial: ("func", "args", "keywords"),
 }
 DICE_MOVED = "draws NumPy's random numbers, or another thread did as it ran"
+FILLS_A_CACHE = "fills a functools.cache"
 _RETURN_IT = "Return the value, and keep it outside"
 
 
@@ -84,6 +86,7 @@ class Reads:
         self._stores: dict[str, SourceLine] = {}
         self._imports: dict[str, SourceLine] = {}
         self._dice: dict[int, SourceLine] = {}
+        self._dice_checks: list[Callable[[], bool]] = []
         self.settings: list[Callable[[], None]] = []  # such as train(), which a replay repeats
 
     def learn(self, code: CodeType, scope: dict[str, Any]) -> None:
@@ -118,8 +121,16 @@ class Reads:
         """`frame` is returning. A cache may keep plain numbers, but nothing of the rehearsal's."""
         if frame.f_code in self._cached:
             is_plain = all(issubclass(type(x), _PLAIN) for x in flattened(result))
-            if not is_plain or any(isinstance(x, Symbol) for x in frame.f_locals.values()):
-                self._refuse(f"fills the cache of {frame.f_code.co_name}")
+            has_drawn = any(has_moved() for has_moved in self._dice_checks)  # which is rewound
+            has_symbols = any(isinstance(x, Symbol) for x in frame.f_locals.values())
+            if has_drawn or has_symbols or not is_plain:
+                self._refuse(FILLS_A_CACHE)
+
+    def refuse_call(self, *why: Any) -> None:
+        """Refuse a call to the outside. One that fills a cache will not be made again."""
+        frames = traceback.walk_stack(sys._getframe())
+        is_for_cache = any(frame.f_code in self._cached for frame, _ in frames)
+        self._refuse(FILLS_A_CACHE) if is_for_cache else self._refuse(*why)
 
     def reach_imports(self) -> None:
         """Guard the modules that the code imports as it runs, as far as they exist yet."""
@@ -205,8 +216,11 @@ class Reads:
         def state() -> Any:
             return holder.state if holder is not dice else dice.get_state(legacy=False)
 
+        def has_moved(before: Any) -> bool:
+            return pickle.dumps(state()) != pickle.dumps(before)
+
         def witness(before: Any) -> Iterator[tuple[str, str, SourceLine]]:
-            if pickle.dumps(state()) == pickle.dumps(before):
+            if not has_moved(before):
                 return
             place = self._dice[id(dice)]
             if not self._may_draw_from(dice) and any(map(_is_another_users, threading.enumerate())):
@@ -220,7 +234,8 @@ class Reads:
                 yield "draws NumPy's random numbers", cure, place
 
         if id(dice) not in self._dice:
-            self._witnesses.append(partial(witness, state()))
+            self._witnesses.append(partial(witness, before := state()))
+            self._dice_checks.append(partial(has_moved, before))
         self._dice[id(dice)] = line
 
     def _may_draw_from(self, dice: Any) -> bool:

@@ -134,7 +134,8 @@ class Rehearsal:
         self.call = nested(self._as_value, call)
         self.reads.watch_dice(np.random.mtrand._rand, self.start)
         self.reads.reach((self.f, *[x for x in passed if not isinstance(x, Variable)]), self.start)
-        following = code.following(self.reads.learn, self._returned, self.capture.refuse)
+        refuse = self.capture.refuse if self._is_for_source else self.reads.refuse_call
+        following = code.following(self.reads.learn, self._returned, refuse)
         with watching(self.capture, alone=True), following:
             result = self.f(*call[0], **call[1])
         self.reads.reach_imports()

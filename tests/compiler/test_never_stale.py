@@ -467,6 +467,33 @@ def test_what_fills_a_cache_of_plain_numbers_is_guarded():
     assert f.replays == 1
 
 
+def test_draws_that_a_cache_keeps_are_not_drawn_again():
+    dice = np.random.default_rng(0)
+    table = functools.cache(lambda name: dice.normal(size=X.shape))
+    f = mg.compile(lambda x: x * table("a") - table("b"))
+    first, second, third = np.random.default_rng(0).normal(size=(3, *X.shape))
+    for _ in range(3):
+        assert_close(f(X), X * first - second)
+    assert_close(table("c"), third)
+    assert f.replays
+
+
+def test_a_cache_may_be_filled_from_a_file(tmp_path):
+    np.save(path := tmp_path / "table.npy", X)
+    table = functools.cache(lambda: np.load(path))
+    f = mg.compile(lambda x: x * table())
+    for _ in range(3):
+        assert_close(f(X), X * X)
+    assert f.replays
+
+
+def test_an_audit_may_find_a_cache_empty():
+    table = functools.lru_cache(1)(lambda scale: X * scale)
+    f = mg.compile(lambda x, scale: x * table(scale))
+    for scale in [1.0, 1.0, 1.0, 2.0] * 20:
+        assert_close(f(X, scale), X * X * scale)
+
+
 def test_the_order_in_which_arguments_were_made_does_not_matter():
     codes = [mg.Variable(X), mg.Variable(X)]
     step = mg.compile(lambda a, b: (a * b.detach() + 2 * b).sum().backward())
