@@ -60,6 +60,7 @@ class Writes(Watcher):
     def __init__(self, attributes: Attributes) -> None:
         self.attributes = attributes  # which modules tell of their changes
         self._before, self._new = _ById(), _ById()
+        self._made = _ById()  # all the Variables that were new, set up or not
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":
@@ -72,7 +73,7 @@ class Writes(Watcher):
         return super().process(op, args)
 
     def _note_use(self, op: Op, args: Sequence[Any]) -> None:
-        """A new Variable is set up once an op reads it. Later changes are taken back."""
+        """A new Variable is set up once an op reads it. Later changes are in doubt."""
         for arg in args[op.name == "setitem" :]:
             self._new.pop(id(arg), None)
 
@@ -98,11 +99,28 @@ class Writes(Watcher):
 
     def spare(self, variable: Any) -> None:
         """Let the setting up of a new Variable stand, since a cache may keep it."""
-        self._new[id(variable)] = self._new.reference(variable)
+        for rows in (self._new, self._made):
+            rows[id(variable)] = rows.reference(variable)
+
+    def in_doubt(self) -> set[int]:
+        """The new Variables that were read and then changed: set up, or updated in each run."""
+        return self._made.keys() & self._before.keys()
+
+    def undo_those_of(self, later: "Writes") -> bool:
+        """Put back those in doubt that a `later` run has changed again, and that run. Any?"""
+        repeated = self.in_doubt() & later._before.keys()
+        if repeated:
+            later.undo()
+            later.attributes.undo()
+        for reference, snapshot in map(self._before.__getitem__, repeated):
+            reference()._restore(snapshot)
+        return bool(repeated)
 
     def undo(self) -> None:
         """Make them that again, the latest first, since they may share memory."""
-        for held, snapshot in reversed(list(self._before.values())):
+        for key, (held, snapshot) in reversed(list(self._before.items())):
+            if key in self._made:
+                continue
             if isinstance(held, np.ndarray):
                 held[...] = snapshot
             elif isinstance(held, list):

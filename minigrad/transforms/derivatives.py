@@ -108,11 +108,23 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
         dice()
         writes.undo()
         writes.attributes.undo()
-    trace = Trace("jvp", lambda args: f(*args), primals)
+    trace = _traced_again(lambda: Trace("jvp", lambda args: f(*args), primals), writes, dice)
     seeds = matched("jvp", tangents, primals, trace.inputs)
     pulled, probes = trace.transposed()
     rates = [trace.handed_out(rate, tangents) for rate in trace.pull(pulled, seeds, probes)]
     return trace.value(), rebuild(trace.output_tree, rates)
+
+
+def _traced_again(run: Callable[[], Trace], first: Writes, dice: Callable[[], None]) -> Trace:
+    """Only a second run shows which changes to the Variables that the first made are repeated."""
+    if not first.in_doubt():
+        return run()
+    with watching(second := Writes(Attributes())):
+        trace = run()
+    if not first.undo_those_of(second):
+        return trace
+    dice()
+    return run()
 
 
 def _in_forward_mode(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:

@@ -477,3 +477,17 @@ def test_a_counter_that_is_made_on_first_use_counts_once():
     state = {}
     with_a_backward_pass(f)
     assert state["calls"].item() == 1
+
+
+def test_a_cache_whose_setting_up_reads_it_outlasts_a_second_run():
+    def f(x):
+        if not cache:
+            cache.append(mg.ones(2))
+            cache[0] /= cache[0].sum()
+        return mg.gradients((cache[0] * x**2).sum(), x, create_graph=True)
+
+    cache, x = [], np.ones(2)
+    assert mg.jvp(f, x, x)[1].tolist() == [1, 1]
+    cache.clear()
+    assert mg.gradcheck(f, x)
+    assert cache[0].tolist() == [0.5, 0.5]
