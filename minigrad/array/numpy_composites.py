@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.core.layers import is_mapped
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.addressing import check_axes, check_axis
 from minigrad.ops import complex_parts, decompositions, fourier, order, reductions, shape, special
@@ -186,7 +187,7 @@ class EigResult(NamedTuple):
 def _eig(a: Tensor) -> EigResult:
     pairs = decompositions.eigenpairs(a)
     values, vectors = pairs[..., 0, :], pairs[..., 1:, :]
-    is_real = not (values.imag != 0).any()
+    is_real = not (is_mapped(values) or (values.imag != 0).any())  # examples must share a dtype
     return (
         EigResult(values.real, vectors.real)
         if is_real

@@ -17,7 +17,7 @@ from minigrad.autodiff.views import is_view
 from minigrad.core import dtypes
 from minigrad.core.layers import is_mapped, write
 from minigrad.kernels.types import Array
-from minigrad.ops.draws import normal_like, per_example, uniform_like
+from minigrad.ops.draws import normal_like, per_example, running_batches, uniform_like
 from minigrad.ops.subscript import setitem
 
 Weight = TypeVar("Weight", bound=Variable | Array)
@@ -29,7 +29,11 @@ _check = partial(check_constant, "init", or_its_number=False)
 def _blank(tensor: Variable | Array, shape: tuple[int, ...] | None = None) -> Any:
     """What to draw for. Under `vmap`, a weight for each example gets a draw for each."""
     blank = np.broadcast_to(False, shape or tensor.shape)
-    return per_example(blank) if is_mapped(tensor) else blank
+    if is_mapped(tensor):
+        return per_example(blank)
+    for batch in running_batches():
+        batch.shares_a_draw = True
+    return blank
 
 
 def _fill(tensor: Weight, values: Any) -> Weight:

@@ -13,9 +13,14 @@ from minigrad.ops.traits import internal
 _draw = Op.declare(random=True, exact=True)
 
 
+def running_batches() -> list[Any]:
+    """The layers of the vmaps around this call, innermost first."""
+    return [scope.layer for scope in scopes() if scope.layer and scope.layer.hidden_axes]
+
+
 def per_example(x: Tensor) -> Tensor:
     """`x`; or inside `vmap`, a value of its shape that is mapped, even if `x` is not."""
-    batches = [scope.layer for scope in scopes() if scope.layer and scope.layer.hidden_axes]
+    batches = running_batches()
     like = np.broadcast_to(False, x.shape) if batches else x
     for batch in reversed(batches):
         like = batch.wrap(batch.stacked(like))

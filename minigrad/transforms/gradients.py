@@ -121,7 +121,7 @@ def gradients(y: Variable, xs: Any, create_graph: bool = False, grad: Any = None
 def _gradients(y: Tensor, xs: list[Tensor], seed: Tensor, create_graph: bool) -> list[Tensor]:
     tape = y._layer
     if tape.hidden_axes:
-        return [_for_each_example(y, x, seed, create_graph) for x in xs]
+        return _for_each_example(y, xs, seed, create_graph)
     if not isinstance(tape, TapeLayer):
         raise across_layers("gradients")
     root = root_of(y, "gradients", tape)
@@ -145,16 +145,23 @@ def _tracked(value: Tensor, tape: Owner) -> Tensor:
     return value if above else tape.wrap(value, new_leaf(value))
 
 
-def _for_each_example(y: Tensor, x: Tensor, seed: Tensor, create_graph: bool) -> Tensor:
-    """Inside vmap. One pass serves a mapped `x`, and any other takes a pass for each example."""
+def _for_each_example(
+    y: Tensor, xs: list[Tensor], seed: Tensor, create_graph: bool
+) -> list[Tensor]:
+    """Inside vmap. One pass serves the mapped `xs`, and the others take a pass for each example."""
     batch = y._layer
-    if x._layer.level > batch.level:
+    if any(x._layer.level > batch.level for x in xs):
         raise across_layers("gradients")
     ys, seeds = y._value, batch.stacked(seed)
-    if batch.owns(x):
-        return batch.wrap(_gradients(ys, [x._value], seeds, create_graph)[0])
-    rows = [_gradients(ys[i], [x], seeds[i], create_graph)[0] for i in range(batch.size)]
-    return batch.wrap(stack(rows) if rows else np.zeros((0, *x.shape), x.dtype))
+    mapped, shared = [x._value for x in xs if batch.owns(x)], [x for x in xs if not batch.owns(x)]
+    together = iter(_gradients(ys, mapped, seeds, create_graph) if mapped else ())
+    examples = range(batch.size if shared else 0)
+    rows = [_gradients(ys[i], shared, seeds[i], create_graph) for i in examples]
+    apart = (
+        stack([row[n] for row in rows]) if rows else np.zeros((0, *x.shape), x.dtype)
+        for n, x in enumerate(shared)
+    )
+    return [batch.wrap(next(together if batch.owns(x) else apart)) for x in xs]
 
 
 def _version_used(entry: Entry, root: Entry) -> Entry:

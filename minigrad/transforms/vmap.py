@@ -12,6 +12,7 @@ from minigrad.autodiff.observers import visible
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.views import ARRAY, NUMBER
 from minigrad.core.dtypes import is_inexact
+from minigrad.core.errors import warn
 from minigrad.core.layers import Traced, apply
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import is_unshared
@@ -41,6 +42,7 @@ class BatchLayer(Owner):
     """A value wraps those of all the examples, stacked along axis 0."""
 
     hidden_axes = 1
+    shares_a_draw = False  # whether a weight that is not mapped was given starting values
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -124,15 +126,16 @@ class BatchLayer(Owner):
 
     def restore(self) -> bool:
         """Put back each Variable from outside that is left with a mapped value. Was there any?"""
-        if any(self._is_under(ref()) for ref, _ in self._overwritten):
+        if any(self.is_under(ref()) for ref, _ in self._overwritten):
             gc.collect()  # a recursive closure's buffer is dead too
-        left = [(ref(), old) for ref, old in self._overwritten if self._is_under(ref())]
+        left = [(ref(), old) for ref, old in self._overwritten if self.is_under(ref())]
         for target, old in reversed(left):
             target._layer, target._value, target._tag, target._lent = old
         return bool(left)
 
-    def _is_under(self, value: Any) -> bool:
-        return isinstance(value, Traced) and (self.owns(value) or self._is_under(value._value))
+    def is_under(self, value: Any) -> bool:
+        """Whether `value` is mapped by this layer, under any others."""
+        return isinstance(value, Traced) and (self.owns(value) or self.is_under(value._value))
 
 
 class MappedValueError(RuntimeError, TypeError):
@@ -212,6 +215,11 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
         try:
             tree = calls.run("vmap", on_one_example, args, layer, others=kwargs)
+            if layer.shares_a_draw and not any(map(layer.is_under, leaves(tree))):
+                warn(
+                    "vmap: a layer that is made inside the function draws its weights once, so all "
+                    "examples get the same. For an ensemble, make the models in a loop, and stack"
+                )
             as_variables = calls.has_variables([args, kwargs])
             axes = _axes_for("out_axes", out_axes, tree)
             found = [_result(layer, *pair) for pair in zip(leaves(tree), axes, strict=True)]
