@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from minigrad.core.fusion import Fusion
 from minigrad.core.op import Tensor, as_tensor
+from minigrad.kernels import distances as kernels
 from minigrad.kernels.types import Axes
 from minigrad.ops import reductions
 from minigrad.ops.arithmetic import clamp, sub
@@ -57,15 +59,26 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return reductions.sum(first * second, dim)
 
 
+def _pairwise(x: Tensor, y: Tensor, p: Tensor) -> Tensor:
+    return length(sub(x[..., :, None, :], y[..., None, :, :]), p, -1)
+
+
+_euclidean = Fusion(lambda _, x, y: _pairwise(x, y, 2), kernels.cdist, kernels.cdist_gradients)
+
+
 @composite
 @rounds_once
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
-    """The distance from each row of `x1` to each of `x2`. It holds all the differences."""
+    """The distance from each row of `x1` to each of `x2`.
+
+    It holds all the differences, except in a plain first-order pass with `p` = 2.
+    """
     x1, x2 = as_tensor(x1), as_tensor(x2)
     if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
         raise ValueError("the inputs must have the shapes (..., P, M) and (..., R, M)")
     p = checked("p", p, p >= 0, "at least 0")
-    return length(sub(x1[..., :, None, :], x2[..., None, :, :]), p, -1)
+    is_euclidean = is_plainly(p, 2) and x1.shape[:-2] == x2.shape[:-2]
+    return _euclidean(None, x1, x2) if is_euclidean else _pairwise(x1, x2, p)
 
 
 @composite

@@ -46,6 +46,10 @@ CASES = {
         lambda x: mg.where(MASK[0, 0, :, :1] & (W > 0), mg.sqrt(mg.relu(mg.layer_norm(x, 6))), 0),
         X,
     ),
+    "cdist": (mg.cdist, X, X[::-1, ::-1, :3]),
+    "near cdist": (lambda x, y: mg.cdist(x + 1e3, y + 1e3), W, W + B / 100),
+    "huge cdist": (lambda x, y: mg.cdist(x * 1e200, y * 1e200) / 1e200, W, B),
+    "tiny cdist": (lambda x, y: mg.cdist(x / 1e120, y / 1e120) * 1e120, W, B),
     "lstm": (recurrent(nn.LSTM, bidirectional=True), X[0], X[1]),
     "lstm of one": (recurrent(nn.LSTM, bias=False), X[0, 0], W),
     "gru": (recurrent(nn.GRU, bidirectional=True), X[0], X[1]),
@@ -120,3 +124,17 @@ def test_a_recurrent_layers_output_is_no_view():
     out = nn.LSTM(8, 32)(np.ones((8, 4, 8)))[0]
     out[0] = 0
     assert not out.data[0].any()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_distances_within_one_set_of_points_compiled_or_not(dtype, tier):
+    points = (RANDOM.normal(size=(70, 32)) + 100 * RANDOM.integers(2, size=(70, 1))).astype(dtype)
+    steps = points[:, None].astype(float) - points
+    distances = np.sqrt((steps**2).sum(-1))
+    slopes = 2 * (steps / (distances + np.eye(70))[..., None]).sum(1)
+    assert_close(mg.cdist(points, points), distances, 8 * np.finfo(dtype).eps, 0)
+    slope = mg.grad(lambda x: mg.cdist(x, x).sum())
+    compiled = mg.compile(slope)
+    for f in (slope, compiled, compiled):
+        assert_close(f(points), slopes, 0, 1000 * np.finfo(dtype).eps)
+    assert compiled.replays
