@@ -23,7 +23,7 @@ from minigrad.transforms.gradients import schedule_between
 from minigrad.transforms.trace import Trace
 from minigrad.transforms.vmap import vmap
 
-MOST_ELEMENTS = 1 << 20  # of the gradients that one batch of passes has on their way at a time
+MOST_ELEMENTS = 1 << 22  # of the gradients that one batch of passes has on their way at a time
 
 
 def all_derivatives(trace: Trace) -> Any:
@@ -97,7 +97,7 @@ def _may_share(trace: Trace, ys: Sequence[Tensor], xs: Sequence[Tensor], rows: i
     entries = [entry for entry, _ in schedule]
     if any(map(HOOKS.get, entries)) or _has_users_rules(entries):
         return False
-    return rows * max(rows, _widest(schedule)) <= MOST_ELEMENTS * len(ys) // 4
+    return rows * max(rows, _widest(schedule)) <= MOST_ELEMENTS * len(ys) // 16
 
 
 def _rows(trace: Trace, y: Tensor, xs: Sequence[Tensor]) -> list[Tensor]:
