@@ -2,10 +2,12 @@
 
 import builtins
 import math
+import sys
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from minigrad.core import bytecode
 from minigrad.core.errors import warn
 from minigrad.core.layers import Traced, read
 from minigrad.core.op import as_tensor
@@ -68,6 +70,12 @@ def merged(x: Any, start_dim: int, end_dim: int, caller: str = "flatten") -> Any
     return shape.reshape(x, (*x.shape[:start], size, *x.shape[end + 1 :]))
 
 
+def check_write_is_kept(what: str, instead: str) -> None:
+    """The calling method gives a copy, where NumPy's or PyTorch's could be written through."""
+    if bytecode.verdict(bytecode.is_assigned_into, sys._getframe(2)):
+        warn(f"{what} gives a copy, so assigning into it changes nothing. {instead}")
+
+
 class Habits(Traced):
     """Each is another spelling of an op or of a method."""
 
@@ -84,16 +92,19 @@ class Habits(Traced):
 
     def numpy(self) -> Array:
         """A copy of the values, off the tape."""
+        check_write_is_kept(".numpy()", "Assign into .data")
         return np.array(read(self, ".numpy()"))
 
     @property
     def real(self) -> Self:
         """See `mg.real`."""
+        check_write_is_kept(".real", "Write x[i] = v + 1j * x.imag[i]")
         return complex_parts.real(self)
 
     @property
     def imag(self) -> Self:
         """See `mg.imag`."""
+        check_write_is_kept(".imag", "Write x[i] = x.real[i] + 1j * v")
         return complex_parts.imag(self)
 
     # Shapes

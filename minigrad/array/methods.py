@@ -762,16 +762,6 @@ class OpMethods(Traced):
         """See `mg.softplus`."""
         return find("softplus")(self)
 
-    def sort(
-        self, axis: int = -1, descending: bool = False, **others: Unpack[spellings.Words]
-    ) -> Self:
-        """See `mg.sort`."""
-        return (
-            spellings.call(find("sort"), (self, axis, descending), others)
-            if others
-            else find("sort")(self, axis, descending)
-        )
-
     def sort_with_indices(
         self, axis: int = -1, descending: bool = False, **others: Unpack[spellings.Words]
     ) -> tuple[Self, Self]:

@@ -4,15 +4,18 @@ import builtins
 import math
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from minigrad.array import habits, plotting
+from minigrad.core import bytecode, spellings
+from minigrad.core.errors import warn
 from minigrad.core.layers import read
 from minigrad.core.state import is_recording
 from minigrad.kernels.types import Array
 from minigrad.ops import arithmetic, convert, logic, products, reductions, shape
+from minigrad.ops.index import find
 
 
 class ArrayLike(habits.Habits):
@@ -67,7 +70,18 @@ class ArrayLike(habits.Habits):
 
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Self:
         """A copy with the axes from `start_dim` to `end_dim`, by default all, made one."""
+        habits.check_write_is_kept(".flatten()", "Assign into the Variable itself")
         return habits.merged(self, start_dim, end_dim).copy()
+
+    def sort(
+        self, axis: int = -1, descending: builtins.bool = False, **others: Unpack[spellings.Words]
+    ) -> Self:
+        """See `mg.sort`. Unlike an array, the Variable stays as it is."""
+        op, args = find("sort"), (self, axis, descending)
+        out = spellings.call(op, args, others) if others else op(*args)
+        if bytecode.verdict(bytecode.is_discarded, sys._getframe(1)):
+            warn(".sort() gives a sorted copy, which is not used here. Write x = x.sort()")
+        return out
 
     def astype(self, dtype: Any) -> Self:
         """The values converted to `dtype`. An integer or bool result is untracked."""

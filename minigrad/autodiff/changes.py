@@ -17,6 +17,7 @@ from minigrad.autodiff.reach import is_traced
 from minigrad.autodiff.storage import Storage
 from minigrad.autodiff.unrecorded import copied_out
 from minigrad.core.chains import chained
+from minigrad.core.frames import is_ours
 from minigrad.core.op import Op, Tensor
 from minigrad.core.state import is_recording
 from minigrad.kernels.types import Array
@@ -137,6 +138,13 @@ class Changeable(Storage):
                 "changing a Parameter in place while recording would put the change on the tape, "
                 "and the Parameter would get no more gradients. Do it under `with mg.no_grad():`"
             )
+
+    def __hash__(self) -> int:
+        # To NumPy code a computed label or position is a number, and may be a key. To us it is not.
+        is_whole = self._tag is None and self.dtype.kind in "biu"
+        if is_whole and in_place.stands_for_a_scalar(self) and not is_ours(sys._getframe(1)):
+            return hash(self._only_element("hash()"))  # type: ignore[attr-defined]
+        return object.__hash__(self)
 
     def __float__(self) -> float:
         return float(leaks.as_number(self, "float()"))

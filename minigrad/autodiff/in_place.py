@@ -163,6 +163,11 @@ def changes_in_place(value: Any) -> bool:
     return isinstance(value, np.ndarray)
 
 
+def stands_for_a_scalar(variable: Tensor) -> bool:
+    """Whether a transformed function of arrays would, by itself, have a NumPy scalar here."""
+    return _like_numpy() and not variable.shape and _is_number(variable, views.is_view(variable))
+
+
 def _like_numpy() -> bool:
     running = scope.get()
     return running is not None and running.like_numpy

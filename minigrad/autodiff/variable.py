@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Self
 
+from minigrad.array.habits import check_write_is_kept
 from minigrad.array.methods import OpMethods
 from minigrad.array.protocols import ArrayLike
 from minigrad.autodiff import missing_grad, passes
@@ -140,6 +141,7 @@ class Variable(Changeable, ArrayLike, OpMethods):
 
     def detach(self) -> Variable:
         """The same values, untracked."""
+        check_write_is_kept(".detach()", "Assign into .data, or under no_grad")
         read(self, ".detach()")
         return _untracked(self._frozen())
 

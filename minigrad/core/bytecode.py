@@ -66,6 +66,27 @@ def is_updating_item(steps: list[_Step], now: int) -> bool:
     return [step[1:3] for step in steps[now - 2 : now]] == [("COPY", 2)] * 2
 
 
+def is_discarded(steps: list[_Step], now: int) -> bool:
+    """Whether nothing is done with the result of this call."""
+    return steps[now + 1].name == "POP_TOP"
+
+
+def is_assigned_into(steps: list[_Step], now: int) -> bool:
+    """Whether this result, which has no name, is the `x` of `x[i] = v` or `x[i] += v`."""
+    above = 0
+    for step, following in pairwise(steps[now + 1 :]):
+        if not step.goes_on:
+            return False
+        if step.name.startswith("STORE_S") and _INDEXING.get(step.name) == above:
+            return True
+        if above and step[1:3] == following[1:3] == ("COPY", above + 1):
+            return True
+        if not (above or step.name.startswith(("LOAD", "PUSH"))) or above + step.effect <= 0:
+            return False
+        above += step.effect
+    return False
+
+
 def error_from_none(steps: list[_Step], now: int) -> type[Exception] | None:
     """What the code would raise, before its next jump, if the attribute were None."""
     return _error_in(takewhile(lambda step: step.goes_on, steps[now + 1 :]))

@@ -14,6 +14,7 @@ class Parameter(Variable):
     """
 
     _stays_a_leaf = True
+    __hash__ = object.__hash__  # quicker, for an optimizer's state
 
     def __init__(
         self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None

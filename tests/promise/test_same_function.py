@@ -201,3 +201,58 @@ def test_a_slice_of_the_data_takes_a_tracked_update_alone_and_says_so():
     assert (w.grad, data.tolist()) == (6, [1, 2, 3])
     data[:2] *= w
     assert data.tolist() == [2, 4, 3]
+
+
+def test_a_computed_integer_is_a_key_by_its_value():
+    def greedy(costs):
+        taken, total = set(), 0
+        for row in costs:
+            choice = next(j for j in np.argsort(row) if j not in taken)
+            taken.add(choice)
+            total += row[choice] * {0: 2}.get(choice, 1)
+        return total
+
+    costs = np.array([[1.0, 2], [3, 4]])
+    assert mg.grad(greedy)(costs).tolist() == [[2, 0], [0, 1]]
+    assert mg.jvp(greedy, costs, costs) == (6, 6)
+    with pytest.raises(RuntimeError, match=r"hash\(\) has no one answer"):
+        mg.vmap(greedy)(costs[None])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x.detach()[0] = 1",
+        "x.detach()[x > 1] *= 0",
+        "x.detach()[: len(x) - 1] = 1",
+        "x.detach()[1:] += 1",
+        "x.numpy()[0] = 1",
+        "x.real[0] = 1",
+        "x.imag[...] = x",
+        "x.flatten()[abs(-1)] = 1",
+        "x.sort()",
+    ],
+)
+def test_a_change_that_only_a_nameless_copy_gets_warns(statement):
+    with pytest.warns(mg.GradientWarning, match="gives a (sorted )?copy"):
+        exec(statement, {"x": Variable([2.0, 1.0], requires_grad=False)})
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "y[0] = x.detach()[0]",
+        "y[:] = x.real * 2",
+        "y[:1] += x.flatten()[1:]",
+        "y[0], y[1] = x.detach().sum(), 1",
+        "z = x.detach(); z[0] = 1",
+        "y[(x.detach() * 0).long()] = 1",
+        "{}[x.detach()] = 1",
+        "x.sum().detach() < 4 < 5",
+        "y[:] = x.sort()",
+    ],
+)
+def test_other_uses_of_a_copy_do_not(statement):
+    x = Variable([2.0, 1.0], requires_grad=False)
+    exec(statement, {"x": x, "y": x.copy()})
+    assert x.tolist() == [2, 1]
