@@ -24,6 +24,7 @@ class Traced:
     _layer: Layer
     _value: Any  # an array, or a Traced of an outer layer
     _tag: Any  # what the layer knows about it, such as its tape entry; None if it is a constant
+    requires_grad: bool  # whether any layer is following its derivative
 
     @property
     def shape(self) -> Shape:
@@ -34,11 +35,6 @@ class Traced:
     def dtype(self) -> DType:
         """The type of the elements."""
         return self._value.dtype
-
-    @property
-    def requires_grad(self) -> bool:
-        """Whether any layer is following this value's derivative."""
-        return self._tag is not None or getattr(self._value, "requires_grad", False)
 
     def _frozen(self) -> Any:
         """This value as it is now, safe from later changes to it."""
