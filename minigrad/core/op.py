@@ -64,8 +64,8 @@ class Op:
         self.is_random = random
         self.in_place: Callable[..., Any] | None = None  # the kernel, writing into argument 0
         self.unfused: Callable[..., Any] | None = None  # for a fused op, what it stands for
-        self.parameters = Parameters(self.name, kernel)
-        self.rules = Rules(self.parameters, self.builtin)
+        self.parameters = Parameters(self.name, kernel, self.builtin)
+        self.rules = Rules(self.parameters)
         self.rule_functions = self.rules.functions
         self.kernel = self.parameters.call
         if not self.builtin:

@@ -11,8 +11,8 @@ from minigrad.core import spellings
 class Parameters:
     """Turns any call of a kernel into a flat list of arguments, and calls the kernel with one."""
 
-    def __init__(self, name: str, kernel: Callable[..., Any]) -> None:
-        self.op_name = name
+    def __init__(self, name: str, kernel: Callable[..., Any], builtin: bool) -> None:
+        self.op_name, self.builtin = name, builtin
         self._signature = inspect.signature(kernel)
         declared = self._signature.parameters.values()
         if any(p.kind is Parameter.VAR_KEYWORD for p in declared):
@@ -25,7 +25,6 @@ class Parameters:
         self._positional_only = sum(p.kind is Parameter.POSITIONAL_ONLY for p in named)
         self._defaults = [p.default for p in named]
         self._kernel = kernel
-        self.is_ours = (getattr(kernel, "__module__", None) or "").startswith("minigrad.")
         # A call with this many positional arguments is flat already.
         self.arity = -1 if self._keywords or self.variadic else len(named)
         self.call = self._call_with_keywords if self._keywords else kernel
@@ -44,9 +43,7 @@ class Parameters:
                 flat.append(self._defaults[position])
                 complete &= flat[-1] is not Parameter.empty
         if unused or not complete or (rest and not self.variadic):
-            new = (
-                spellings.reworded(self.op_name, self.names, args, kwargs) if self.is_ours else None
-            )
+            new = self.builtin and spellings.reworded(self.op_name, self.names, args, kwargs)
             if new and (len(new[0]), new[1].keys()) != (len(args), kwargs.keys()):
                 return self.flatten(*new)
             try:
@@ -57,7 +54,7 @@ class Parameters:
 
     def shown_signature(self) -> inspect.Signature:
         """The kernel's. Ours lose their annotations, which say "array" where the op takes more."""
-        if not self.is_ours:
+        if not self.builtin:
             return self._signature
         declared = self._signature.parameters.values()
         return inspect.Signature([p.replace(annotation=p.empty) for p in declared])

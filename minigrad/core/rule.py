@@ -46,8 +46,8 @@ class Rule:
         self.parameters = parameters = rules.parameters
         self.op_name, self.input = parameters.op_name, parameters.label(position)
         self.position, self.function, self.joint = position, function, function is rules.joint
-        self.builtin = rules.builtin
-        self.trusted = rules.builtin and not self.joint  # any other is run with checks
+        self.builtin = parameters.builtin
+        self.trusted = self.builtin and not self.joint  # any other is run with checks
         self._within_variadic = position - len(parameters.names)
         self.names = self._wish_names()
         self.wishes = list(map(self._resolve, self.names))
@@ -131,8 +131,8 @@ class Rule:
 class Rules:
     """An op's rules by argument position, made at first use because `*args` has no end."""
 
-    def __init__(self, parameters: Parameters, builtin: bool) -> None:
-        self.parameters, self.builtin = parameters, builtin
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
         self.functions: dict[str, Callable[..., Any]] = {}
         self.joint: Callable[..., Any] | None = None
         self.made: dict[int, Rule] = {}
@@ -152,7 +152,7 @@ class Rules:
             raise TypeError(
                 f"{self.parameters.op_name}.backward takes one joint rule, or rules by input name"
             )
-        trial = Rules(self.parameters, self.builtin)
+        trial = Rules(self.parameters)
         trial.joint = joint
         for name, function in functions.items():
             Rule(trial, self.parameters.position(name), function)
