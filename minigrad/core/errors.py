@@ -16,14 +16,9 @@ class GradientWarning(UserWarning):
 
 def warn(message: str, line: SourceLine | None = None) -> None:
     """Give a GradientWarning about a `line` of the user's, by default the one that is running."""
-    frame, level = user_frame()
-    line = line or SourceLine(frame.f_code.co_filename, frame.f_lineno)
-    text = f"{message}\n  at {line}"
-    if line == (frame.f_code.co_filename, frame.f_lineno):
-        warnings.warn(text, GradientWarning, stacklevel=level)
-    else:
-        seen = frame.f_globals.setdefault("__warningregistry__", {})
-        warnings.warn_explicit(text, GradientWarning, line.file, line.line, registry=seen)
+    line, names = line or user_line(), user_frame()[0].f_globals
+    module, seen = str(names.get("__name__")), names.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(f"{message}\n  at {line}", GradientWarning, *line, module, seen)
 
 
 _given: dict[tuple[str, SourceLine], object] = {}
