@@ -11,8 +11,7 @@ import numpy as np
 from minigrad.autodiff.observers import visible
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.views import ARRAY, NUMBER
-from minigrad.core.dtypes import is_inexact
-from minigrad.core.errors import warn
+from minigrad.core.dtypes import is_inexact, kind_of
 from minigrad.core.layers import Traced, apply
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import is_unshared
@@ -152,7 +151,7 @@ def _shared_write_message(what: str) -> str:
 
 def _axes_for(what: str, axes: Any, tree: Any) -> list[int | None]:
     """An axis or None for each leaf of `tree`. `axes` is nested like `tree`, but may stop short."""
-    if axes is None or not isinstance(axes, dict | list | tuple):
+    if not isinstance(axes, dict | list | tuple):
         if isinstance(axes, bool) or not (axes is None or hasattr(axes, "__index__")):
             raise TypeError(f"vmap: {what} must hold integers and None, not {axes!r}")
         return [axes if axes is None else operator.index(axes)] * len(leaves(tree))
@@ -238,7 +237,7 @@ def _example(layer: BatchLayer, leaf: Any, batch: Tensor | None) -> Any:
     if batch is not None:
         variable = layer.wrap(visible(batch))
         variable._source = ARRAY if variable.ndim else NUMBER
-    elif type(leaf) is np.ndarray and leaf.dtype.kind != "O" and leaf.dtype.kind not in "SUMm":
+    elif type(leaf) is np.ndarray and kind_of(leaf.dtype):
         variable = SHARED.wrap(calls.own_value("vmap", leaf))
         variable._source = ARRAY
     else:
