@@ -5,7 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from minigrad.autodiff.entry import Entry
-from minigrad.core.layers import Traced, on_each_layer
+from minigrad.core.layers import on_each_layer
 from minigrad.core.state import is_recording, running_derivatives
 
 # The number of an input that an entry leads to, so that asking at each step of a loop stays linear.
@@ -41,14 +41,13 @@ def _walk_back(entries: list[Entry], since: int) -> Iterator[Entry]:
 def is_traced(value: Any) -> bool:
     """Whether a running transform is taking a derivative that passes through `value`."""
     derivatives = running_derivatives()
-    while derivatives and isinstance(value, Traced):
-        if value._tag is not None and is_recording(value._layer.level):
-            if not isinstance(value._tag, Entry):
+    for part in on_each_layer(value) if derivatives else ():
+        if part._tag is not None and is_recording(part._layer.level):
+            if not isinstance(part._tag, Entry):
                 return True
             inputs = {entry.number for running in derivatives for entry in running.inputs}
-            if leads_to(inputs, value._tag, derivatives[-1].since or 0):
+            if leads_to(inputs, part._tag, derivatives[-1].since or 0):
                 return True
-        value = value._value
     return False
 
 

@@ -12,7 +12,7 @@ from minigrad.autodiff.observers import visible
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.views import ARRAY, NUMBER
 from minigrad.core.dtypes import is_inexact, kind_of
-from minigrad.core.layers import Traced, apply
+from minigrad.core.layers import Traced, apply, on_each_layer
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import is_unshared
 from minigrad.core.trees import leaves, rebuild, tree_map
@@ -134,7 +134,7 @@ class BatchLayer(Owner):
 
     def is_under(self, value: Any) -> bool:
         """Whether `value` is mapped by this layer, under any others."""
-        return isinstance(value, Traced) and (self.owns(value) or self.is_under(value._value))
+        return any(map(self.owns, on_each_layer(value)))
 
 
 class MappedValueError(RuntimeError, TypeError):

@@ -326,6 +326,29 @@ def test_one_tracked_value_may_be_assigned_wherever_an_examples_mask_says(rows):
     assert_allclose(mg.grad(lambda x: mg.vmap(f)(x).sum())(X), looped(mg.grad(f), X))
 
 
+def test_layers_that_are_made_for_an_ensemble_warn_that_they_are_alike():
+    with pytest.warns(mg.GradientWarning, match="draws its weights once"):
+        mg.vmap(lambda _: nn.Linear(2, 1).state_dict())(np.arange(3))
+    state = nn.Linear(5, 1).state_dict()
+    out = mg.vmap(lambda x: mg.functional_call(nn.Linear(5, 1), state, x))(X)
+    assert_allclose(out, X @ state["weight"].T + state["bias"], rtol=1e-5)
+
+
+def test_eigenvalues_are_complex_whatever_each_example_has():
+    def radius(a):
+        return abs(np.linalg.eigvals(a)).max()
+
+    matrices = np.array([[[0, -2], [2, 0]], [[3.0, 0], [0, 1]]])
+    assert_allclose(mg.vmap(radius)(matrices), [2, 3])
+    assert_allclose(mg.vmap(mg.grad(radius))(matrices), looped(mg.grad(radius), matrices))
+
+
+def test_gradients_for_mapped_and_shared_values_at_once():
+    a, b = Variable(2.0), Variable(3.0)
+    found = mg.vmap(lambda x: mg.gradients(a * b * x**2, [a, x, b]))(Variable([1.0, 2.0]))
+    assert [part.tolist() for part in found] == [[3, 12], [12, 24], [2, 8]]
+
+
 def test_a_shared_array_of_records_is_passed_as_it_is():
     records = np.array([(2.0,)], [("scale", "f8")])
     scaled = mg.vmap(lambda x, table: x * table["scale"][0], in_axes=(0, None))
