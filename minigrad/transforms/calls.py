@@ -1,6 +1,6 @@
 """How values go into a transform's function, and how they come back out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -64,15 +64,16 @@ def run(
     layer: Owner | None = None,
     has_aux: bool = False,
     others: Any = None,
-    **about: Any,
+    since: int | None = None,
+    inputs: Collection[Entry] = (),
 ) -> Any:
     """Call `f` in a new scope, with a new tape above the transform's `layer` if it has one."""
     outer = scope.get()
     like_numpy = not all(isinstance(leaf, Traced) for leaf in leaves(given))
     like_numpy |= outer is not None and outer.like_numpy
     tape = current_tape() if layer is None else TapeLayer()
-    about |= {"arguments": carried_over.Arguments(given, others), "passes": InnerPasses()}
-    inner = Scope(name, tape, layer, like_numpy=like_numpy, outer=outer, **about)
+    arguments = carried_over.Arguments(given, others)
+    inner = Scope(name, tape, layer, since, inputs, arguments, InnerPasses(), like_numpy, outer)
     try:
         result, flows = setting(scope, inner, recorded, (layer or tape).level, leaks.watching, f)
     finally:
@@ -83,11 +84,11 @@ def run(
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         raise TypeError(f"{name}: with has_aux, the function must return a pair (scalar, other)")
     main = leaves(result[0] if has_aux else result)
-    if inner.since is not None:
+    if since is not None:
         carried_over.check(inner, main)
-        inner.passes.check(main, inner.since)
+        inner.passes.check(main, since)
     if flows:
-        leaks.follow_out(flows, main, inner.since)
+        leaks.follow_out(flows, main, since)
     return result
 
 

@@ -7,6 +7,7 @@ entries on the tape, and meeting one tells it to record its own backward pass.
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,13 +67,8 @@ class Trace:
         self._takes_variables = calls.has_variables(inputs)
         self.inputs = [self.fresh(leaf) for leaf in given]
         passed = [calls.stand_in(x._frozen(), g) for x, g in zip(self.inputs, given, strict=True)]
-        about: dict[str, Any] = {
-            "since": self._since,
-            "inputs": [x._tag for x in self.inputs],
-            "has_aux": has_aux,
-            "others": others,
-        }
-        self.output_tree = calls.run(name, lambda: f(rebuild(inputs, passed)), inputs, **about)
+        call, starts = partial(f, rebuild(inputs, passed)), [x._tag for x in self.inputs]
+        self.output_tree = calls.run(name, call, inputs, None, has_aux, others, self._since, starts)
         calls.check_unshared(name, given, zip(passed, self.inputs, strict=True), others)
         if has_aux:
             (self.output_tree, self._aux), self._others = self.output_tree, others
@@ -82,7 +78,7 @@ class Trace:
         self._own_entries = range(self._since, next_number())
         self.has_outer_level = calls.reaches_before(self._since, self.entries(self.outputs))
         if not self.has_outer_level:
-            carried_over.note(self, about["inputs"])
+            carried_over.note(self, starts)
 
     def fresh(self, value: Any) -> Tensor:
         """`value` at a new entry."""
