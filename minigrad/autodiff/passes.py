@@ -57,7 +57,9 @@ def gradients_of(
         if capture:
             return capture.gradients(careful, targets, check=False)
         if any(observer.wants_steps for observer in observers):
-            return careful.reported(targets)
+            for _ in careful.steps(targets):
+                pass
+            return careful.found
         careful.announce(observers)
         return careful.gradients(targets)
 
@@ -147,12 +149,6 @@ class CarefulPass(MaskedPass):
                     observer.on_step(step)
             if not step.is_batched:
                 yield step
-
-    def reported(self, targets: Collection[Entry]) -> dict[Entry, Tensor]:
-        """`gradients`, with each step reported."""
-        for _ in self.steps(targets):
-            pass
-        return self.found
 
 
 def _step(entry: Entry, g: Tensor, shares: Sequence[Any], seconds: float) -> Step:
