@@ -66,16 +66,14 @@ def reworded(
 
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     """For a method, which has filled in the defaults of `args` and has `kwargs` left over."""
-    declared = list(inspect.signature(function).parameters.values())
-    given = [
-        arg is not p.default and arg is not ABSENT for arg, p in zip(args, declared, strict=False)
-    ]
-    count = given.index(False) if False in given else len(args)
-    named = {
-        p.name: a
-        for a, p, own in zip(args, declared, given, strict=False)
-        if own and declared.index(p) >= count
-    }
+    declared = inspect.signature(function).parameters.values()
+    count, named = 0, {}
+    for place, (arg, p) in enumerate(zip(args, declared, strict=False)):
+        if arg is not p.default and arg is not ABSENT:
+            if place == count:
+                count += 1
+            else:
+                named[p.name] = arg
     return function(*args[:count], **named, **kwargs)
 
 
