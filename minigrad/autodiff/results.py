@@ -1,6 +1,7 @@
 """Recording the less usual results of an op: untracked, not float32 or float64, or several."""
 
 import math
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -64,12 +65,8 @@ result.backward(
 
 def starts(parts: Any) -> list[int | None]:
     """Where each result starts in the flat array, or None if it has no gradient."""
-    found: list[int | None] = []
-    end = 0
-    for part in parts:
-        found.append(end if is_inexact(part) else None)
-        end += math.prod(part.shape) if is_inexact(part) else 0
-    return found
+    ends = accumulate((math.prod(part.shape) for part in parts if is_inexact(part)), initial=0)
+    return [next(ends) if is_inexact(part) else None for part in parts]
 
 
 def parts_of(tape: Owner, whole: Entry, parts: tuple[Tensor, ...]) -> tuple[Any, ...]:
