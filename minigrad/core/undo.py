@@ -1,4 +1,4 @@
-"""Taking back what a function changed, for `gradcheck` and `jvp`, which run it more than once."""
+"""Taking back what a function changed, when `gradcheck` or `jvp` reruns it or `compile` fails."""
 
 import weakref
 from collections.abc import Sequence
