@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing
 from contextvars import ContextVar
 from functools import wraps
 from itertools import count
@@ -99,15 +98,18 @@ class _Recording:
                 return await function(*args, **kwargs)
 
         def generator(*args: Any, **kwargs: Any) -> Any:
-            steps, sent = function(*args, **kwargs), None
-            with closing(steps):
-                while True:
-                    try:
-                        with self:  # but not while the caller has control
-                            item = steps.send(sent)
-                    except StopIteration as stop:
-                        return stop.value
-                    sent = yield item
+            steps = function(*args, **kwargs)
+            resume, given = steps.send, None
+            while True:
+                try:
+                    with self:  # but not while the caller has control
+                        item = resume(given)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, given = steps.send, (yield item)
+                except BaseException as error:  # which is also how it is closed
+                    resume, given = steps.throw, error
 
         if inspect.isgeneratorfunction(function):
             return cast(F, wraps(function)(generator))

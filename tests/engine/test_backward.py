@@ -341,3 +341,21 @@ def test_no_grad_decorates_generators_and_coroutines():
 
     assert [(y.requires_grad, (x * 2).requires_grad) for y in generate()] == [(False, True)] * 2
     assert not asyncio.run(wait()).requires_grad
+
+
+def test_a_generator_under_no_grad_catches_errors_and_ends_unrecorded():
+    x, seen = Variable(1.0), []
+
+    @mg.no_grad()
+    def generate():
+        try:
+            yield
+        except KeyError:
+            yield x * 2
+        finally:
+            seen.append(x * 3)
+
+    next(steps := generate())
+    seen.append(steps.throw(KeyError()))
+    steps.close()
+    assert [(y.item(), y.requires_grad) for y in seen] == [(2, False), (3, False)]
