@@ -6,9 +6,11 @@ the array that owns the memory, so an owner with one reference has no other read
 """
 
 import copy
+import gc
 import operator
+from contextlib import suppress
 from sys import getrefcount
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from minigrad.kernels.types import Array, Symbol
 from minigrad.kernels.windows import Window
 
 IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(...)})
+_WHOLE = (type, FunctionType, np.ndarray, Traced)  # never the cause when a deep copy fails
 
 
 def _references(holder: list[Any]) -> int:
@@ -63,10 +66,25 @@ def snapshot(value: Any) -> Any:
         return np.array(value)
     if isinstance(value, np.generic | np.dtype | MethodType | Window):
         return value
-    try:
+    with suppress(TypeError):
         return copy.deepcopy(value)
-    except TypeError:  # a file, a lock, a module: not data
-        return value
+    with suppress(TypeError):
+        return copy.deepcopy(value, _uncopyable_in(value))
+    return value
+
+
+def _uncopyable_in(value: Any) -> dict[int, Any]:
+    """Each file, lock or module in `value`, by id. A copy may share them: they are no data."""
+    found, seen, reached = {}, set(), [value]
+    for part in reached:  # which grows as it is read
+        if id(part) not in seen and not isinstance(part, _WHOLE):
+            seen.add(id(part))
+            try:
+                copy.copy(part)
+                reached += gc.get_referents(part)
+            except TypeError:
+                found[id(part)] = part
+    return found
 
 
 def read_only(value: Any) -> Any:

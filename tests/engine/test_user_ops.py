@@ -1,4 +1,6 @@
 import math
+import threading
+import types
 
 import numpy as np
 import pytest
@@ -174,3 +176,14 @@ def test_jvp_of_an_elementwise_op_whose_rule_undoes_the_broadcasting_itself():
 def test_jvp_warns_of_a_rule_that_is_not_linear_in_g():
     with pytest.warns(mg.GradientWarning, match="not linear in g"):
         mg.jvp(op_with(lambda g: mg.clamp(3 * g, -0.5, 0.5)), 0.5, 1.0)
+
+
+def test_settings_are_kept_as_they_were_though_a_part_cannot_be_copied():
+    scaled = mg.Op(lambda x, settings: x * settings.tables["w"])
+    scaled.backward(x=lambda g, settings: g * settings.tables["w"])
+    settings = types.SimpleNamespace(tables={"w": np.ones(2), "xp": np}, lock=threading.Lock())
+    settings.tables["owner"] = settings
+    y = scaled(x := Variable([1.0, 2.0]), settings)
+    settings.tables["w"][:] = 0
+    y.sum().backward()
+    assert x.grad.tolist() == [1, 1]
