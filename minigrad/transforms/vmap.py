@@ -12,6 +12,7 @@ from minigrad.autodiff.observers import visible
 from minigrad.autodiff.owner import Owner
 from minigrad.autodiff.views import ARRAY, NUMBER
 from minigrad.core.dtypes import is_inexact, kind_of
+from minigrad.core.errors import warn
 from minigrad.core.layers import Traced, apply, on_each_layer
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import is_unshared
