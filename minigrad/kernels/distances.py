@@ -8,7 +8,8 @@ from minigrad.kernels import reduce
 from minigrad.kernels.types import Array, Unusual
 
 # |a|² + |b|² - 2ab cancels for a pair that is this near, for its size; or it underflows.
-_NEAR, _TINY = 1e-3, 1e-200
+# It is found in float64, so for float32 there are digits to spare.
+_NEAR, _TINY = {"f": 1e-3, "d": 0.25}, 1e-200
 
 
 def _centered(x: Array, y: Array) -> tuple[Array, Array]:
@@ -28,8 +29,10 @@ def cdist(_: None, x: Array, y: Array) -> tuple[Array, Array]:
         raise Unusual
     squares = a @ (-2 * b.mT)
     squares += sizes
-    sizes *= _NEAR
+    sizes *= _NEAR[x.dtype.char]
     near = squares <= np.maximum(sizes, _TINY, out=sizes)
+    if np.count_nonzero(near) > near.size / 5:  # then subtracting them all is quicker
+        raise Unusual
     out = np.sqrt(squares, out=squares).astype(x.dtype, copy=False)
     left, right = _rows_of(pairs := near.nonzero())
     out[pairs] = reduce.norm(x[left] - y[right], (1,), False)

@@ -47,7 +47,11 @@ CASES = {
         X,
     ),
     "cdist": (mg.cdist, X, X[::-1, ::-1, :3]),
-    "near cdist": (lambda x, y: mg.cdist(x + 1e3, y + 1e3), W, W + B / 100),
+    "near cdist": (
+        lambda x, y: mg.cdist(x + 1e3, y + 1e3),
+        X[0, :2].reshape(10, 6),
+        X[0, :2].reshape(10, 6) + B[0] / 100,
+    ),
     "huge cdist": (lambda x, y: mg.cdist(x * 1e200, y * 1e200) / 1e200, W, B),
     "tiny cdist": (lambda x, y: mg.cdist(x / 1e120, y / 1e120) * 1e120, W, B),
     "lstm": (recurrent(nn.LSTM, bidirectional=True), X[0], X[1]),
@@ -128,7 +132,8 @@ def test_a_recurrent_layers_output_is_no_view():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_distances_within_one_set_of_points_compiled_or_not(dtype, tier):
-    points = (RANDOM.normal(size=(70, 32)) + 100 * RANDOM.integers(2, size=(70, 1))).astype(dtype)
+    centers = np.repeat(100 * RANDOM.normal(size=(14, 32)), 5, 0)
+    points = (centers + RANDOM.normal(size=(70, 32))).astype(dtype)
     steps = points[:, None].astype(float) - points
     distances = np.sqrt((steps**2).sum(-1))
     slopes = 2 * (steps / (distances + np.eye(70))[..., None]).sum(1)
