@@ -10,6 +10,7 @@ from __future__ import annotations
 import array
 import enum
 import inspect
+import math
 import numbers
 import operator
 import os
@@ -162,7 +163,7 @@ class Reads:
         if isinstance(thing, _INERT) or self._claims(thing, line):
             return None
         if isinstance(thing, _lru_cache_wrapper):
-            self._cached.add(getattr(inspect.unwrap(thing), "__code__", None))
+            self._watch_cache(thing)
         if isinstance(thing, np.ndarray | bytearray | array.array):
             return self._buffer(thing, line)
         if isinstance(thing, (*_DICTS, list, tuple, set, frozenset, deque)):
@@ -237,6 +238,24 @@ class Reads:
             self._witnesses.append(partial(witness, before := state()))
             self._dice_checks.append(partial(has_moved, before))
         self._dice[id(dice)] = line
+
+    def _watch_cache(self, cache: Any) -> None:
+        """A program holds what the cache gave it, so it ends when that is cleared."""
+        self._cached.add(getattr(inspect.unwrap(cache), "__code__", None))
+        calls = 0.0
+
+        def was_cleared() -> bool:
+            nonlocal calls
+            hits, misses, *_ = cache.cache_info()
+            calls = hits + misses if hits + misses >= calls else math.inf
+            return calls == math.inf
+
+        def witness() -> Iterator[tuple[str, str, SourceLine]]:
+            was_cleared()  # to count the rehearsal's own calls
+            return iter(())
+
+        self._witnesses.append(witness)
+        self.script.add(f"if {self.script.refer(was_cleared)}(): return")
 
     def _may_draw_from(self, dice: Any) -> bool:
         modules = [x.__name__ for x in self.seen.values() if isinstance(x, ModuleType)]

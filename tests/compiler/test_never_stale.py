@@ -464,7 +464,8 @@ def test_what_fills_a_cache_of_plain_numbers_is_guarded():
     for settings.scale in (1, 1, 2):
         table.cache_clear()
         assert_close(f(X), X * X * settings.scale)
-    assert f.replays == 1
+        assert_close(f(X), X * X * settings.scale)
+    assert f.replays == 3
 
 
 def test_draws_that_a_cache_keeps_are_not_drawn_again():
@@ -485,6 +486,10 @@ def test_a_cache_may_be_filled_from_a_file(tmp_path):
     for _ in range(3):
         assert_close(f(X), X * X)
     assert f.replays
+    np.save(path, 5 * X)
+    table.cache_clear()
+    for _ in range(9):
+        assert_close(f(X), 5 * X * X)
 
 
 def test_an_audit_may_find_a_cache_empty():
