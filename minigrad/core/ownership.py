@@ -6,11 +6,10 @@ the array that owns the memory, so an owner with one reference has no other read
 """
 
 import copy
-import gc
 import operator
-from contextlib import suppress
+from dataclasses import is_dataclass
 from sys import getrefcount
-from types import FunctionType, MethodType
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from minigrad.kernels.types import Array, Symbol
 from minigrad.kernels.windows import Window
 
 IMMUTABLE = frozenset({bool, int, float, complex, str, type(None), type(...)})
-_WHOLE = (type, FunctionType, np.ndarray, Traced)  # never the cause when a deep copy fails
 
 
 def _references(holder: list[Any]) -> int:
@@ -66,25 +64,27 @@ def snapshot(value: Any) -> Any:
         return np.array(value)
     if isinstance(value, np.generic | np.dtype | MethodType | Window):
         return value
-    with suppress(TypeError):
+    try:
         return copy.deepcopy(value)
-    with suppress(TypeError):
-        return copy.deepcopy(value, _uncopyable_in(value))
-    return value
+    except TypeError:  # a file, a lock or a module is no data, but a record of one may have some
+        return _field_by_field(value, {})
 
 
-def _uncopyable_in(value: Any) -> dict[int, Any]:
-    """Each file, lock or module in `value`, by id. A copy may share them: they are no data."""
-    found, seen, reached = {}, set(), [value]
-    for part in reached:  # which grows as it is read
-        if id(part) not in seen and not isinstance(part, _WHOLE):
-            seen.add(id(part))
-            try:
-                copy.copy(part)
-                reached += gc.get_referents(part)
-            except TypeError:
-                found[id(part)] = part
-    return found
+def _field_by_field(value: Any, twins: dict[int, Any]) -> Any:
+    if id(value) in twins:
+        return twins[id(value)]
+    if isinstance(value, np.ndarray | Traced):
+        return snapshot(value)
+    if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
+        items = [_field_by_field(item, twins) for item in value]
+        return getattr(value, "_make", type(value))(items)
+    is_record = type(value) is SimpleNamespace or is_dataclass(type(value))
+    if not (isinstance(value, dict) or (is_record and hasattr(value, "__dict__"))):
+        return value
+    twin = twins[id(value)] = copy.copy(value)
+    fields = vars(twin) if is_record else twin
+    fields.update({name: _field_by_field(part, twins) for name, part in fields.items()})
+    return twin
 
 
 def read_only(value: Any) -> Any:
