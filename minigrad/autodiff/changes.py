@@ -18,13 +18,16 @@ from minigrad.autodiff.storage import Storage
 from minigrad.autodiff.unrecorded import copied_out
 from minigrad.core.chains import chained
 from minigrad.core.frames import is_ours
+from minigrad.core.layers import raw
 from minigrad.core.op import Op, Tensor
 from minigrad.core.state import is_recording
+from minigrad.core.undo import ById
 from minigrad.kernels.types import Array
 from minigrad.ops import arithmetic, convert, logic, products, subscript
 
 _FIELDS = ("_layer", "_value", "_tag", "_lent", "_grad_entry", "_source", "_views")
 _fields_of = attrgetter(*_FIELDS)
+_HASHES = ById()  # of single integers, since a hash must never change
 
 
 def _augmented(op: Op) -> Any:
@@ -94,6 +97,11 @@ class Changeable(Storage):
         if contents is not None:
             self._array[...] = contents
 
+    def _differs_from(self, snapshot: tuple[Any, Any]) -> bool:
+        fields, contents = snapshot
+        then = fields[_FIELDS.index("_value")] if contents is None else contents
+        return views.differ(self._array, raw(then))
+
     def _link_to(self, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
         views.link(self, base, op, args)
 
@@ -141,10 +149,13 @@ class Changeable(Storage):
 
     def __hash__(self) -> int:
         # To NumPy code a computed label or position is a number, and may be a key. To us it is not.
-        is_whole = self._tag is None and self.dtype.kind in "biu"
-        if is_whole and in_place.stands_for_a_scalar(self) and not is_ours(sys._getframe(1)):
-            return hash(self._only_element("hash()"))  # type: ignore[attr-defined]
-        return object.__hash__(self)
+        if self._tag is not None or self.shape or self.dtype.kind not in "biu":
+            return object.__hash__(self)
+        if id(self) not in _HASHES:
+            by_value = in_place.stands_for_a_scalar(self) and not is_ours(sys._getframe(1))
+            key = self._only_element("hash()") if by_value else object.__hash__(self)  # type: ignore[attr-defined]
+            _HASHES[id(self)] = _HASHES.reference(self), hash(key)
+        return _HASHES[id(self)][1]
 
     def __float__(self) -> float:
         return float(leaks.as_number(self, "float()"))

@@ -13,7 +13,7 @@ from minigrad.core import bytecode
 from minigrad.core.errors import warn
 from minigrad.core.layers import Traced, innermost, write
 from minigrad.core.op import Op, Tensor, as_tensor
-from minigrad.core.state import is_recording, recorded, scope
+from minigrad.core.state import is_like_numpy, is_recording, recorded
 from minigrad.core.watchers import watchers
 from minigrad.ops import convert, subscript
 
@@ -35,8 +35,9 @@ def assign(target: Tensor, key: Any, values: Any, through_views: bool = False) -
     if is_itself and _writes_through(values) and views.agrees_with_base(values):
         return  # the last step of `x[i] += v`, which has already written through
     views.settle(target)
-    through_views = through_views or _like_numpy() or getattr(target._source, "is_computed", False)
-    if views.is_view(target) and not (through_views and _writes_through(target)):
+    if views.is_view(target) and not (
+        (through_views or is_like_numpy()) and _writes_through(target)
+    ):
         raise RuntimeError(
             "this Variable is a slice or a reshaping of another. Write x[i, j] = v in place of "
             "x[i][j] = v to change that one, or assign to a copy() to leave it as it is"
@@ -165,12 +166,7 @@ def changes_in_place(value: Any) -> bool:
 
 def stands_for_a_scalar(variable: Tensor) -> bool:
     """Whether a transformed function of arrays would, by itself, have a NumPy scalar here."""
-    return _like_numpy() and not variable.shape and _is_number(variable, views.is_view(variable))
-
-
-def _like_numpy() -> bool:
-    running = scope.get()
-    return running is not None and running.like_numpy
+    return is_like_numpy() and _is_number(variable, views.is_view(variable))
 
 
 def _is_trained(variable: Tensor) -> bool:
@@ -183,7 +179,7 @@ def _is_number(variable: Tensor, is_view: bool) -> bool:
     if variable._source is NUMBER:
         return is_recording() or not variable.ndim
     is_array = variable._source is ARRAY or variable._source is PICKED
-    return not (is_array or variable.ndim or is_view) and _like_numpy()
+    return not (is_array or variable.ndim or is_view) and is_like_numpy()
 
 
 def _writes_through(view: Tensor) -> bool:
@@ -194,7 +190,7 @@ def _writes_through(view: Tensor) -> bool:
 
 def _would_start_tracking(view: Tensor, other: Any) -> bool:
     """Whether `name += other` would put the data behind `view` on a tape that will be freed."""
-    if _like_numpy() or not (getattr(other, "requires_grad", False) and is_recording()):
+    if is_like_numpy() or not (getattr(other, "requires_grad", False) and is_recording()):
         return False
     from minigrad.autodiff import dataflow  # it parses source, which most programs never need
 

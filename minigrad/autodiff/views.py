@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core.layers import Traced, apply, capturing, raw, write
+from minigrad.autodiff import view_keys
+from minigrad.core.layers import apply, on_each_layer, raw, write
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.state import current_pause, is_recording, paused_at, unrecorded
 from minigrad.core.watchers import unwatched
-from minigrad.kernels.types import Array, Symbol
+from minigrad.kernels.types import Array
 from minigrad.ops import shape, subscript
 
 # What a Variable's `_source` is, if it is neither a view (a Link) nor any other result (None).
@@ -33,12 +34,12 @@ class Link(NamedTuple):
     args: tuple[Any, ...]
     pause: float
     shown: Array  # the view's array when it last agreed with the base
-    layout: tuple[Any, ...]  # `args`; or if they have a computed integer, the same with 0 for it
+    layout: tuple[Any, ...]  # `args`; or if they have an unread integer, the same with 0 for it
 
     @property
-    def is_computed(self) -> bool:
-        """Whether the view's place depends on values."""
-        return self.layout is not self.args
+    def is_placed(self) -> bool:
+        """Whether it is known which of the base's elements the view shows."""
+        return self.layout is self.args
 
 
 class Views(list[Any]):
@@ -49,16 +50,18 @@ class Views(list[Any]):
 
 def link(view: Tensor, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
     """Note that `view` is `op(base, *args)`, unless that is plainly a copy."""
-    if op is subscript.getitem and not _is_fixed(args[0]):
-        parts = as_tuple(args[0])
-        layout: Any = (tuple([0 if _is_computed(part) else part for part in parts]),)
-        if not subscript.is_basic(*layout):
+    if list in map(type, args) and op is not subscript.getitem:
+        args = tuple(tuple(arg) if type(arg) is list else arg for arg in args)
+    layout = args
+    if op is subscript.getitem and not view_keys.is_plain(key := args[0]):
+        if not (view.ndim and subscript.is_basic(view_keys.layout_of(key))):
             return
-        args = (tuple([p._frozen() if isinstance(p, Traced) else p for p in parts]),)
-    elif list in map(type, args):
-        layout = args = tuple(tuple(arg) if type(arg) is list else arg for arg in args)
-    else:
-        layout = args
+        is_array = any(getattr(part, "_source", None) is ARRAY for part in as_tuple(key))
+        is_weight = (root := root_of(base))._stays_a_leaf or root._slot is not None
+        if is_array or not view_keys.gives_a_view(key, is_weight):
+            return
+        args = (key := view_keys.pinned(key),)
+        layout = args if view_keys.is_plain(key) else (view_keys.layout_of(key),)
     view._source = Link(base, op, args, current_pause().level, raw(view), layout)
     known = base._views = base._views or Views()
     known.append(weakref.ref(view))
@@ -66,29 +69,12 @@ def link(view: Tensor, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
         known[:] = [reference for reference in known if reference() is not None]
 
 
-def _is_computed(part: Any) -> bool:
-    """Whether `part` stands for an integer, such as an argmax, that may not be read."""
-    if isinstance(part, Traced):
-        return not part.shape and part.dtype.kind in "iu" and part._source is not ARRAY  # type: ignore[attr-defined]
-    return isinstance(part, Symbol) and isinstance(part, np.integer)
-
-
-def _is_fixed(key: Any) -> bool:
-    """Whether `key` is made of slices and of integers that are known."""
-    return subscript.is_basic(key) and not (capturing() and any(map(_is_computed, as_tuple(key))))
-
-
 def is_at(view: Tensor, base: Tensor, key: Any) -> bool:
     """Whether `view` was made as `base[key]`."""
     made = view._source
     if not (made.base is base and made.op is subscript.getitem and is_view(view)):
         return False
-    if not made.is_computed:
-        return _is_fixed(key) and made.args[0] == key
-    return len(parts := as_tuple(key)) == len(made.args[0]) and all(
-        raw(then) is raw(now) or (_is_fixed((then, now)) and then == now)
-        for then, now in zip(made.args[0], parts, strict=True)
-    )
+    return view_keys.are_same(made.args[0], view_keys.pinned(key))
 
 
 def _shares(window: Any, memory: Array) -> bool:
@@ -155,15 +141,16 @@ def cut_loose(result: Tensor, arguments: Container[int]) -> None:
 
 def _has_own_values(view: Tensor) -> bool:
     """Whether it has been changed alone, as by `.data`, an optimizer or `load_state_dict`."""
-    return _differ(raw(view), view._source.shown)
+    return differ(raw(view), view._source.shown)
 
 
 def agrees_with_base(view: Tensor) -> bool:
     """Whether `view` shows what its base holds. After `.data` or an optimizer's step it may not."""
-    return not _differ(raw(view), raw(unwatched(unrecorded, made_again, view)))
+    return not differ(raw(view), raw(unwatched(unrecorded, made_again, view)))
 
 
-def _differ(now: Any, then: Any) -> bool:
+def differ(now: Any, then: Any) -> bool:
+    """Whether two arrays are known to hold different numbers."""
     if now is then or not (type(now) is type(then) is np.ndarray):
         return False
     return now.dtype != then.dtype or not np.array_equal(now, then, equal_nan=True)
@@ -212,12 +199,14 @@ def place_in_base(view: Tensor, values: Tensor) -> tuple[Any, Tensor]:
 
 
 def _is_linked(view: Tensor) -> bool:
-    return view is not None and isinstance(view._source, Link)
+    if view is None or not isinstance(view._source, Link):
+        return False
+    return view._source.is_placed or all(part._layer.is_open for part in on_each_layer(view))
 
 
 def refresh(changed: Tensor, key: Any = ...) -> None:
     """Show a change of `changed[key]` in each of its views that overlaps it."""
-    waiting = [(changed, key)]
+    waiting = [(changed, view_keys.pinned(key))]
     while waiting:
         base, key = waiting.pop()
         living = [view for reference in base._views or () if _is_linked(view := reference())]
@@ -225,7 +214,7 @@ def refresh(changed: Tensor, key: Any = ...) -> None:
             base._views = None
             continue
         memory = footprint(base)[0]
-        written: Any = memory[key] if _is_fixed(key) else None
+        written: Any = memory[key] if view_keys.is_plain(key) else None
         row = key % len(memory) if type(key) is int else None
         for view in living:
             _, op, args, *_ = made = view._source
@@ -233,7 +222,7 @@ def refresh(changed: Tensor, key: Any = ...) -> None:
             if is_row and args[0] % len(memory) != row:
                 continue  # which is quick to tell
             window = unwatched(op.kernel, memory, *made.layout)
-            is_known = isinstance(written, np.ndarray) and not made.is_computed
+            is_known = isinstance(written, np.ndarray) and made.is_placed
             overlaps = not is_known or _shares(window, written)
             if overlaps and _shares(window, memory) and not _has_own_values(view):
                 write(None, view, made_again(view))

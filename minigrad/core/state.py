@@ -161,6 +161,12 @@ def scopes() -> Iterator[Scope]:
         found = found.outer
 
 
+def is_like_numpy() -> bool:
+    """Whether Variables are standing in for the plain values that a transform was given."""
+    running = scope.get()
+    return running is not None and running.like_numpy
+
+
 def running_derivatives() -> list[Scope]:
     """Those of the running transforms that take a derivative, innermost first."""
     return [running for running in scopes() if running.since is not None]

@@ -12,7 +12,7 @@ from minigrad.core.watchers import Watcher, watchers
 from minigrad.kernels.types import Array
 
 
-class _ById(dict[int, Any]):
+class ById(dict[int, Any]):
     """A row for each of some objects, by its `id`."""
 
     def reference(self, target: Any) -> weakref.ref[Any]:
@@ -27,7 +27,7 @@ class Attributes:
 
     def __init__(self) -> None:
         self.run = 0  # of the function, counted by whoever runs it again and again
-        self._before = _ById()  # the module, its attributes, and the runs that have set each
+        self._before = ById()  # the module, its attributes, and the runs that have set each
 
     def keep(self, module: Any, name: str) -> None:
         """Note that the attribute `name` is about to be set."""
@@ -59,8 +59,8 @@ class Writes(Watcher):
 
     def __init__(self, attributes: Attributes) -> None:
         self.attributes = attributes  # which modules tell of their changes
-        self._before, self._new = _ById(), _ById()
-        self._made = _ById()  # all the Variables that were new, set up or not
+        self._before, self._new = ById(), ById()
+        self._made = ById()  # all the Variables that were new, set up or not
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":
@@ -102,19 +102,10 @@ class Writes(Watcher):
         for rows in (self._new, self._made):
             rows[id(variable)] = rows.reference(variable)
 
-    def in_doubt(self) -> set[int]:
+    def in_doubt(self) -> list[Any]:
         """The new Variables that were read and then changed: set up, or updated in each run."""
-        return self._made.keys() & self._before.keys()
-
-    def undo_those_of(self, later: "Writes") -> bool:
-        """Put back those in doubt that a `later` run has changed again, and that run. Any?"""
-        repeated = self.in_doubt() & later._before.keys()
-        if repeated:
-            later.undo()
-            later.attributes.undo()
-        for reference, snapshot in map(self._before.__getitem__, repeated):
-            reference()._restore(snapshot)
-        return bool(repeated)
+        rows = [self._before[key] for key in self._made.keys() & self._before.keys()]
+        return [made for held, snapshot in rows if (made := held())._differs_from(snapshot)]
 
     def undo(self) -> None:
         """Make them that again, the latest first, since they may share memory."""

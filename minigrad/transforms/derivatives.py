@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from minigrad.autodiff.observers import visible
 from minigrad.core import dtypes, random
-from minigrad.core.errors import NeedsTheTape
+from minigrad.core.errors import NeedsTheTape, warn
 from minigrad.core.state import next_number
 from minigrad.core.trees import leaves, rebuild
 from minigrad.core.undo import Attributes, Writes
@@ -108,23 +108,17 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
         dice()
         writes.undo()
         writes.attributes.undo()
-    trace = _traced_again(lambda: Trace("jvp", lambda args: f(*args), primals), writes, dice)
+    in_doubt = [(made, made._snapshot()) for made in writes.in_doubt()]
+    trace = Trace("jvp", lambda args: f(*args), primals)
+    if any(made._differs_from(snapshot) for made, snapshot in in_doubt):
+        warn(
+            "jvp ran the function twice, as it has a backward pass, so a Variable that it makes on "
+            "first use and then updates was updated twice. Make that before the call"
+        )
     seeds = matched("jvp", tangents, primals, trace.inputs)
     pulled, probes = trace.transposed()
     rates = [trace.handed_out(rate, tangents) for rate in trace.pull(pulled, seeds, probes)]
     return trace.value(), rebuild(trace.output_tree, rates)
-
-
-def _traced_again(run: Callable[[], Trace], first: Writes, dice: Callable[[], None]) -> Trace:
-    """Only a second run shows which changes to the Variables that the first made are repeated."""
-    if not first.in_doubt():
-        return run()
-    with watching(second := Writes(Attributes())):
-        trace = run()
-    if not first.undo_those_of(second):
-        return trace
-    dice()
-    return run()
 
 
 def _in_forward_mode(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:

@@ -219,6 +219,16 @@ def test_a_computed_integer_is_a_key_by_its_value():
         mg.vmap(greedy)(costs[None])
 
 
+def test_an_integer_keeps_the_hash_that_it_first_had():
+    def f(x):
+        best = x.argmax()
+        return mg.tree_map(abs, {best: x[best]})[best] + sum(x[k] * weights[k] for k in labels)
+
+    labels = list(Variable([0, 1]))
+    weights = dict(zip(labels, [2, 3], strict=True))
+    assert mg.grad(f)(np.array([1.0, 2.0])).tolist() == [2, 4]
+
+
 @pytest.mark.parametrize(
     "statement",
     [

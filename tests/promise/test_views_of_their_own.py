@@ -194,18 +194,39 @@ def test_a_computed_integer_gives_a_view_as_it_does_in_numpy(change):
     slopes = np.reshape([[f(x + d) - f(x - d) for d in steps] for x in batch], batch.shape) / 2e-6
     compiled = mg.compile(mg.grad(f))
     for x, slope in zip(batch, slopes, strict=True):
-        f(v := mg.Variable(x)).backward()
-        for found in (v.grad, mg.grad(f)(x), compiled(x)):
+        for found in (mg.grad(f)(x), compiled(x)):
             np.testing.assert_allclose(found, slope, atol=1e-6)
         np.testing.assert_allclose(mg.jvp(f, x, x)[1], (slope * x).sum(), atol=1e-5)
     np.testing.assert_allclose(mg.vmap(f)(batch), list(map(f, batch)))
     np.testing.assert_allclose(mg.vmap(mg.grad(f))(batch), slopes, atol=1e-6)
 
 
-def test_a_compiled_function_may_return_a_view_at_a_computed_place():
-    largest = mg.compile(lambda x: x[x[:, 0].argmax()])
-    for place in (0, 1, 2, 1):
-        x = mg.Variable(np.eye(3)[:, [place, 0]], requires_grad=False)
-        row = largest(x)
-        row += 5
-        assert (x.data[:, 0] > 5).tolist() == [i == place for i in range(3)]
+def test_elsewhere_a_computed_integer_gives_a_copy():
+    table = nn.Parameter(np.eye(2))
+
+    def shifted(scores):
+        row = table[scores.argmax()]
+        row += scores
+        return row.sum()
+
+    assert mg.grad(lambda x: shifted(x).detach() * x.sum())(np.arange(2.0)).tolist() == [2, 2]
+    with mg.no_grad():
+        shifted(scores := Variable([0.0, 1.0]))
+        with pytest.warns(mg.GradientWarning, match="is lost"):
+            table[scores.argmax()][0] = 5
+    assert table.tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_mapped_row_that_outlives_vmap_is_no_view():
+    table, rows = Variable(np.eye(2), requires_grad=False), []
+    mg.vmap(lambda i: rows.append(table[i]) or rows[0])(np.arange(2))
+    table += 1
+    assert table.tolist() == [[2, 1], [1, 2]]
+
+
+def test_a_slice_stays_where_its_bounds_were():
+    x, start = Variable(np.arange(4.0), requires_grad=False), Variable(0)
+    window = x[start : start + 2]
+    start += 1
+    x *= 2
+    assert window.tolist() == [0, 2]

@@ -468,13 +468,16 @@ def test_a_cache_that_was_filled_in_place_outlasts_a_second_run():
     assert scale().tolist() == [0, 3]
 
 
-def test_a_counter_that_is_made_on_first_use_counts_once():
+def test_a_counter_that_is_made_on_first_use_cannot_count_twice_unnoticed():
     def f(x):
         state.setdefault("calls", mg.zeros(1))
         state["calls"] += 1
         return x
 
     state = {}
+    with pytest.warns(mg.GradientWarning, match="updated twice"):
+        with_a_backward_pass(f)
+    state["calls"] *= 0
     with_a_backward_pass(f)
     assert state["calls"].item() == 1
 
