@@ -29,7 +29,7 @@ class Owner(Layer):
 
     def wrap(self, value: Tensor, tag: Any = None) -> Any:
         """A Variable of this layer around `value`, which nobody may change."""
-        variable = _allocate(self.variable)
+        variable = _allocate(Owner.variable)
         variable._layer, variable._value, variable._tag = self, value, tag
         variable._lent = False
         variable._source = variable._views = variable._grad_entry = variable.name = None

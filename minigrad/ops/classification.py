@@ -167,8 +167,8 @@ def label_errors(input: Array, labels: Array, ignore_index: int) -> Array:
     if not _ignores_any(labels, ignore_index):
         flat, at = errors.reshape(-1), np.arange(0, input.size, input.shape[-1])
         at += labels.reshape(-1).astype(np.int64, copy=False)
-        right = flat[at]
-        if errors.flags.c_contiguous and np.count_nonzero(right) == right.size:
+        right = flat.take(at)
+        if errors.flags.c_contiguous and right.size and right.item(right.argmin()) > 0:
             flat[at] = right - 1
             errors /= labels.shape[-1]
             return errors
