@@ -170,8 +170,9 @@ def made_again(view: Tensor) -> Tensor:
 
 
 def _applied(op: Op, base: Tensor, args: tuple[Any, ...]) -> Tensor:
-    is_mapped = op is subscript.getitem and subscript.has_mapped_part(args[0])
-    return subscript.get_mapped(base, args[0]) if is_mapped else apply(op, (base, *args))
+    if op is subscript.getitem and subscript.has_mapped_part(args[0]):
+        return subscript.get_mapped(base, args[0])
+    return apply(op, (base, *args))
 
 
 def twin(view: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.layers import Traced, capturing, is_mapped, raw
-from minigrad.core.op import Tensor
+from minigrad.core.op import Tensor, as_tuple
 from minigrad.core.trees import leaves
 from minigrad.kernels import scatter
 from minigrad.kernels.addressing import check_key, first_axes, key_addresses
@@ -131,18 +131,44 @@ def get_mapped(x: Tensor, key: tuple[Any, ...]) -> Tensor:
 
 def put(x: Tensor, key: Any, values: Tensor) -> Tensor:
     """`setitem`, for a key that may have mapped parts."""
+    if (filled := _filled(x, as_tuple(key), values)) is not None:
+        return filled
     if has_mapped_part(key):
         return fresh(setitem(x.reshape(-1), addresses_of(x.shape, key), values).reshape(x.shape))
-    if isinstance(key, Traced) and key.dtype == bool and is_mapped(key):
-        # Examples pick different numbers of places, but may each give all of theirs one value.
-        rest = x.shape[len(key.shape) :]
-        if (*key.shape, *rest) == x.shape and values.shape in ((), rest):
-            return where(getitem(key, (..., *[None] * len(rest))), values, x)
     return setitem(x, key, values)
+
+
+def _mapped_mask(shape: Shape, key: tuple[Any, ...]) -> tuple[int, int] | None:
+    """The place in `key` of the first mask that differs by example, and the axis it starts at."""
+    for n, part in enumerate(key):
+        if isinstance(part, Traced) and part.dtype == bool and is_mapped(part):
+            blank = [np.ones(p.shape, p.dtype) if hasattr(p, "dtype") else p for p in key]
+            return n, first_axes(blank, len(shape))[n]
+    return None
+
+
+def _filled(x: Tensor, key: tuple[Any, ...], values: Tensor) -> Tensor | None:
+    """`put` at a mapped mask, which picks unequal numbers of places, if all get the same values."""
+    if not (found := _mapped_mask(x.shape, key)):
+        return None
+    n, axis = found
+    before, mask, after = key[:n], key[n], key[n + 1 :]
+    rest = x.shape[axis + mask.ndim :]
+    if not is_basic(before + after):
+        return None
+    is_last = all(part is ... or part == slice(None) for part in after)
+    if values.ndim and not (is_last and values.shape == rest[-values.ndim :]):
+        return None
+    reach = setitem(np.zeros(x.shape, bool), (*before, np.ones(mask.shape, bool), *after), True)
+    return where(getitem(mask, (..., *[None] * len(rest))) & reach, values, x)
 
 
 def addresses_of(shape: Shape, key: tuple[Any, ...]) -> Tensor:
     """Where each element of `x[key]` is in `x` flattened, found without reading the key."""
+    if (found := _mapped_mask(shape, key)) and (mask := key[found[0]]).ndim:
+        n, axis = found  # a mask stands for the positions where it is true
+        places = [getitem(grid, mask) for grid in np.indices(shape[axis : axis + mask.ndim])]
+        return addresses_of(shape, (*key[:n], *places, *key[n + 1 :]))
     unread: dict[int, Tensor] = {n: p for n, p in enumerate(key) if isinstance(p, Traced | Symbol)}
     traced = {n: part for n, part in unread.items() if part.dtype != bool}
     fixed = [np.zeros(p.shape, np.int64) if n in traced else p for n, p in enumerate(key)]

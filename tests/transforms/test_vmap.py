@@ -326,6 +326,60 @@ def test_one_tracked_value_may_be_assigned_wherever_an_examples_mask_says(rows):
     assert_allclose(mg.grad(lambda x: mg.vmap(f)(x).sum())(X), looped(mg.grad(f), X))
 
 
+MASKED_KEYS = {
+    "x[:, mask]": (lambda x: (slice(None), x[0, :, 0] > 0), (4,)),
+    "x[..., mask]": (lambda x: (..., x[0, 0] > 0), ()),
+    "x[mask, :]": (lambda x: (x[:, 0, 0] > 0, slice(None)), (3, 4)),
+    "x[mask, 1:]": (lambda x: (x[:, 0, 0] > 0, slice(1, None)), ()),
+    "x[1, mask]": (lambda x: (1, x[0] > 0), ()),
+    "x[-1, mask, ...]": (lambda x: (-1, x[0, :, 0] > 0, ...), (4,)),
+    "x[None, mask, ::2]": (lambda x: (None, x[..., 0] > 0, slice(None, None, 2)), ()),
+    "x[one flag]": (lambda x: x.sum() > 0, (4,)),
+}
+
+
+@pytest.mark.parametrize("spelling", MASKED_KEYS)
+def test_an_examples_mask_may_stand_among_integers_and_slices(spelling):
+    key_for, shape = MASKED_KEYS[spelling]
+    random = np.random.default_rng(0)
+    xs, values = random.normal(size=(6, 2, 3, 4)), random.normal(size=(6, *shape))
+
+    def f(x, value):
+        y = x * x
+        y[key_for(x)] = value
+        return y
+
+    assert_allclose(mg.vmap(f)(xs, values), list(map(f, xs, values)))
+    slopes = mg.grad(lambda x, value: mg.sin(f(x, value)).sum(), (0, 1))
+    expected = zip(*map(slopes, xs, values), strict=True)
+    for found, by_loop in zip(mg.vmap(slopes)(xs, values), expected, strict=True):
+        assert_allclose(found, by_loop)
+
+
+def test_an_examples_mask_must_fit_its_axis():
+    def f(x):
+        x[:, x[:, 0] > 0] = 0
+        return x
+
+    for function in (f, lambda x: x[:, x[:, 0] > 0]):
+        with pytest.raises(IndexError, match="did not match"):
+            mg.vmap(function)(np.ones((4, 2, 3)))
+
+
+def test_a_mask_among_other_indices_reads_as_many_places_of_each_example():
+    def f(x):
+        y, high = x * 1, x[0, 0] >= np.sort(x[0, 0])[2]
+        y[:, x[0, :, 0].argmax(), high] *= 3
+        return y[..., high] * y[1:, x[1] >= np.sort(x[1].reshape(-1))[-2]]
+
+    xs = np.random.default_rng(0).normal(size=(6, 2, 3, 4))
+    assert_allclose(mg.vmap(f)(xs), list(map(f, xs)))
+    slopes = mg.grad(lambda x: f(x).sum())
+    assert_allclose(mg.vmap(slopes)(xs), list(map(slopes, xs)))
+    with pytest.raises(ValueError, match=r"different shapes.*mg\.where"):
+        mg.vmap(lambda x: x[..., x[0, 0] > 0])(xs)
+
+
 def test_layers_that_are_made_for_an_ensemble_warn_that_they_are_alike():
     with pytest.warns(mg.GradientWarning, match="draws its weights once"):
         mg.vmap(lambda _: nn.Linear(2, 1).state_dict())(np.arange(3))
