@@ -5,6 +5,7 @@ plain results, unless a result depends on a tracked Variable that the function c
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from minigrad.autodiff.observers import visible
@@ -100,25 +101,31 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """
     if not isinstance(primals, tuple | list):
         primals, tangents = (primals,), (tangents,)
-    dice, writes = random.rewinder(), Writes(Attributes())
-    try:
-        with watching(writes):
-            return _in_forward_mode(f, primals, tangents)
-    except NeedsTheTape:  # `f` runs a backward pass of its own, which needs the history
-        dice()
-        writes.undo()
-        writes.attributes.undo()
-    in_doubt = [(made, made._snapshot()) for made in writes.in_doubt()]
+    dice = random.rewinder()
+    with suppress(NeedsTheTape), watching(first := Writes(Attributes())):
+        return _in_forward_mode(f, primals, tangents)
+    _take_back(first, dice)  # `f` runs a backward pass of its own, which needs the history
+    if in_doubt := first.in_doubt():  # another run repeats an update, but not a cache's setting up
+        with suppress(NeedsTheTape), watching(second := Writes(Attributes())):
+            _in_forward_mode(f, primals, tangents)
+        is_exact = second.take_over(first, in_doubt)
+        _take_back(second, dice)
+        if not is_exact:
+            warn(
+                "jvp ran the function again, as it has a backward pass, so a Variable that it sets "
+                "up on first use and then updates was updated twice. Set that up before the call"
+            )
     trace = Trace("jvp", lambda args: f(*args), primals)
-    if any(made._differs_from(snapshot) for made, snapshot in in_doubt):
-        warn(
-            "jvp ran the function twice, as it has a backward pass, so a Variable that it makes on "
-            "first use and then updates was updated twice. Make that before the call"
-        )
     seeds = matched("jvp", tangents, primals, trace.inputs)
     pulled, probes = trace.transposed()
     rates = [trace.handed_out(rate, tangents) for rate in trace.pull(pulled, seeds, probes)]
     return trace.value(), rebuild(trace.output_tree, rates)
+
+
+def _take_back(writes: Writes, dice: Callable[[], Any]) -> None:
+    dice()
+    writes.undo()
+    writes.attributes.undo()
 
 
 def _in_forward_mode(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:

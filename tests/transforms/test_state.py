@@ -468,18 +468,38 @@ def test_a_cache_that_was_filled_in_place_outlasts_a_second_run():
     assert scale().tolist() == [0, 3]
 
 
-def test_a_counter_that_is_made_on_first_use_cannot_count_twice_unnoticed():
+def test_state_that_is_made_on_first_use_is_updated_once():
     def f(x):
         state.setdefault("calls", mg.zeros(1))
         state["calls"] += 1
+        state.setdefault("norm", nn.BatchNorm1d(1))(np.float32([[1], [2]]))
         return x
 
     state = {}
-    with pytest.warns(mg.GradientWarning, match="updated twice"):
-        with_a_backward_pass(f)
-    state["calls"] *= 0
     with_a_backward_pass(f)
     assert state["calls"].item() == 1
+    assert_allclose(state["norm"].running_mean, 0.15, 1e-6)
+
+
+@pytest.mark.parametrize("before_the_pass", [False, True])
+def test_state_that_is_both_set_up_and_updated_cannot_count_twice_unnoticed(before_the_pass):
+    def f(x):
+        if not cache:
+            cache.append(mg.ones(2))
+            cache[0] /= cache[0].sum()
+        if before_the_pass:
+            cache[0] += 1
+        slope = mg.gradients((x**2).sum(), x, create_graph=True)
+        cache[0] += 2
+        return slope
+
+    cache, x = [], np.ones(2)
+    if before_the_pass:
+        with pytest.warns(mg.GradientWarning, match="updated twice"):
+            mg.jvp(f, x, x)
+    else:
+        mg.jvp(f, x, x)
+        assert cache[0].tolist() == [2.5, 2.5]
 
 
 def test_a_cache_whose_setting_up_reads_it_outlasts_a_second_run():
