@@ -115,7 +115,8 @@ class Compiled:
                 if rehearsal.refusal or (inputs := rehearsal.enter(leaves)) is None:
                     return self._refused(rehearsal, rehearsal.refusal, leaves, args, kwargs)
                 replay, is_stored, self._refusals = _Replay(key, rehearsal), False, 0
-                self._programs = [*self._programs[: MOST_PROGRAMS - 1], replay]
+                usable = [old for old in self._programs if not old.rehearsal.reads.has_ended()]
+                self._programs = [*usable[: MOST_PROGRAMS - 1], replay]
             replay.uses += 1
             if replay.uses == replay.next_audit and not self._audit(replay, args, kwargs):
                 self._programs.remove(replay)

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import array
 import enum
+import gc
 import inspect
-import math
 import numbers
 import operator
 import os
@@ -24,6 +24,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import _lru_cache_wrapper, partial
+from itertools import islice
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -88,6 +89,7 @@ class Reads:
         self._imports: dict[str, SourceLine] = {}
         self._dice: dict[int, SourceLine] = {}
         self._dice_checks: list[Callable[[], bool]] = []
+        self._endings: list[Callable[[], bool]] = []
         self.settings: list[Callable[[], None]] = []  # such as train(), which a replay repeats
 
     def learn(self, code: CodeType, scope: dict[str, Any]) -> None:
@@ -242,20 +244,24 @@ class Reads:
     def _watch_cache(self, cache: Any) -> None:
         """A program holds what the cache gave it, so it ends when that is cleared."""
         self._cached.add(getattr(inspect.unwrap(cache), "__code__", None))
-        calls = 0.0
+        newest: list[tuple[Any, Any]] = []
+        # Its table is no attribute, and its counts cannot show that it was cleared and filled anew.
+        table = [x for x in gc.get_referents(cache) if type(x) is dict and x is not vars(cache)][-1]
 
         def was_cleared() -> bool:
-            nonlocal calls
-            hits, misses, *_ = cache.cache_info()
-            calls = hits + misses if hits + misses >= calls else math.inf
-            return calls == math.inf
+            return any(table.get(key, _ABSENT) is not held for key, held in newest)
 
         def witness() -> Iterator[tuple[str, str, SourceLine]]:
-            was_cleared()  # to count the rehearsal's own calls
+            newest.extend(islice(reversed(table.items()), 1))  # once the rehearsal has filled it
             return iter(())
 
         self._witnesses.append(witness)
+        self._endings.append(was_cleared)
         self.script.add(f"if {self.script.refer(was_cleared)}(): return")
+
+    def has_ended(self) -> bool:
+        """Whether a guard will never hold again."""
+        return any(has_come() for has_come in self._endings)
 
     def _may_draw_from(self, dice: Any) -> bool:
         modules = [x.__name__ for x in self.seen.values() if isinstance(x, ModuleType)]

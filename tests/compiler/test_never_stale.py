@@ -5,6 +5,7 @@ import cProfile
 import ctypes
 import dataclasses
 import functools
+import gc
 import math
 import os
 import random
@@ -13,6 +14,7 @@ import threading
 import time
 import types
 import warnings
+import weakref
 from collections import deque
 
 import numpy as np
@@ -490,6 +492,22 @@ def test_a_cache_may_be_filled_from_a_file(tmp_path):
     table.cache_clear()
     for _ in range(9):
         assert_close(f(X), 5 * X * X)
+
+
+@pytest.mark.parametrize("size", [None, 4])
+def test_a_cache_that_is_cleared_and_filled_again_ends_its_program(tmp_path, size):
+    table = functools.lru_cache(size)(lambda: np.load(tmp_path / "table.npy"))
+    f, tables = mg.compile(lambda x: x * table()), []
+    for scale in (1, 2, 3):
+        np.save(tmp_path / "table.npy", scale * X)
+        table.cache_clear()
+        for _ in range(10 * scale):
+            table()
+        tables.append(weakref.ref(table()))
+        for _ in range(2):
+            assert_close(f(X), scale * X * X)
+    gc.collect()
+    assert (f.replays, tables[0](), tables[1]()) == (3, None, None)
 
 
 def test_an_audit_may_find_a_cache_empty():
