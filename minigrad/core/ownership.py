@@ -9,7 +9,7 @@ import copy
 import operator
 from dataclasses import is_dataclass
 from sys import getrefcount
-from types import MethodType, SimpleNamespace
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -78,12 +78,18 @@ def _field_by_field(value: Any, twins: dict[int, Any]) -> Any:
     if type(value) in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_make")):
         items = [_field_by_field(item, twins) for item in value]
         return getattr(value, "_make", type(value))(items)
-    is_record = type(value) is SimpleNamespace or is_dataclass(type(value))
-    if not (isinstance(value, dict) or (is_record and hasattr(value, "__dict__"))):
+    if isinstance(value, dict):
+        twin = twins[id(value)] = copy.copy(value)
+        twin.update({key: _field_by_field(part, twins) for key, part in value.items()})
+        return twin
+    kind = type(value)
+    is_record = is_dataclass(kind) or kind.__name__.endswith("Namespace")
+    if not is_record or hasattr(kind, "__del__"):  # a twin would close what the two share
         return value
     twin = twins[id(value)] = copy.copy(value)
-    fields = vars(twin) if is_record else twin
-    fields.update({name: _field_by_field(part, twins) for name, part in fields.items()})
+    for name in {*getattr(value, "__dict__", ()), *getattr(kind, "__slots__", ())}:
+        if not name.startswith("__") and hasattr(value, name):
+            object.__setattr__(twin, name, _field_by_field(getattr(value, name), twins))
     return twin
 
 

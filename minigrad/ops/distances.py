@@ -71,7 +71,8 @@ _euclidean = Fusion(lambda _, x, y: _pairwise(x, y, 2), kernels.cdist, kernels.c
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The distance from each row of `x1` to each of `x2`.
 
-    It holds all the differences, except in a plain first-order pass with `p` = 2.
+    It holds all the differences, except in a plain first-order pass with `p` = 2 where few
+    pairs are close together.
     """
     x1, x2 = as_tensor(x1), as_tensor(x2)
     if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:

@@ -1,3 +1,5 @@
+import argparse
+import dataclasses
 import math
 import threading
 import types
@@ -178,12 +180,25 @@ def test_jvp_warns_of_a_rule_that_is_not_linear_in_g():
         mg.jvp(op_with(lambda g: mg.clamp(3 * g, -0.5, 0.5)), 0.5, 1.0)
 
 
-def test_settings_are_kept_as_they_were_though_a_part_cannot_be_copied():
+Slotted = dataclasses.make_dataclass("Slotted", ["tables", "lock"], slots=True, frozen=True)
+
+
+@pytest.mark.parametrize("record", [types.SimpleNamespace, argparse.Namespace, Slotted])
+def test_settings_are_kept_as_they_were_though_a_part_cannot_be_copied(record):
     scaled = mg.Op(lambda x, settings: x * settings.tables["w"])
     scaled.backward(x=lambda g, settings: g * settings.tables["w"])
-    settings = types.SimpleNamespace(tables={"w": np.ones(2), "xp": np}, lock=threading.Lock())
+    settings = record(tables={"w": np.ones(2), "xp": np}, lock=threading.Lock())
     settings.tables["owner"] = settings
     y = scaled(x := Variable([1.0, 2.0]), settings)
     settings.tables["w"][:] = 0
     y.sum().backward()
     assert x.grad.tolist() == [1, 1]
+
+
+def test_a_record_that_closes_its_file_keeps_it_open(tmp_path):
+    logged = mg.Op(lambda x, log: x * 2)
+    logged.backward(x=lambda g, log: g * 2)
+    closing = {"__del__": lambda log: hasattr(log, "file") and log.file.close()}
+    log = dataclasses.make_dataclass("Log", ["file"], namespace=closing)((tmp_path / "a").open("w"))
+    logged(Variable(1.0), log).backward()
+    assert not log.file.closed
