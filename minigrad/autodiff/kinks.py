@@ -17,6 +17,7 @@ from minigrad.core.op import Op, Tensor
 from minigrad.core.rule import Rule
 from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array
+from minigrad.ops.complex_parts import real
 from minigrad.ops.notices import alarm
 from minigrad.ops.shape import broadcast_to, restore_axes
 
@@ -44,13 +45,15 @@ def watched_forward(op: Op, values: list[Any], position: int, rate: Tensor, out:
     if on_kink is None or not getattr(x, "requires_grad", False):
         return out
     doubtful = unwatched(lambda: (rule.ask(on_kink, rule.pick(values)) & (rate != 0)).any())
-    return out if surely_all(~raw(doubtful)) else out + kink(x.sum(), doubtful, op.name, True)
+    if surely_all(~raw(doubtful)):
+        return out
+    return out + real(kink(x.sum(), doubtful, op.name, True))
 
 
 @Op.declare(elementwise=True)
 def kink(x: Array, doubtful: Array, name: str, always: bool = False) -> Array:
     """Zeros that depend on `x`, so that a derivative for `x` must pass through them."""
-    return np.zeros_like(x)
+    return np.zeros(np.broadcast_shapes(x.shape, np.shape(doubtful)), x.dtype)
 
 
 _LOST = (
@@ -63,3 +66,4 @@ kink.backward(
         doubtful & ((g != 0) | always), _LOST.format(name)
     ).astype(g.dtype)
 )
+kink.rules.uses["x"] = lambda doubtful: doubtful & False  # or its zeros would undo a discard

@@ -136,6 +136,28 @@ def test_curvature_that_a_kink_hides_is_reported(f, second):
     mg.grad(f)(np.zeros(2))
 
 
+def test_examples_may_share_a_kink():
+    curvature = mg.vmap(mg.hessian(lambda w, c: (c * abs(w)).sum() ** 2), (None, 0))
+    with pytest.warns(mg.GradientWarning, match="kink"):
+        found = curvature(np.array([0.0, 2]), np.array([[0.0, 1], [0, 2], [0, 3]]))
+    assert_allclose(found, [np.diag([0, 2 * c**2]) for c in (1, 2, 3)])
+    rates = mg.vmap(lambda u: mg.jvp(abs, mg.Variable([0.0, 1]), u)[1])(np.eye(2))
+    assert rates.tolist() == [[0, 0], [0, 1]]
+
+
+def test_a_complex_kink_has_a_real_tangent():
+    assert mg.jvp(lambda x: abs(x * 1j), mg.Variable([0.0, 1]), np.ones(2))[1].tolist() == [0, 1]
+
+
+def test_looking_out_for_a_kink_undoes_no_discard():
+    def f(x):
+        return mg.where(x > 0, mg.maximum(mg.sqrt(x), 0.3), 0).sum()
+
+    second = mg.compile(mg.grad(lambda x: mg.jvp(f, x, np.ones(2))[1]))
+    with np.errstate(invalid="ignore"):
+        assert_allclose(second(np.array([-1.0, 4])), [0, -1 / 32])
+
+
 def test_a_plain_kink_is_quiet():
     assert not mg.hessian(lambda x: mg.abs(x).sum() + mg.relu(x).sum())(np.zeros(2)).any()
 
