@@ -245,7 +245,8 @@ def _quantile(a: Tensor, q: Any, axis: Any = None, *, keepdims: bool = False) ->
     if not ((q >= 0) & (q <= 1)).all():
         raise ValueError("np.quantile: q must be from 0 to 1")
     moved = shape.moveaxis(a * 1.0, axes, tuple(range(len(axes))))
-    rising = order.sort(moved.reshape((-1, *moved.shape[len(axes) :])), 0)
+    count = math.prod(a.shape[axis] for axis in axes)
+    rising = order.sort(moved.reshape((count, *moved.shape[len(axes) :])), 0)
     place = q * (len(rising) - 1)
     low, high = (take(rising, end(place).astype(int), 0) for end in (np.floor, np.ceil))
     part = (place % 1).astype(rising.dtype).reshape(q.shape + (1,) * (rising.ndim - 1))

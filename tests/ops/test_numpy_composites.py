@@ -22,7 +22,7 @@ np.convolve(a[0], a[1, :2]); np.convolve(a[0, :2], a.ravel(), 'same'); np.convol
 np.correlate(a.ravel(), a[0]); np.correlate(a[0, :2], a.ravel()[:4], 'same')
 np.average(a); np.average(a, 1, a[0], True); np.cov(a); np.cov(a[0], a[1], ddof=0)
 np.cov(a[:2], rowvar=False); np.corrcoef(a); np.quantile(a, [0.3, 1], 0); np.percentile(a, 40)
-np.median(a); np.median(a[:2], 0, keepdims=True); np.ptp(a, 1)
+np.median(a); np.median(a[:2], 0, keepdims=True); np.ptp(a, 1); np.median(a[:0], -1)
 np.nansum(np.where(A > 0.7, np.nan, a), 0); np.nanmean(np.where(A > 0.7, np.nan, a))
 np.interp(a, [0.2, 0.5, 0.8], a[0]); np.interp(A / 2 + 0.2, np.sort(a[0]), W, 0, 5)
 np.linspace(a[0], a[1], 4); np.gradient(a); np.gradient(a.ravel(), np.arange(9) ** 2, edge_order=2)
