@@ -23,7 +23,7 @@ from minigrad.core.op import Op, Tensor
 from minigrad.core.state import is_recording
 from minigrad.core.undo import ById
 from minigrad.kernels.types import Array
-from minigrad.ops import arithmetic, convert, logic, products, subscript
+from minigrad.ops import arithmetic, convert, logic, mapped_keys, products
 
 _FIELDS = ("_layer", "_value", "_tag", "_lent", "_grad_entry", "_source", "_views")
 _fields_of = attrgetter(*_FIELDS)
@@ -64,7 +64,7 @@ class Changeable(Storage):
 
     def __getitem__(self, key: Any) -> Self:
         if is_recording(self._layer.level):
-            return subscript.get(self, key)
+            return mapped_keys.get(self, key)
         return in_place.paused_pick(self, key, sys._getframe(1))
 
     def __setitem__(self, key: Any, values: Any) -> None:
@@ -103,7 +103,8 @@ class Changeable(Storage):
         return views.differ(self._array, raw(then))
 
     def _link_to(self, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
-        views.link(self, base, op, args)
+        if base.shape or not in_place.stands_for_a_scalar(base):  # NumPy copies a scalar
+            views.link(self, base, op, args)
 
     _cut_loose = views.cut_loose
 

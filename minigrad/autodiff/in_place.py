@@ -15,15 +15,15 @@ from minigrad.core.layers import Traced, innermost, write
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.core.state import is_like_numpy, is_recording, recorded
 from minigrad.core.watchers import watchers
-from minigrad.ops import convert, subscript
+from minigrad.ops import convert, mapped_keys, subscript
 
 
 def paused_pick(base: Tensor, key: Any, frame: FrameType) -> Tensor:
     """`base[key]` under no_grad. A result's copy stays on the tape, if `+=` will put it back."""
-    part = subscript.get(base, key)
+    part = mapped_keys.get(base, key)
     is_copy = _is_paused_result(views.root_of(base)) and not views.is_view(part)
     if is_copy and bytecode.verdict(bytecode.is_updating_item, frame):
-        part = recorded(0, subscript.get, recorded(0, views.twin, base), key)
+        part = recorded(0, mapped_keys.get, recorded(0, views.twin, base), key)
         part._source = PICKED
     return part
 
@@ -114,7 +114,7 @@ def store(target: Tensor, key: Any, values: Tensor) -> None:
         recorded(0, _store_through_twin, target, key, _fixed(values))
         return
     while views.is_view(target):
-        changed = subscript.put(views.made_again(target), key, values)
+        changed = mapped_keys.put(views.made_again(target), key, values)
         target, (key, values) = target._source.base, views.place_in_base(target, changed)
     layer: Any = innermost((target, key, values))
     tracked = target.requires_grad or getattr(values, "requires_grad", False)
@@ -122,11 +122,11 @@ def store(target: Tensor, key: Any, values: Tensor) -> None:
     if (
         unrecorded
         and layer.level == 0
-        and not (subscript.has_mapped_part(key) or watchers(Observer))
+        and not (mapped_keys.has_mapped_part(key) or watchers(Observer))
     ):
         write(subscript.setitem, target, key, values)
     else:
-        write(None, target, _keeping_gradient(target, subscript.put, target, key, values))
+        write(None, target, _keeping_gradient(target, mapped_keys.put, target, key, values))
     views.refresh(target, key)
 
 

@@ -18,7 +18,7 @@ from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.state import current_pause, is_recording, paused_at, unrecorded
 from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array
-from minigrad.ops import shape, subscript
+from minigrad.ops import mapped_keys, shape, subscript
 
 # What a Variable's `_source` is, if it is neither a view (a Link) nor any other result (None).
 ARRAY = "array"  # it was made as an array of its own, so even with no axes it changes in place
@@ -54,7 +54,8 @@ def link(view: Tensor, base: Tensor, op: Op, args: tuple[Any, ...]) -> None:
         args = tuple(tuple(arg) if type(arg) is list else arg for arg in args)
     layout = args
     if op is subscript.getitem and not view_keys.is_plain(key := args[0]):
-        if not (view.ndim and subscript.is_basic(view_keys.layout_of(key))):
+        is_scalar = not (view.ndim or any(part is ... for part in as_tuple(key)))
+        if is_scalar or not subscript.is_basic(view_keys.layout_of(key)):
             return
         is_array = any(getattr(part, "_source", None) is ARRAY for part in as_tuple(key))
         is_weight = (root := root_of(base))._stays_a_leaf or root._slot is not None
@@ -170,8 +171,8 @@ def made_again(view: Tensor) -> Tensor:
 
 
 def _applied(op: Op, base: Tensor, args: tuple[Any, ...]) -> Tensor:
-    if op is subscript.getitem and subscript.has_mapped_part(args[0]):
-        return subscript.get_mapped(base, args[0])
+    if op is subscript.getitem and mapped_keys.has_mapped_part(args[0]):
+        return mapped_keys.get_mapped(base, args[0])
     return apply(op, (base, *args))
 
 
@@ -223,7 +224,7 @@ def refresh(changed: Tensor, key: Any = ...) -> None:
             if is_row and args[0] % len(memory) != row:
                 continue  # which is quick to tell
             window = unwatched(op.kernel, memory, *made.layout)
-            is_known = isinstance(written, np.ndarray) and made.is_placed
+            is_known = made.is_placed and _shares(written, memory)
             overlaps = not is_known or _shares(window, written)
             if overlaps and _shares(window, memory) and not _has_own_values(view):
                 write(None, view, made_again(view))

@@ -213,7 +213,7 @@ def einsum(subscripts: str, *operands: Tensor) -> Tensor:
     if not isinstance(subscripts, str):
         raise TypeError("the first argument must be a string such as 'ij,jk->ik'")
     terms, result = _spell_out(subscripts, [as_tensor(x).ndim for x in operands])
-    if len(terms) == 1 and len(terms[0]) > 1 and set(terms[0]) == set(result):
+    if len(terms) == 1 and terms[0] and set(terms[0]) == set(result):
         return _relettered(operands[0], terms[0], result)
     return _einsum(terms, result, *operands)
 

@@ -28,6 +28,7 @@ from minigrad.ops import (
     elements,
     joins,
     linalg,
+    mapped_keys,
     network,
     order,
     pooling,
@@ -48,6 +49,9 @@ Batch: TypeAlias = Any  # a BatchLayer
 BatchRule: TypeAlias = Callable[..., Tensor | None]
 
 RULES: dict[Op, BatchRule] = {}
+# Their rules may turn a result round, and its order decides whether a reshaping of it is a view.
+_IN_C_ORDER = {products.matmul, network.linear, elements.gather}
+_IN_C_ORDER |= {slices.take, slices.select, slices.select_add, slices.index_put}
 
 
 def batched(batch: Batch, op: Op, args: list[Any]) -> Tensor | None:
@@ -74,7 +78,7 @@ def batched(batch: Batch, op: Op, args: list[Any]) -> Tensor | None:
         return None
     out = dtypes.cast(_with_shape(out, one.shape), one.dtype)
     out._source = None  # it may be a view of one of the rule's own values, which the op's is not
-    return out
+    return out.contiguous() if op in _IN_C_ORDER else out
 
 
 @lru_cache(1024)
@@ -259,7 +263,7 @@ def _assembled(batch: Batch, op: Op, one: Array, shape: Any, places: Any, *value
 def _addresses(batch: Batch, x: Tensor, key: Any) -> Tensor | None:
     if isinstance(key, Traced) and is_mapped(key) and key.dtype == bool:
         return None
-    return subscript.addresses_of(x.shape, key if type(key) is tuple else (key,))
+    return mapped_keys.addresses_of(x.shape, key)
 
 
 @_rule_for(subscript.getitem)

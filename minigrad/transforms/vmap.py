@@ -238,7 +238,7 @@ def _example(layer: BatchLayer, leaf: Any, batch: Tensor | None) -> Any:
     if batch is not None:
         variable = layer.wrap(visible(batch))
         variable._source = ARRAY if variable.ndim else NUMBER
-    elif type(leaf) is np.ndarray and kind_of(leaf.dtype):
+    elif leaf.__class__ is np.ndarray and kind_of(leaf.dtype):  # which a Symbol also claims
         variable = SHARED.wrap(calls.own_value("vmap", leaf))
         variable._source = ARRAY
     else:

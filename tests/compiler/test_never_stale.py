@@ -219,6 +219,7 @@ LOOKUPS = {
     "scatter_add": lambda x, i: mg.scatter_add(x[0], 0, i, x[1, :3]),
     "mapped": lambda x, i: mg.vmap(lambda row, n: row[n])(x[:3], i),
     "shared": lambda x, i: mg.vmap(lambda row, n: row[n] * row[None, n], (0, None))(x, i),
+    "listed": lambda x, i: mg.vmap(lambda row, n: row[[n, 0]])(x[:3], i),
 }
 
 
@@ -233,6 +234,13 @@ def test_negative_indices_that_first_come_in_a_later_call(name):
     assert_close(compiled(x, index), expected)
     assert_close(written["grad_f"](x, index), expected)
     assert compiled.replays == 1
+
+
+def test_a_mapped_index_into_a_shared_array_is_replayed():
+    f = mg.compile(mg.vmap(lambda table, i: table[i], (None, 0)))
+    for table, rows in [(np.eye(2), np.array([1, 0])), (np.tri(2), np.array([1, 1]))]:
+        assert_close(f(table, rows), table[rows])
+    assert f.replays == 1
 
 
 def test_a_view_that_values_decide():

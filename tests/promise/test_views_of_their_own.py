@@ -230,3 +230,69 @@ def test_a_slice_stays_where_its_bounds_were():
     start += 1
     x *= 2
     assert window.tolist() == [0, 2]
+
+
+def zero_a_products_diagonal(x):
+    y = np.array([[1.0, 2], [3, 4]]) @ x
+    y.ravel()[::3] = 0
+    return y
+
+
+def scale_a_reshaped_scalar(x):
+    total = x.sum()
+    column = np.atleast_1d(total)
+    column *= 10
+    return total + column
+
+
+def scale_one_element_as_an_array(x):
+    y = x[0] * 1
+    best = y[..., y.argmax()]
+    best *= 10
+    return y
+
+
+def scale_an_einsum_that_moves_nothing(x):
+    y = x[0] * 1
+    same = np.einsum("i->i", y)
+    same *= 10
+    return y
+
+
+def assign_at_true(x):
+    y = x * 1
+    head = y[:1]
+    y[True] = 10 * x
+    return head
+
+
+def swap_in_the_pivots_row(x):
+    y, pivot = x * 1, x[:, 0].argmax()
+    y[[0, pivot]] = y[[pivot, 0]]
+    return y * x[:, [pivot, 1]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        zero_a_products_diagonal,
+        scale_a_reshaped_scalar,
+        scale_one_element_as_an_array,
+        scale_an_einsum_that_moves_nothing,
+        assign_at_true,
+        swap_in_the_pivots_row,
+    ],
+)
+def test_a_change_reaches_what_it_would_in_numpy(change):
+    def f(x):
+        return np.sin(change(x) * np.array([1, 2])).sum()
+
+    batch, steps = (
+        np.random.default_rng(1).normal(size=(6, 2, 2)),
+        1e-7 * np.eye(4).reshape(4, 2, 2),
+    )
+    slopes = np.reshape([[f(x + d) - f(x - d) for d in steps] for x in batch], batch.shape) / 2e-7
+    compiled = mg.compile(mg.grad(f))
+    for slope in (mg.grad(f), compiled):
+        assert_allclose(list(map(slope, batch)), slopes, atol=1e-6)
+    assert_allclose(mg.vmap(mg.grad(f))(batch), slopes, atol=1e-6)

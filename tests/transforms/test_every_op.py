@@ -10,7 +10,7 @@ import minigrad as mg
 from minigrad.autodiff import views
 from minigrad.core.trees import leaves
 from minigrad.core.watchers import Watcher, watching
-from minigrad.ops import subscript
+from minigrad.ops import mapped_keys
 from minigrad.transforms.vmap import BatchLayer
 from tests.ops.checks import assert_close, assert_same, gradients, plain, results, rows, weights
 
@@ -57,7 +57,7 @@ def arrays_in(sample, row):
 
 def as_users_do(row):
     """The operators look inside a tuple key for mapped parts, which their ops cannot."""
-    return {"getitem": subscript.get, "setitem": subscript.put}.get(row.name, row.function)
+    return {"getitem": mapped_keys.get, "setitem": mapped_keys.put}.get(row.name, row.function)
 
 
 def is_array(value):
@@ -116,14 +116,17 @@ def test_vmap_gives_what_a_loop_gives(row, looped):
 
 
 @rows()
-def test_a_mapped_result_is_a_view_only_if_one_example_would_be(row):
+def test_a_mapped_result_is_a_view_and_in_c_order_just_if_one_example_would_be(row):
     for sample in row.samples:
         call, arrays = arrays_in(sample, row)
         seen = []
 
         def f(*arrays, call=call, seen=seen):
             parts = call(as_users_do(row), *arrays)
-            seen.append([isinstance(y, mg.Variable) and views.is_view(y) for y in parts])
+            parts = [y if isinstance(y, mg.Variable) else mg.tensor(y) for y in parts]
+            seen.append([views.is_view(y) for y in parts])
+            if row.name != "getitem":  # where NumPy puts the axes of index arrays first in memory
+                seen[-1] += [views.is_in_c_order(y) for y in parts]
             return 0
 
         f(*[mg.Variable(a).copy() for a in arrays])  # so one with no axes stands for a number

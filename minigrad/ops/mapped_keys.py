@@ -1,0 +1,107 @@
+"""`x[key]` and `x[key] = values`, for a key with parts that may not be read, as under vmap."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigrad.core.layers import Traced, is_mapped
+from minigrad.core.op import Tensor, as_tuple
+from minigrad.core.state import scope
+from minigrad.kernels.addressing import check_key, first_axes, key_addresses
+from minigrad.kernels.types import Shape, Symbol
+from minigrad.ops.joins import stack
+from minigrad.ops.logic import where
+from minigrad.ops.slices import checked_index, take
+from minigrad.ops.subscript import getitem, is_basic, setitem
+from minigrad.ops.traits import fresh
+
+
+def has_mapped_part(key: Any) -> bool:
+    """Whether `key` is a tuple or a list with an index in it that only its layer can read."""
+    if not (type(key) is tuple or (type(key) is list and scope.get())):
+        return False
+    return any(
+        part._layer.level
+        if isinstance(part, Traced)
+        else type(part) is list and has_mapped_part(part)
+        for part in key
+    )
+
+
+def get(x: Tensor, key: Any) -> Tensor:
+    """`getitem`, for a key that may have mapped parts."""
+    if not has_mapped_part(key):
+        return getitem(x, key)
+    part = get_mapped(x, key)
+    if isinstance(x, Traced):
+        part._link_to(x, getitem, (key,))
+    return part
+
+
+def get_mapped(x: Tensor, key: Any) -> Tensor:
+    """The elements of `x[key]`, found without reading the key."""
+    return take(x, addresses_of(x.shape, key))
+
+
+def put(x: Tensor, key: Any, values: Tensor) -> Tensor:
+    """`setitem`, for a key that may have mapped parts."""
+    if (filled := _filled(x, as_tuple(key), values)) is not None:
+        return filled
+    if has_mapped_part(key):
+        return fresh(setitem(x.reshape(-1), addresses_of(x.shape, key), values).reshape(x.shape))
+    return setitem(x, key, values)
+
+
+def _mapped_mask(shape: Shape, key: tuple[Any, ...]) -> tuple[int, int] | None:
+    """The place in `key` of the first mask that differs by example, and the axis it starts at."""
+    for n, part in enumerate(key):
+        if isinstance(part, Traced) and part.dtype == bool and is_mapped(part):
+            blank = [np.ones(p.shape, p.dtype) if hasattr(p, "dtype") else p for p in key]
+            return n, first_axes(blank, len(shape))[n]
+    return None
+
+
+def _filled(x: Tensor, key: tuple[Any, ...], values: Tensor) -> Tensor | None:
+    """`put` at a mapped mask, which picks unequal numbers of places, if all get the same values."""
+    if not (found := _mapped_mask(x.shape, key)):
+        return None
+    n, axis = found
+    before, mask, after = key[:n], key[n], key[n + 1 :]
+    rest = x.shape[axis + mask.ndim :]
+    if not is_basic(before + after):
+        return None
+    is_last = all(part is ... or part == slice(None) for part in after)
+    if values.ndim and not (is_last and values.shape == rest[-values.ndim :]):
+        return None
+    reach = setitem(np.zeros(x.shape, bool), (*before, np.ones(mask.shape, bool), *after), True)
+    return where(getitem(mask, (..., *[None] * len(rest))) & reach, values, x)
+
+
+def _stacked(part: Any) -> Any:
+    """A part of a key; as one array, if it is a list such as the `[i, j]` of `x[[i, j]]`."""
+    return stack(list(map(_stacked, part))) if has_mapped_part(part) else part
+
+
+def addresses_of(shape: Shape, key: Any) -> Tensor:
+    """Where each element of `x[key]` is in `x` flattened, found without reading the key."""
+    key = tuple(map(_stacked, as_tuple(key)))
+    if (found := _mapped_mask(shape, key)) and (mask := key[found[0]]).ndim:
+        n, axis = found  # a mask stands for the positions where it is true
+        places = [getitem(grid, mask) for grid in np.indices(shape[axis : axis + mask.ndim])]
+        return addresses_of(shape, (*key[:n], *places, *key[n + 1 :]))
+    unread: dict[int, Tensor] = {n: p for n, p in enumerate(key) if isinstance(p, Traced | Symbol)}
+    traced = {n: part for n, part in unread.items() if part.dtype != bool}
+    fixed = [np.zeros(p.shape, np.int64) if n in traced else p for n, p in enumerate(key)]
+    addresses = key_addresses(shape, check_key(tuple(fixed), shape)[0])
+    for n, part in traced.items():
+        axis = first_axes(fixed, len(shape))[n]
+        # In place of the part, put its own positions: they land where its entries would.
+        grid = (*shape[:axis], part.size, *shape[axis + 1 :])
+        positions = np.arange(part.size).reshape(-1, *[1] * (len(shape) - axis - 1))
+        probe = (*fixed[:n], positions.reshape(part.shape), *fixed[n + 1 :])
+        entries = take(
+            checked_index(part, shape[axis], axis), np.broadcast_to(positions, grid)[probe]
+        )
+        addresses = addresses + entries * math.prod(shape[axis + 1 :])
+    return addresses
