@@ -1,7 +1,7 @@
 """Taking back what a function changed, when `gradcheck` or `jvp` reruns it or `compile` fails."""
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,6 @@ class Writes(Watcher):
         self.attributes = attributes  # which modules tell of their changes
         self._before, self._new = ById(), ById()
         self._made = ById()  # all the Variables that were new, set up or not
-        self._changes: dict[int, int] = {}  # how many each thing in `_before` has had
 
     def read(self, value: Traced, way_out: str) -> Array:
         if way_out == ".data":
@@ -87,10 +86,7 @@ class Writes(Watcher):
     def keep(self, target: Any) -> None:
         """Remember a nest of arrays; or something with a `_snapshot`, for as long as it lives."""
         key, before = id(target), self._before
-        if key in self._new:
-            return
-        self._changes[key] = self._changes[key] + 1 if key in before else 1
-        if key in before:
+        if key in before or key in self._new:
             return
         if not isinstance(target, np.ndarray | dict | list):
             before[key] = before.reference(target), target._snapshot()
@@ -106,24 +102,14 @@ class Writes(Watcher):
         for rows in (self._new, self._made):
             rows[id(variable)] = rows.reference(variable)
 
-    def in_doubt(self) -> list[int]:
-        """By id, the new Variables that were read and then changed: set up, or else updated."""
-        return self._differing(self._made)
-
-    def take_over(self, earlier: "Writes", in_doubt: list[int]) -> bool:
-        """Have `undo` go back past an `earlier` run, for what was in doubt and has changed again.
-
-        False if one of those was changed more often then, so was also being set up.
-        """
-        repeated = self._differing(in_doubt)
-        updated = [key for key in repeated if self._changes[key] == earlier._changes[key]]
-        for key in updated:
-            self._before[key] = self._before[key][0], earlier._before[key][1]
-        return updated == repeated
-
-    def _differing(self, keys: Iterable[int]) -> list[int]:
-        rows = [(key, row[0](), row[1]) for key in list(keys) if (row := self._before.get(key))]
-        return [key for key, now, then in rows if now is not None and now._differs_from(then)]
+    def in_doubt(self) -> list[tuple[Any, Any, Any]]:
+        """Each new Variable that was read and then changed, with snapshots from before and now."""
+        rows = [(row[0](), row[1]) for key, row in list(self._before.items()) if key in self._made]
+        return [
+            (made, then, made._snapshot())
+            for made, then in rows
+            if made is not None and made._differs_from(then)
+        ]
 
     def undo(self) -> None:
         """Make them that again, the latest first, since they may share memory."""

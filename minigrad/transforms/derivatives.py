@@ -5,17 +5,13 @@ plain results, unless a result depends on a tracked Variable that the function c
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 from minigrad.autodiff.observers import visible
-from minigrad.core import dtypes, random
-from minigrad.core.errors import NeedsTheTape, warn
+from minigrad.core import dtypes
 from minigrad.core.state import next_number
 from minigrad.core.trees import leaves, rebuild
-from minigrad.core.undo import Attributes, Writes
-from minigrad.core.watchers import watching
-from minigrad.transforms import calls, carried_over
+from minigrad.transforms import calls, carried_over, restart
 from minigrad.transforms.forward import ForwardLayer, Seed
 from minigrad.transforms.jacobians import all_derivatives
 from minigrad.transforms.trace import Trace, differentiable, matched
@@ -101,31 +97,13 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     """
     if not isinstance(primals, tuple | list):
         primals, tangents = (primals,), (tangents,)
-    dice = random.rewinder()
-    with suppress(NeedsTheTape), watching(first := Writes(Attributes())):
-        return _in_forward_mode(f, primals, tangents)
-    _take_back(first, dice)  # `f` runs a backward pass of its own, which needs the history
-    if in_doubt := first.in_doubt():  # another run repeats an update, but not a cache's setting up
-        with suppress(NeedsTheTape), watching(second := Writes(Attributes())):
-            _in_forward_mode(f, primals, tangents)
-        is_exact = second.take_over(first, in_doubt)
-        _take_back(second, dice)
-        if not is_exact:
-            warn(
-                "jvp ran the function again, as it has a backward pass, so a Variable that it sets "
-                "up on first use and then updates was updated twice. Set that up before the call"
-            )
+    if found := restart.tried(lambda: _in_forward_mode(f, primals, tangents)):
+        return found
     trace = Trace("jvp", lambda args: f(*args), primals)
     seeds = matched("jvp", tangents, primals, trace.inputs)
     pulled, probes = trace.transposed()
     rates = [trace.handed_out(rate, tangents) for rate in trace.pull(pulled, seeds, probes)]
     return trace.value(), rebuild(trace.output_tree, rates)
-
-
-def _take_back(writes: Writes, dice: Callable[[], Any]) -> None:
-    dice()
-    writes.undo()
-    writes.attributes.undo()
 
 
 def _in_forward_mode(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:

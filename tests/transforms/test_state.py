@@ -502,6 +502,21 @@ def test_state_that_is_both_set_up_and_updated_cannot_count_twice_unnoticed(befo
         assert cache[0].tolist() == [2.5, 2.5]
 
 
+def test_a_first_call_that_sets_up_where_later_ones_update_is_not_taken_for_an_update():
+    def f(x):
+        if cache:
+            cache[0] *= 0.9
+        else:
+            cache.append(mg.ones(2))
+            cache[0] /= cache[0].sum()
+        return x
+
+    cache = []
+    with pytest.warns(mg.GradientWarning, match="updated twice"):
+        with_a_backward_pass(f)
+    assert_allclose(cache[0], 0.45)
+
+
 def test_a_cache_whose_setting_up_reads_it_outlasts_a_second_run():
     def f(x):
         if not cache:
