@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import array
 import enum
-import gc
 import inspect
 import numbers
 import operator
@@ -24,7 +23,6 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import _lru_cache_wrapper, partial
-from itertools import islice
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -40,6 +38,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.compiler import code as codes
+from minigrad.compiler.caches import Clearing
 from minigrad.compiler.program import flattened
 from minigrad.compiler.script import Script
 from minigrad.core.frames import SourceLine
@@ -244,20 +243,15 @@ class Reads:
     def _watch_cache(self, cache: Any) -> None:
         """A program holds what the cache gave it, so it ends when that is cleared."""
         self._cached.add(getattr(inspect.unwrap(cache), "__code__", None))
-        newest: list[tuple[Any, Any]] = []
-        # Its table is no attribute, and its counts cannot show that it was cleared and filled anew.
-        table = [x for x in gc.get_referents(cache) if type(x) is dict and x is not vars(cache)][-1]
-
-        def was_cleared() -> bool:
-            return any(table.get(key, _ABSENT) is not held for key, held in newest)
+        cleared = Clearing(cache)
 
         def witness() -> Iterator[tuple[str, str, SourceLine]]:
-            newest.extend(islice(reversed(table.items()), 1))  # once the rehearsal has filled it
+            cleared.note()  # once the rehearsal has filled it
             return iter(())
 
         self._witnesses.append(witness)
-        self._endings.append(was_cleared)
-        self.script.add(f"if {self.script.refer(was_cleared)}(): return")
+        self._endings.append(cleared)
+        self.script.add(f"if {self.script.refer(cleared)}(): return")
 
     def has_ended(self) -> bool:
         """Whether a guard will never hold again."""

@@ -518,6 +518,27 @@ def test_a_cache_that_is_cleared_and_filled_again_ends_its_program(tmp_path, siz
     assert (f.replays, tables[0](), tables[1]()) == (3, None, None)
 
 
+def test_a_cleared_cache_may_give_the_same_small_integer_again(tmp_path):
+    setting = functools.cache(lambda name: int((tmp_path / name).read_text()))
+    f = mg.compile(lambda x: setting("scale") * x ** setting("power"))
+    (tmp_path / "power").write_text("2")
+    for scale in (1, 5):
+        (tmp_path / "scale").write_text(str(scale))
+        setting.cache_clear()
+        for _ in range(10 * scale):
+            setting("power")
+        for _ in range(3):
+            assert_close(f(X), scale * X**2)
+
+
+def test_a_program_outlasts_what_a_full_cache_evicts():
+    ramp = functools.lru_cache(1)(lambda size: np.arange(size))
+    f = mg.compile(lambda x: x * ramp(len(x)))
+    for size in [2, 3] * 3:
+        assert_close(f(np.ones(size)), np.arange(size))
+    assert f.replays == 4
+
+
 def test_an_audit_may_find_a_cache_empty():
     table = functools.lru_cache(1)(lambda scale: X * scale)
     f = mg.compile(lambda x, scale: x * table(scale))
