@@ -6,27 +6,33 @@ from typing import Any
 import numpy as np
 
 from minigrad.core.layers import Traced, is_mapped
-from minigrad.core.op import Tensor, as_tuple
+from minigrad.core.op import Tensor, as_tensor, as_tuple
 from minigrad.core.state import scope
+from minigrad.core.trees import leaves
 from minigrad.kernels.addressing import check_key, first_axes, key_addresses
 from minigrad.kernels.types import Shape, Symbol
+from minigrad.ops.convert import astype
 from minigrad.ops.joins import stack
 from minigrad.ops.logic import where
 from minigrad.ops.slices import checked_index, take
 from minigrad.ops.subscript import getitem, is_basic, setitem
 from minigrad.ops.traits import fresh
 
+_PLAIN = {int, bool}
+
 
 def has_mapped_part(key: Any) -> bool:
     """Whether `key` is a tuple or a list with an index in it that only its layer can read."""
-    if not (type(key) is tuple or (type(key) is list and scope.get())):
+    if type(key) is not tuple:
+        return _is_mapped_list(key)
+    return any(p._layer.level if isinstance(p, Traced) else _is_mapped_list(p) for p in key)
+
+
+def _is_mapped_list(part: Any) -> bool:
+    """Whether `part` is like the `[i, j]` of `x[[i, j]]`, with one that differs by example."""
+    if type(part) is not list or scope.get() is None or _PLAIN.issuperset(map(type, part)):
         return False
-    return any(
-        part._layer.level
-        if isinstance(part, Traced)
-        else type(part) is list and has_mapped_part(part)
-        for part in key
-    )
+    return any(isinstance(item, Traced) and is_mapped(item) for item in leaves(part))
 
 
 def get(x: Tensor, key: Any) -> Tensor:
@@ -78,14 +84,17 @@ def _filled(x: Tensor, key: tuple[Any, ...], values: Tensor) -> Tensor | None:
     return where(getitem(mask, (..., *[None] * len(rest))) & reach, values, x)
 
 
-def _stacked(part: Any) -> Any:
-    """A part of a key; as one array, if it is a list such as the `[i, j]` of `x[[i, j]]`."""
-    return stack(list(map(_stacked, part))) if has_mapped_part(part) else part
+def _stacked(items: Any) -> Tensor:
+    """A list of indices as one array."""
+    if type(items) is list:
+        return stack(list(map(_stacked, items)))
+    index = as_tensor(items)
+    return astype(index, np.int64) if index.dtype.kind in "iu" else index
 
 
 def addresses_of(shape: Shape, key: Any) -> Tensor:
     """Where each element of `x[key]` is in `x` flattened, found without reading the key."""
-    key = tuple(map(_stacked, as_tuple(key)))
+    key = tuple(_stacked(part) if _is_mapped_list(part) else part for part in as_tuple(key))
     if (found := _mapped_mask(shape, key)) and (mask := key[found[0]]).ndim:
         n, axis = found  # a mask stands for the positions where it is true
         places = [getitem(grid, mask) for grid in np.indices(shape[axis : axis + mask.ndim])]
