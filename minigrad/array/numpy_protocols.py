@@ -10,6 +10,7 @@ from minigrad.array import numpy_composites
 from minigrad.array.numpy_composites import at_least
 from minigrad.array.operands import overrides
 from minigrad.array.plotting import is_drawing
+from minigrad.autodiff.views import ARRAY
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.ownership import read_only
@@ -120,7 +121,12 @@ def _nonzero(a: Tensor) -> tuple[Tensor, ...]:
 def _where(condition: Tensor, *choices: Tensor) -> Any:
     if as_tensor(condition).dtype != bool:
         condition = logic.not_equal(condition, 0)
-    return logic.where(condition, *choices) if choices else _nonzero(condition)
+    if not choices:
+        return _nonzero(condition)
+    out = logic.where(condition, *choices)
+    if hasattr(out, "_source"):
+        out._source = ARRAY  # even with no axes, NumPy's is no scalar
+    return out
 
 
 def _select(condlist: Sequence[Tensor], choicelist: Sequence[Tensor], default: Any = 0) -> Tensor:

@@ -109,6 +109,14 @@ class ArrayLike(habits.Habits):
         """The product that `np.dot` gives."""
         return products.dot(self, other)
 
+    def clip(self, min: Any = None, max: Any = None) -> Self:
+        """`np.clip`."""
+        return np.clip(self, min, max)  # type: ignore[return-value]
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Self:
+        """`np.trace`."""
+        return np.trace(self, offset, axis1, axis2)
+
     # Ways out
 
     def item(self) -> Any:

@@ -245,6 +245,14 @@ def scale_a_reshaped_scalar(x):
     return total + column
 
 
+def add_to_a_choice_with_no_axes(x):
+    choice = np.where(x[0, 0] > 0, x.trace(), x[1, 1].clip(-0.5, 0.5))
+    alias, column = choice, choice.reshape(1)
+    alias *= 2
+    column += x[0, 1]
+    return choice
+
+
 def scale_one_element_as_an_array(x):
     y = x[0] * 1
     best = y[..., y.argmax()]
@@ -277,6 +285,7 @@ def swap_in_the_pivots_row(x):
     [
         zero_a_products_diagonal,
         scale_a_reshaped_scalar,
+        add_to_a_choice_with_no_axes,
         scale_one_element_as_an_array,
         scale_an_einsum_that_moves_nothing,
         assign_at_true,
