@@ -8,9 +8,10 @@ from minigrad.autodiff import inner_passes
 from minigrad.autodiff.unrecorded import check_constant
 from minigrad.autodiff.variable import Variable
 from minigrad.core.errors import warn
-from minigrad.core.layers import as_one_step, write
+from minigrad.core.layers import as_one_step, capturing, write
 from minigrad.core.trees import unspent
 from minigrad.core.undo import about_to_change
+from minigrad.kernels.types import Array, Symbol
 from minigrad.ops.sparse import Patches
 from minigrad.ops.updates import clip_update, joint_norm
 
@@ -27,10 +28,7 @@ def clip_grad_norm(
     """
     check_constant("clip_grad_norm", [max_norm, norm_type])
     order = float(norm_type)
-    if not (max_norm >= 0 and order > 0):
-        raise ValueError(
-            f"clip_grad_norm: max_norm must be >= 0 and norm_type > 0, not {max_norm} and {order}"
-        )
+    max_norm = as_one_step(_checked, max_norm, order)
     parameters = unspent(parameters, "clip_grad_norm")
     distinct = dict.fromkeys([parameters] if isinstance(parameters, Variable) else parameters)
     slots = [(p._slot, p._slot.value) for p in distinct if p._slot and p._slot.value is not None]
@@ -43,10 +41,24 @@ def clip_grad_norm(
     for slot, gradient in slots:
         if isinstance(gradient, Patches):  # its rows may be views of other gradients
             shape, (rows, gradient) = gradient.shape, gradient.compact()
-            gradient = gradient.copy()
-            write(clip_update, gradient, norm, max_norm)
             about_to_change(slot)
-            slot.value = Patches(shape, rows, gradient)
+            slot.value = Patches(shape, rows, _clipped(gradient.copy(), norm, max_norm))
         else:
-            write(clip_update, gradient, norm, max_norm)
+            slot.value = _clipped(gradient, norm, max_norm)
     return as_one_step(float, norm)
+
+
+def _checked(max_norm: float, order: float) -> float:
+    if not (max_norm >= 0 and order > 0):
+        raise ValueError(
+            f"clip_grad_norm: max_norm must be >= 0 and norm_type > 0, not {max_norm} and {order}"
+        )
+    return max_norm
+
+
+def _clipped(gradient: Array, norm: Array, max_norm: float) -> Array:
+    """In place; but a constant of a compiled program must stay as it is."""
+    if capturing() and not isinstance(gradient, Symbol):
+        return clip_update(gradient, norm, max_norm)
+    write(clip_update, gradient, norm, max_norm)
+    return gradient

@@ -387,3 +387,30 @@ def test_a_compiled_module_stays_a_module_and_can_be_copied():
         twin[0].module[2].bias.data += 1
         assert_close(twin(np.ones((2, 5))), out + 1)
         assert twin[0].replays == 1
+
+
+@pytest.mark.parametrize("set_to_none", [True, False])
+def test_clipping_takes_constant_gradients_and_a_changing_limit(set_to_none):
+    def trained(wrap):
+        mg.seed(0)
+        model, table = nn.Linear(3, 1), nn.Embedding(4, 2)
+        weights = [*model.parameters(), table.weight]
+        optimizer = optim.SGD(weights, 0.1)
+
+        @wrap
+        def step(x, limit):
+            optimizer.zero_grad(set_to_none)
+            (model(x).mean() + table([1, 2]).sum()).backward()
+            optim.clip_grad_norm(weights, limit)
+            optimizer.step()
+
+        for t in range(20):
+            step(np.full((2, 3), t % 4, np.float32), 0.5 + t / 4)
+        with pytest.raises(ValueError, match="max_norm"):
+            step(np.ones((2, 3), np.float32), -1.0)
+        return step, weights
+
+    (step, found), (_, expected) = trained(mg.compile), trained(lambda f: f)
+    for ours, plain in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours.data, plain.data, 1e-5)
+    assert step.replays >= 17  # a gradient that is kept is first None, then sparse, then dense
