@@ -10,7 +10,6 @@ from minigrad.array import numpy_composites
 from minigrad.array.numpy_composites import at_least
 from minigrad.array.operands import overrides
 from minigrad.array.plotting import is_drawing
-from minigrad.autodiff.views import ARRAY
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.ownership import read_only
@@ -124,8 +123,8 @@ def _where(condition: Tensor, *choices: Tensor) -> Any:
     if not choices:
         return _nonzero(condition)
     out = logic.where(condition, *choices)
-    if hasattr(out, "_source"):
-        out._source = ARRAY  # even with no axes, NumPy's is no scalar
+    if isinstance(out, Traced):  # even with no axes, NumPy's is no scalar
+        out._cut_loose(())  # type: ignore[attr-defined]
     return out
 
 

@@ -112,7 +112,7 @@ class Changeable(Storage):
         link = self._source
         if type(link) is views.Link and getattr(link.shown, "base", None) is not None:
             self._source = link._replace(shown=link.shown.copy())  # which lets the base's array go
-        return Storage._writable(self)
+        return Storage._writable(self)  # quicker than super(), and each step calls it
 
     def ravel(self: Any) -> Any:
         """The elements along one axis."""
