@@ -28,6 +28,11 @@ def has_mapped_part(key: Any) -> bool:
     return any(p._layer.level if isinstance(p, Traced) else _is_mapped_list(p) for p in key)
 
 
+def is_mapped_mask(part: Any) -> bool:
+    """Whether `part` is a mask that differs by example."""
+    return isinstance(part, Traced) and part.dtype == bool and is_mapped(part)
+
+
 def _is_mapped_list(part: Any) -> bool:
     """Whether `part` is like the `[i, j]` of `x[[i, j]]`, with one that differs by example."""
     if type(part) is not list or scope.get() is None or _PLAIN.issuperset(map(type, part)):
@@ -62,7 +67,7 @@ def put(x: Tensor, key: Any, values: Tensor) -> Tensor:
 def _mapped_mask(shape: Shape, key: tuple[Any, ...]) -> tuple[int, int] | None:
     """The place in `key` of the first mask that differs by example, and the axis it starts at."""
     for n, part in enumerate(key):
-        if isinstance(part, Traced) and part.dtype == bool and is_mapped(part):
+        if is_mapped_mask(part):
             blank = [np.ones(p.shape, p.dtype) if hasattr(p, "dtype") else p for p in key]
             return n, first_axes(blank, len(shape))[n]
     return None

@@ -36,8 +36,6 @@ def checked(name: str, setting: Any, holds: Any = True, wanted: str = "") -> Any
 
 def fraction(name: str, setting: Any) -> Any:
     """`setting`, which must be from 0 to 1."""
-    if type(setting) is float and 0 <= setting <= 1:
-        return setting
     return checked(name, setting, (setting >= 0) & (setting <= 1), "from 0 to 1")
 
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.layers import Traced, apply, capture, is_mapped, raw
+from minigrad.core.layers import Traced, apply, capture, raw
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.core.ownership import IMMUTABLE
 from minigrad.core.state import setting
@@ -261,9 +261,7 @@ def _assembled(batch: Batch, op: Op, one: Array, shape: Any, places: Any, *value
 
 
 def _addresses(batch: Batch, x: Tensor, key: Any) -> Tensor | None:
-    if isinstance(key, Traced) and is_mapped(key) and key.dtype == bool:
-        return None
-    return mapped_keys.addresses_of(x.shape, key)
+    return None if mapped_keys.is_mapped_mask(key) else mapped_keys.addresses_of(x.shape, key)
 
 
 @_rule_for(subscript.getitem)

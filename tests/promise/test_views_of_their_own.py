@@ -145,6 +145,13 @@ def test_chunks_of_an_array_do_not_follow_it():
     assert w.grad.tolist() == [1, 2]
 
 
+def differences(f, batch, step):
+    """The slopes of `f` at each example, from NumPy alone."""
+    moves = step * np.eye(batch[0].size).reshape(-1, *batch.shape[1:])
+    rises = [[f(x + d) - f(x - d) for d in moves] for x in batch]
+    return np.reshape(rises, batch.shape) / (2 * step)
+
+
 def scale_the_pivots_row(h, i):
     row = h[i]
     row /= row[0] * 1
@@ -190,8 +197,7 @@ def test_a_computed_integer_gives_a_view_as_it_does_in_numpy(change):
         return (h * np.arange(9).reshape(3, 3)).sum()
 
     batch = np.random.default_rng(0).uniform(1, 2, (4, 3, 3)) + np.eye(4, 3)[..., None]
-    steps = 1e-6 * np.eye(9).reshape(9, 3, 3)
-    slopes = np.reshape([[f(x + d) - f(x - d) for d in steps] for x in batch], batch.shape) / 2e-6
+    slopes = differences(f, batch, 1e-6)
     compiled = mg.compile(mg.grad(f))
     for x, slope in zip(batch, slopes, strict=True):
         for found in (mg.grad(f)(x), compiled(x)):
@@ -296,11 +302,8 @@ def test_a_change_reaches_what_it_would_in_numpy(change):
     def f(x):
         return np.sin(change(x) * np.array([1, 2])).sum()
 
-    batch, steps = (
-        np.random.default_rng(1).normal(size=(6, 2, 2)),
-        1e-7 * np.eye(4).reshape(4, 2, 2),
-    )
-    slopes = np.reshape([[f(x + d) - f(x - d) for d in steps] for x in batch], batch.shape) / 2e-7
+    batch = np.random.default_rng(1).normal(size=(6, 2, 2))
+    slopes = differences(f, batch, 1e-7)
     compiled = mg.compile(mg.grad(f))
     for slope in (mg.grad(f), compiled):
         assert_allclose(list(map(slope, batch)), slopes, atol=1e-6)
