@@ -12,6 +12,8 @@ from minigrad.kernels.types import Array
 
 Kernel = Callable[[Array, tuple[int, ...], Array | None], Array]
 
+_FEW = 2048  # elements, among which finding the least is quicker than entering np.errstate
+_TAME = 30  # the softmax of so few scores, all within this of 0, cannot overflow or underflow
 # The lowest and the largest finite value, and 1; as arrays, which NumPy need not convert.
 _CONSTANTS = {
     np.dtype(t): [np.array(value, t) for value in (np.finfo(t).min, np.finfo(t).max, 1)]
@@ -89,10 +91,13 @@ def logsumexp(x: Array, axes: tuple[int, ...]) -> Array:
     return _by_rows(_logsumexp, x, axes, reduces=True)
 
 
-@np.errstate(over="ignore", under="ignore")
 def softmax(x: Array, axes: tuple[int, ...]) -> Array:
     """exp(x) / sum(exp(x))."""
-    return _by_rows(_softmax, x, axes)
+    if 0 < x.size <= _FEW and x.item(x.argmin()) > -_TAME and x.item(x.argmax()) < _TAME:
+        powers = np.exp(x)
+        return powers / _sums(powers, axes)
+    with np.errstate(over="ignore", under="ignore"):
+        return _by_rows(_softmax, x, axes)
 
 
 @np.errstate(over="ignore", under="ignore")

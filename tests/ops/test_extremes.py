@@ -76,6 +76,17 @@ def test_saturated_functions_have_their_limiting_slopes(f, slopes, dtype):
     assert_same(second_derivative(f, x), np.zeros(2, dtype))
 
 
+@pytest.mark.parametrize("extent", [1, 29.9, 30, 45, 49, 100])
+@pytest.mark.parametrize("columns", [2, 1024, 1025])
+@pytest.mark.parametrize("order", "CF")
+def test_softmax_is_quiet_and_right_on_both_sides_of_its_shortcuts(extent, columns, order):
+    x = np.full((2, columns), extent, np.float32, order)
+    x[0, 0] = x[1] = -extent
+    with np.errstate(all="raise"):
+        found = mg.softmax(x)
+    np.testing.assert_allclose(found, special.softmax(np.float64(x), -1), 1e-5, 1e-38)
+
+
 def test_softplus_in_float32():
     assert_same(gradient(mg.softplus, np.float32([-200, 0, 200])), np.float32([0, 0.5, 1]))
 
