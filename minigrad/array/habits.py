@@ -97,7 +97,9 @@ class Habits(Traced):
 
     @property
     def real(self) -> Self:
-        """See `mg.real`."""
+        """See `mg.real`. A real Variable is its own real part, as an array is."""
+        if self.dtype.kind != "c":
+            return self
         check_write_is_kept(".real", "Write x[i] = v + 1j * x.imag[i]")
         return complex_parts.real(self)
 

@@ -296,10 +296,6 @@ class OpMethods(Traced):
         """See `mg.clamp`."""
         return find("clamp")(self, min, max)
 
-    def conj(self) -> Self:
-        """See `mg.conj`."""
-        return find("conj")(self)
-
     def cos(self) -> Self:
         """See `mg.cos`."""
         return find("cos")(self)

@@ -134,14 +134,10 @@ def _matrix_power(a: Tensor, n: int) -> Tensor:
     n = fixed("np.linalg.matrix_power: n", n)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2] or n != int(n):
         raise ValueError("np.linalg.matrix_power: expected square matrices and a whole power")
+    if n < 0:
+        return _matrix_power(inv(a), -n)
     if n <= 1:
-        return (
-            a.copy()
-            if n == 1
-            else _matrix_power(inv(a), -n)
-            if n
-            else where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
-        )
+        return a if n else where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
     half = _matrix_power(a @ a, n // 2)
     return half @ a if n % 2 else half
 
@@ -173,7 +169,8 @@ def _norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) 
         sizes = decompositions.svdvals(matrices)
     else:
         sizes = (abs(matrices) * 1.0).sum(-2 if ord in (1, -1) else -1)
-    out = sizes.sum(-1) if ord == "nuc" else sizes.max(-1) if ord > 0 else sizes.min(-1)
+    is_total = ord == "nuc" or (ord > 0 and not sizes.shape[-1])  # the largest of no sizes is 0
+    out = sizes.sum(-1) if is_total else sizes.max(-1) if ord > 0 else sizes.min(-1)
     return shape.restore_axes(out, x.shape, axes) if keepdims else out
 
 
@@ -397,7 +394,7 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.nan_to_num: _nan_to_num,
     np.sinc: special.sinc,
     np.i0: special.i0,
-    np.real: complex_parts.real,
+    np.real: lambda val: val.real,
     np.imag: complex_parts.imag,
     np.angle: lambda z, deg=False: complex_parts.angle(z) * (180 / math.pi if deg else 1),
     np.real_if_close: _real_if_close,

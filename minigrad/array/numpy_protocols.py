@@ -120,10 +120,12 @@ def _nonzero(a: Tensor) -> tuple[Tensor, ...]:
 def _where(condition: Tensor, *choices: Tensor) -> Any:
     if as_tensor(condition).dtype != bool:
         condition = logic.not_equal(condition, 0)
-    if not choices:
-        return _nonzero(condition)
-    out = logic.where(condition, *choices)
-    if isinstance(out, Traced):  # even with no axes, NumPy's is no scalar
+    return _as_array(logic.where(condition, *choices)) if choices else _nonzero(condition)
+
+
+def _as_array(out: Tensor) -> Tensor:
+    """A result for which NumPy gives no scalar, even with no axes."""
+    if isinstance(out, Traced):
         out._cut_loose(())  # type: ignore[attr-defined]
     return out
 
@@ -220,7 +222,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.around: _round,
     np.where: _where,
     np.select: _select,
-    np.copy: lambda a: a.astype(a.dtype),
+    np.copy: lambda a: _as_array(a.astype(a.dtype)),
     np.astype: convert.astype,
     np.reshape: shape.reshape,
     np.ravel: lambda a: a.ravel(),

@@ -14,7 +14,7 @@ from minigrad.core.errors import warn
 from minigrad.core.layers import read
 from minigrad.core.state import is_recording
 from minigrad.kernels.types import Array
-from minigrad.ops import arithmetic, convert, logic, products, reductions, shape
+from minigrad.ops import arithmetic, complex_parts, logic, products, reductions, shape
 from minigrad.ops.index import find
 
 
@@ -83,13 +83,11 @@ class ArrayLike(habits.Habits):
             warn(".sort() gives a sorted copy, which is not used here. Write x = x.sort()")
         return out
 
-    def astype(self, dtype: Any) -> Self:
-        """The values converted to `dtype`. An integer or bool result is untracked."""
-        return convert.astype(self, dtype)
+    def conj(self) -> Self:
+        """See `mg.conj`. A real Variable is its own conjugate, as an array is."""
+        return complex_parts.conjugated(self)
 
-    def copy(self) -> Self:
-        """A copy that is on the tape, and can be assigned to without changing this Variable."""
-        return convert.copy(self)
+    conjugate = conj
 
     # These name an argument otherwise than their functions do.
 

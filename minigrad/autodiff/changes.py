@@ -114,6 +114,14 @@ class Changeable(Storage):
             self._source = link._replace(shown=link.shown.copy())  # which lets the base's array go
         return Storage._writable(self)  # quicker than super(), and each step calls it
 
+    def astype(self, dtype: Any) -> Self:
+        """The values converted to `dtype`. An integer or bool result is untracked."""
+        return in_place.of_the_same_sort(convert.astype(self, dtype), self)
+
+    def copy(self) -> Self:
+        """A copy that is on the tape, and can be assigned to without changing this Variable."""
+        return in_place.of_the_same_sort(convert.copy(self), self)
+
     def ravel(self: Any) -> Any:
         """The elements along one axis."""
         flat = self.reshape(-1)
@@ -165,7 +173,7 @@ class Changeable(Storage):
         return complex(leaks.as_number(self, "complex()"))
 
     def __copy__(self) -> Self:
-        return convert.astype(self, self.dtype)  # which keeps the layout, as NumPy does here
+        return self.astype(self.dtype)  # which keeps the layout, as NumPy does here
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         twin = memo[id(self)] = object.__new__(type(self))

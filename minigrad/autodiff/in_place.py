@@ -169,6 +169,13 @@ def stands_for_a_scalar(variable: Tensor) -> bool:
     return is_like_numpy() and _is_number(variable, views.is_view(variable))
 
 
+def of_the_same_sort(copied: Tensor, original: Tensor) -> Tensor:
+    """`copied`, which with no axes is an array if the `original` is one, and else a scalar."""
+    if is_like_numpy() and not (copied.shape or stands_for_a_scalar(original)):
+        copied._source = ARRAY
+    return copied
+
+
 def _is_trained(variable: Tensor) -> bool:
     """Whether `variable` is a leaf whose `.grad` a recorded change would cut off."""
     return bool(variable._slot) and variable.requires_grad and variable.is_leaf and is_recording()

@@ -104,3 +104,10 @@ def test_unusual_shapes_dtypes_and_sizes_give_what_numpy_gives(f, x):
     if x.dtype == np.float64:
         expected = finite_differences(lambda x: f(x).real.sum(), [x + 0.5], 1e-4)[0]
         assert_close(gradient(lambda x: f(x).real, x + 0.5), expected, 1e-5)
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0)])
+@pytest.mark.parametrize("ord", [1, 2, np.inf, "fro", "nuc"])
+def test_the_norm_of_an_empty_matrix_is_zero(shape, ord):
+    value, slope = mg.value_and_grad(lambda a: np.linalg.norm(a, ord))(np.zeros(shape))
+    assert (value, slope.shape) == (0, shape)
