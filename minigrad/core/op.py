@@ -6,7 +6,7 @@ from inspect import Signature
 from types import DynamicClassAttribute
 from typing import Any, Self, TypeAlias
 
-from numpy import asarray, ndarray
+from numpy import ndarray
 
 from minigrad.core import dtypes, foreign
 from minigrad.core.dtypes import promote
@@ -112,7 +112,7 @@ class Op:
         except Exception as error:
             raise blame(self.name, error, self.parameters.labelled(values)) from error.__cause__
         if type(out) is not ndarray and not isinstance(out, tuple | Traced):
-            out = asarray(out)  # NumPy gives scalars for 0-d arrays
+            out = as_array(out)  # NumPy gives scalars for 0-d arrays
         values.append(out)
         return out if narrow is None else dtypes.rounded(out, narrow)
 

@@ -13,7 +13,7 @@ from minigrad.kernels.types import Array
 Kernel = Callable[[Array, tuple[int, ...], Array | None], Array]
 
 _FEW = 2048  # elements, among which finding the least is quicker than entering np.errstate
-_TAME = 30  # the softmax of so few scores, all within this of 0, cannot overflow or underflow
+_TAME = 30  # so few scores, all within this of 0, have powers and shares that float32 can hold
 # The lowest and the largest finite value, and 1; as arrays, which NumPy need not convert.
 _CONSTANTS = {
     np.dtype(t): [np.array(value, t) for value in (np.finfo(t).min, np.finfo(t).max, 1)]

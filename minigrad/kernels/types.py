@@ -42,7 +42,9 @@ def as_array(value: Any) -> Array:
     """`np.asarray`, but not for the subclasses whose meaning that would silently change."""
     if type(value) is np.ndarray:
         return value
-    return value.as_array() if isinstance(value, Symbol) else np.asarray(plain_data(value))
+    if isinstance(value, Symbol):
+        return value.as_array()
+    return np.asarray(value if isinstance(value, np.generic) else plain_data(value))
 
 
 def new_array(value: Any, dtype: Any = None, order: Any = "K") -> Array:
