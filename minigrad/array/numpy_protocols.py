@@ -133,7 +133,7 @@ def _as_array(out: Tensor) -> Tensor:
 def _select(condlist: Sequence[Tensor], choicelist: Sequence[Tensor], default: Any = 0) -> Tensor:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = logic.where(condition, choice, default)
-    return default
+    return _as_array(default)
 
 
 def _take_along_axis(arr: Tensor, indices: Tensor, axis: int | None = -1) -> Tensor:
@@ -257,7 +257,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.argwhere: order.nonzero,
     np.searchsorted: _searchsorted,
     np.dot: products.dot,
-    np.tensordot: products.tensordot,
+    np.tensordot: lambda a, b, axes=2: _as_array(products.tensordot(a, b, axes)),
     np.outer: lambda a, b: shape.reshape(a, (-1, 1)) * shape.reshape(b, -1),
     np.inner: lambda a, b: products.tensordot(a, b, (-1, -1) if np.ndim(a) and np.ndim(b) else 0),
     np.einsum: lambda *operands, optimize=False: products.einsum(*operands),

@@ -151,6 +151,8 @@ def test_changing_a_slice_of_a_parameter_while_recording_warns():
         "b = a[0, 1, ...].astype(float); c = b; c *= 2",
         "b = a[0, 1].copy(); c = b; c *= 2",
         "b = np.copy(a[0, 1]); c = b; c *= 2",
+        "b = np.tensordot(a, a); c = np.atleast_1d(b); c *= 2",
+        "b = np.select([a[0, 0] > 0], [a[0, 1]], a[1, 1]); c = b; c *= 2",
     ],
 )
 def test_what_is_a_view_depends_on_the_layout_as_in_numpy(body):
