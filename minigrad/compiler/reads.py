@@ -241,7 +241,7 @@ class Reads:
         self._dice[id(dice)] = line
 
     def _watch_cache(self, cache: Any) -> None:
-        """A program holds what the cache gave it, so it ends when that is cleared."""
+        """A program holds what the cache gave it, so it ends when that may be gone."""
         self._cached.add(getattr(inspect.unwrap(cache), "__code__", None))
         cleared = Clearing(cache)
 

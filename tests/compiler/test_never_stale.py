@@ -531,11 +531,20 @@ def test_a_cleared_cache_may_give_the_same_small_integer_again(tmp_path):
             assert_close(f(X), scale * X**2)
 
 
-def test_a_program_outlasts_what_a_full_cache_evicts():
-    ramp = functools.lru_cache(1)(lambda size: np.arange(size))
-    f = mg.compile(lambda x: x * ramp(len(x)))
-    for size in [2, 3] * 3:
-        assert_close(f(np.ones(size)), np.arange(size))
+@pytest.mark.parametrize("size", [1, 2, 40])
+@pytest.mark.parametrize("clears", [False, True])
+def test_a_program_does_not_outlast_what_a_full_cache_evicts(tmp_path, size, clears):
+    path = tmp_path / "scale"
+    table = functools.lru_cache(size)(lambda n: np.full(n, float(path.read_text())))
+    f = mg.compile(lambda x: x * table(len(x)))
+    for scale in (1, 5):
+        path.write_text(str(scale))
+        if clears:
+            table.cache_clear()
+        for n in range(size + 2, 1, -1):
+            table(n)
+        for _ in range(3):
+            assert_close(f(np.ones(2)), [scale, scale])
     assert f.replays == 4
 
 
