@@ -8,10 +8,9 @@ from minigrad.autodiff import inner_passes
 from minigrad.autodiff.unrecorded import check_constant
 from minigrad.autodiff.variable import Variable
 from minigrad.core.errors import warn
-from minigrad.core.layers import as_one_step, capturing, write
+from minigrad.core.layers import as_one_step, write
 from minigrad.core.trees import unspent
 from minigrad.core.undo import about_to_change
-from minigrad.kernels.types import Array, Symbol
 from minigrad.ops.sparse import Patches
 from minigrad.ops.updates import clip_update, joint_norm
 
@@ -42,9 +41,9 @@ def clip_grad_norm(
         if isinstance(gradient, Patches):  # its rows may be views of other gradients
             shape, (rows, gradient) = gradient.shape, gradient.compact()
             about_to_change(slot)
-            slot.value = Patches(shape, rows, _clipped(gradient.copy(), norm, max_norm))
+            slot.value = Patches(shape, rows, clip_update(gradient, norm, max_norm))
         else:
-            slot.value = _clipped(gradient, norm, max_norm)
+            write(clip_update, slot.dense(), norm, max_norm)
     return as_one_step(float, norm)
 
 
@@ -54,11 +53,3 @@ def _checked(max_norm: float, order: float) -> float:
             f"clip_grad_norm: max_norm must be >= 0 and norm_type > 0, not {max_norm} and {order}"
         )
     return max_norm
-
-
-def _clipped(gradient: Array, norm: Array, max_norm: float) -> Array:
-    """In place; but a constant of a compiled program must stay as it is."""
-    if capturing() and not isinstance(gradient, Symbol):
-        return clip_update(gradient, norm, max_norm)
-    write(clip_update, gradient, norm, max_norm)
-    return gradient

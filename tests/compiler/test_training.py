@@ -414,3 +414,19 @@ def test_clipping_takes_constant_gradients_and_a_changing_limit(set_to_none):
     for ours, plain in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours.data, plain.data, 1e-5)
     assert step.replays >= 17  # a gradient that is kept is first None, then sparse, then dense
+
+
+def test_clipping_shows_in_a_constant_gradient_that_is_held():
+    bias = nn.Parameter([0.0, 0.0])
+
+    @mg.compile
+    def clipped(limit):
+        bias.grad = None
+        (bias * [3, 4]).sum().backward()
+        held = bias.grad
+        optim.clip_grad_norm(bias, limit)
+        return held * 1
+
+    for limit in (1.0, 10.0, 2.5):
+        np.testing.assert_allclose(clipped(limit), np.array([3, 4]) * min(limit / 5, 1), 1e-5)
+    assert clipped.replays == 2
