@@ -44,6 +44,7 @@ class LazySlot(GradSlot):
     def __init__(self, real: GradSlot, load: Callable[[LazySlot], None]) -> None:
         self.dtype, self.real, self._load = real.dtype, real, load
         self.incoming: Value | None = None
+        self.array: Any = None  # the stand-in for the array that it came in, which a user may hold
         self.owner = real.owner
 
     def __getattr__(self, name: str) -> Any:
@@ -177,7 +178,7 @@ class Inputs:
         self._require(f"{there}.used_by is {self.script.refer(real.used_by)}")
         symbol: Any = self.stand_in(real.value, f"{there}.value")
         slot.set(symbol, real.origin)
-        slot.used_by, slot.incoming = real.used_by, symbol._value
+        slot.used_by, slot.incoming, slot.array = real.used_by, symbol._value, symbol
         symbol._value.gradient_of = self.held_as(name).value
         return None
 

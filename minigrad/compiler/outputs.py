@@ -125,6 +125,9 @@ class Outputs:
         gradient = None if slot.value is None else self.capture.operand(slot.value)
         if gradient is None or gradient is not slot.incoming:
             self.gradients[held.variable] = gradient
+        if slot.array is not None and slot.array._value is not slot.incoming:
+            self.script.add(f"{there}.value[...] = {self._array(slot.array._value, alone=False)}")
+        if slot.array is None or slot.value is not slot.array:
             if type(gradient) is Rows:
                 parts = [self._array(part, alone=True) for part in gradient[1:]]
                 text = f"Patches({gradient.shape}, {', '.join(parts)})"

@@ -430,3 +430,22 @@ def test_clipping_shows_in_a_constant_gradient_that_is_held():
     for limit in (1.0, 10.0, 2.5):
         np.testing.assert_allclose(clipped(limit), np.array([3, 4]) * min(limit / 5, 1), 1e-5)
     assert clipped.replays == 2
+
+
+@pytest.mark.parametrize("clears", [False, True])
+def test_a_change_to_a_gradient_shows_in_the_array_that_the_caller_holds(clears):
+    weight = nn.Parameter([0.0, 0.0])
+
+    @mg.compile
+    def clip():
+        optim.clip_grad_norm(weight, 1.0)
+        weight.grad[0] *= 2
+        weight.grad = None if clears else weight.grad
+
+    for scale in (1, 2, 3):
+        weight.grad = np.array([3.0, 4.0]) * scale
+        held = weight.grad
+        clip()
+        np.testing.assert_allclose(held, [1.2, 0.8], 1e-5)
+        assert weight.grad is (None if clears else held)
+    assert clip.replays == 2
