@@ -18,6 +18,7 @@ from minigrad.core.rule import Rule
 from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array
 from minigrad.ops.complex_parts import real
+from minigrad.ops.logic import where
 from minigrad.ops.notices import alarm
 from minigrad.ops.shape import broadcast_to, restore_axes
 
@@ -61,9 +62,12 @@ _LOST = (
     "function. Write that part without the kink, as (x * x).sum() for norm(x)**2, or move the "
     "point off it"
 )
-kink.backward(
-    x=lambda g, doubtful, name, always: alarm(
-        doubtful & ((g != 0) | always), _LOST.format(name)
-    ).astype(g.dtype)
-)
+
+
+def _kink_rule(g: Tensor, doubtful: Tensor, name: str, always: bool) -> Tensor:
+    """A NaN goes on, to call for a masked pass, in which it may prove to be discarded."""
+    return where(g != g, g, 0) + alarm(doubtful & ((abs(g) > 0) | always), _LOST.format(name))
+
+
+kink.backward(x=_kink_rule)
 kink.rules.uses["x"] = lambda doubtful: doubtful & False  # or its zeros would undo a discard

@@ -158,6 +158,19 @@ def test_looking_out_for_a_kink_undoes_no_discard():
         assert_allclose(second(np.array([-1.0, 4])), [0, -1 / 32])
 
 
+def test_a_kink_whose_infinite_slope_is_discarded_is_quiet():
+    def stepped(x):
+        return energy(x - 0.01 * mg.grad(energy)(x))
+
+    def energy(x):
+        return np.where(np.eye(3, dtype=bool), 0, 1 / np.linalg.norm(x[:, None] - x, axis=-1)).sum()
+
+    x, v = np.array([[0.0, 0], [1, 0], [0, 2]]), np.arange(6.0).reshape(3, 2) ** 2
+    with np.errstate(divide="ignore"):
+        desired = (stepped(x + 1e-7 * v) - stepped(x - 1e-7 * v)) / 2e-7
+        assert_allclose((mg.grad(stepped)(x) * v).sum(), desired, 1e-6)
+
+
 def test_a_plain_kink_is_quiet():
     assert not mg.hessian(lambda x: mg.abs(x).sum() + mg.relu(x).sum())(np.zeros(2)).any()
 
