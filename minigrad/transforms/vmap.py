@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autodiff.observers import visible
-from minigrad.autodiff.owner import Owner
+from minigrad.autodiff.owner import Owner, outlived
 from minigrad.autodiff.views import ARRAY, NUMBER
 from minigrad.core.dtypes import is_inexact, kind_of
 from minigrad.core.errors import warn
@@ -215,6 +215,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
         try:
             tree = calls.run("vmap", on_one_example, args, layer, others=kwargs)
+            tree = tree_map(outlived, tree)  # what an inner derivative let out is still on its tape
             if layer.shares_a_draw and not any(map(layer.is_under, leaves(tree))):
                 warn(
                     "vmap: a layer that is made inside the function draws its weights once, so all "

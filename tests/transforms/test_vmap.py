@@ -407,3 +407,14 @@ def test_a_shared_array_of_records_is_passed_as_it_is():
     records = np.array([(2.0,)], [("scale", "f8")])
     scaled = mg.vmap(lambda x, table: x * table["scale"][0], in_axes=(0, None))
     assert scaled(np.arange(3.0), records).tolist() == [0.0, 2.0, 4.0]
+
+
+def test_a_value_that_an_inner_gradient_keeps_can_be_returned():
+    def example(x):
+        kept = []
+        mg.grad(lambda x: kept.append(2 * x) or (x * x).sum())(x)
+        return kept[0]
+
+    xs = np.arange(6.0).reshape(3, 2)
+    assert mg.vmap(example)(xs).tolist() == (2 * xs).tolist()
+    assert mg.grad(lambda xs: (mg.vmap(example)(xs) * xs).sum())(xs).tolist() == (4 * xs).tolist()
