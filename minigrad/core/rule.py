@@ -192,9 +192,10 @@ class Rules:
         name, label = self.parameters.op_name, self.parameters.label(position)
 
         def missing(g: Any) -> Any:
+            attach = f", or attach a rule with {name}.backward({label}=...)"
             raise RuleError(
                 f"{name} has no backward rule for {label}, which is tracked. Pass it through "
-                f"detach(), or attach a rule with {name}.backward({label}=...)",
+                f"detach(){'' if self.parameters.builtin else attach}",
                 name,
             )
 

@@ -36,6 +36,8 @@ def own_value(name: str, value: Any) -> Tensor:
     if not dtypes.kind_of(array.dtype):
         raise TypeError(
             f"{name}: expected numbers, arrays or Variables, not {type(value).__name__}"
+            + ". Pass its state_dict(), and run it with mg.functional_call"
+            * hasattr(value, "named_parameters")
         )
     return array.astype(array.dtype.type)
 

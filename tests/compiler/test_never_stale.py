@@ -891,3 +891,10 @@ def test_an_argument_that_is_a_view_of_one_that_is_changed():
     whole = mg.Variable([1.0, 2.0, 3.0], False)
     f(whole, mg.Variable([0.0, 0.0], False))
     assert f(whole, whole[:2]).tolist() == [3, 4]
+
+
+def test_a_tall_jacobian_through_a_users_op_does_not_blame_the_user():
+    cube = mg.Op(lambda x: x**3)
+    cube.backward(x=lambda g, x: 3 * g * x**2)
+    f = mg.compile(mg.jacobian(lambda x: cube(x) * np.ones(3)))
+    assert [f(x).tolist() for x in (1.0, 2.0)] == [[3] * 3, [12] * 3]

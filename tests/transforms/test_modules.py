@@ -249,3 +249,8 @@ def test_a_value_that_comes_out_as_a_view_or_in_a_holder_is_still_the_lent_one(p
     table = Table()
     assert_equal(mg.value_and_grad(loss)(np.array([10.0, 20.0])), (60, [2, 2]))
     assert table.rows.tolist() == [0, 0]
+
+
+def test_a_module_in_place_of_its_state_is_told_the_way():
+    with pytest.raises(TypeError, match="functional_call"):
+        mg.grad(lambda model: model(np.ones(2)).sum())(nn.Linear(2, 1))
