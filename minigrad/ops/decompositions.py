@@ -2,7 +2,8 @@
 
 Where eigenvalues or singular values repeat, or the rank is low, a gradient that would need the
 vectors there comes with a warning. Those of the other vectors are right, as are those of functions
-that treat tied values alike.
+that treat tied values alike. The derivative of any vector is made of all the others, so the next
+derivative needs them.
 """
 
 from typing import Any, NamedTuple
@@ -25,11 +26,14 @@ from minigrad.ops.traits import composite, internal
 
 _real = Op.declare(accepts=dtypes.AS_REAL_FLOAT)
 _TIED = (
-    "a gradient passes through {0} that repeat{1}, where it may not exist or may miss a term. Use "
-    "only the others, or only the values and those alike, or add a little noise to the matrix"
+    "a derivative passes through {} or their vectors, where it may not exist or may miss a term. "
+    "Add a little noise to the matrix; or for a first derivative, use only the others, or only the "
+    "values and those alike"
 )
-_TIED_EIGENVALUES = _TIED.format("eigenvalues, or their vectors,", "")
-_TIED_SINGULAR = _TIED.format("singular values, or their vectors,", " or are zero")
+_MESSAGES = {  # by whether they are singular values
+    False: _TIED.format("eigenvalues that repeat,"),
+    True: _TIED.format("singular values that repeat or are zero,"),
+}
 
 
 class EighResult(NamedTuple):
@@ -63,25 +67,56 @@ def _matrices(a: Any, square: bool = False) -> Tensor:
     return a if a.dtype.kind not in "biu" else a.astype(np.float64)
 
 
+def _largest(values: Tensor) -> Tensor:
+    """The size of the largest, as a constant: it only sets a margin."""
+    return max(abs(stop_gradient(values)), -1, True) if values.shape[-1] else values
+
+
 def _rounding(values: Tensor) -> Tensor:
     """How far apart two of these values may be found, although they are equal."""
-    largest = max(abs(values), -1, True) if values.shape[-1] else values
-    return largest * (8 * (values.shape[-1] + 4) * float(np.finfo(values.dtype).eps))
+    return _largest(values) * (8 * (values.shape[-1] + 4) * float(np.finfo(values.dtype).eps))
 
 
 def _ties(values: Tensor) -> Tensor:
     """For each pair of values, whether they are equal. Each equals itself."""
+    values = stop_gradient(values)
     return abs(values[..., None, :] - values[..., None]) <= _rounding(values)[..., None]
 
 
-def _shared(g: Tensor, values: Tensor, allowed: Any, message: str) -> Tensor:
-    """`g`, shared evenly among ties, and only where `allowed`. Any other `g` is at a kink."""
+def _doubtful(values: Tensor, singular: bool) -> Tensor:
+    """Which of the values have vectors that are not determined."""
+    is_tied = sum(_ties(values), -1) > 1
+    return is_tied | (values <= _rounding(values)) if singular else is_tied
+
+
+def _doubted_vectors(vectors: Tensor, values: Tensor, singular: bool) -> Tensor:
+    spare = np.ones((*values.shape[:-1], vectors.shape[-1] - values.shape[-1]), bool)
+    doubtful = concatenate([_doubtful(values, singular), spare], -1)
+    return doubted(vectors, doubtful[..., None, :], _MESSAGES[singular])
+
+
+def _shared(g: Tensor, values: Tensor, singular: bool) -> Tensor:
+    """`g`, shared evenly among ties. A singular value of 0 gets none, as with abs."""
     ties = _ties(values)
-    even = where(
-        allowed, sum(where(ties, g[..., None, :], 0), -1) / sum(ties, -1).astype(g.dtype), 0
-    )
-    margin = max(abs(g), -1, True) * float(np.finfo(g.dtype).eps) ** 0.5 if g.shape[-1] else g
-    return even + alarm(abs(even - g) > margin, message)
+    even = sum(where(ties, g[..., None, :], 0), -1) / sum(ties, -1).astype(g.dtype)
+    return even * (values > _rounding(values)) if singular else even
+
+
+@internal
+@Op.declare(elementwise=True)
+def spectrum(values: Array, singular: bool) -> Array:
+    """The `values`. As an op of its own, it lets masking tell which of them a derivative uses."""
+    return values.copy()
+
+
+def _spectrum_rule(g: Tensor, values: Tensor, singular: bool) -> Tensor:
+    """A `g` that `_shared` would change is at a kink. A second derivative needs the vectors."""
+    change = abs(stop_gradient(_shared(g, values, singular) - g))
+    g = g + alarm(change > _largest(g) * float(np.finfo(g.dtype).eps) ** 0.5, _MESSAGES[singular])
+    return g + 0 * doubted(values, _doubtful(values, singular), _MESSAGES[singular])
+
+
+spectrum.backward(values=_spectrum_rule)
 
 
 def _over_gaps(x: Tensor, values: Tensor, gaps: Tensor) -> Tensor:
@@ -108,17 +143,13 @@ def eigenvectors(a: Array) -> Array:
     return np.linalg.eigh(a).eigenvectors
 
 
-def _doubted_eigenvectors(a: Tensor, values: Tensor) -> Tensor:
-    return doubted(eigenvectors(a), (sum(_ties(values), -1) > 1)[..., None, :], _TIED_EIGENVALUES)
-
-
 def _eigenvalues_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
-    v = _doubted_eigenvectors(a, out)
-    return (v * _shared(g, out, True, _TIED_EIGENVALUES)[..., None, :]) @ v.mT
+    v = eigenvectors(a)
+    return (v * _shared(g, out, False)[..., None, :]) @ v.mT
 
 
 def _eigenvectors_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
-    values = eigenvalues(a)
+    out = _doubted_vectors(out, values := eigenvalues(a), False)
     turns = _over_gaps(out.mT @ g, values, values[..., None, :] - values[..., None])
     return out @ turns @ out.mT + _nan_of(g)
 
@@ -141,7 +172,7 @@ def _symmetric(a: Tensor, UPLO: str | None) -> Tensor:
 @rounds_once
 def eigvalsh(a: Tensor, UPLO: str | None = None) -> Tensor:
     """The eigenvalues that `eigh` gives."""
-    return eigenvalues(_symmetric(a, UPLO))
+    return spectrum(eigenvalues(_symmetric(a, UPLO)), False)
 
 
 @composite
@@ -152,13 +183,14 @@ def eigh(a: Tensor, UPLO: str | None = None) -> tuple[Tensor, Tensor]:
     """
     a = _symmetric(a, UPLO)
     values = eigenvalues(a)
-    return EighResult(values, _doubted_eigenvectors(a, values))
+    return EighResult(spectrum(values, False), _doubted_vectors(eigenvectors(a), values, False))
 
 
+@internal
 @_real
-def svdvals(x: Array) -> Array:
-    """The singular values, falling."""
-    return np.linalg.svd(x, compute_uv=False)
+def singular_values(a: Array) -> Array:
+    """Those of a matrix, falling."""
+    return np.linalg.svd(a, compute_uv=False)
 
 
 @internal
@@ -172,21 +204,19 @@ def singular_vectors(a: Array, full: bool) -> Array:
     )
 
 
-def _doubted_singular_vectors(a: Tensor, values: Tensor, full: bool) -> tuple[Tensor, Tensor]:
-    both, (rows, columns) = singular_vectors(a, full), a.shape[-2:]
-    doubtful = (sum(_ties(values), -1) > 1) | (values <= _rounding(values))
-    spare = np.ones((*values.shape[:-1], both.shape[-1] - values.shape[-1]), bool)
-    both = doubted(both, concatenate([doubtful, spare], -1)[..., None, :], _TIED_SINGULAR)
+def _left_and_right(both: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+    rows, columns = a.shape[-2:]
     return both[..., :rows, :rows], both[..., rows:, :columns]
 
 
-def _svdvals_rule(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
-    u, v = _doubted_singular_vectors(x, out, False)
-    return (u * _shared(g, out, out > _rounding(out), _TIED_SINGULAR)[..., None, :]) @ v.mT
+def _singular_values_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
+    u, v = _left_and_right(singular_vectors(a, False), a)
+    return (u * _shared(g, out, True)[..., None, :]) @ v.mT
 
 
 def _singular_vectors_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
-    values, rows, nan = svdvals(a), a.shape[-2], _nan_of(g)
+    values, rows, nan = singular_values(a), a.shape[-2], _nan_of(g)
+    out = _doubted_vectors(out, values, True)
     g, out, s = g[..., : values.shape[-1]], out[..., : values.shape[-1]], values[..., None, :]
     u, v, for_u, for_v = out[..., :rows, :], out[..., rows:, :], g[..., :rows, :], g[..., rows:, :]
     turn_u, turn_v = u.mT @ for_u, v.mT @ for_v
@@ -196,8 +226,15 @@ def _singular_vectors_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
     return (u @ inner + (for_u - u @ turn_u) / s) @ v.mT + u @ ((for_v - v @ turn_v) / s).mT + nan
 
 
-svdvals.backward(x=_svdvals_rule)
+singular_values.backward(a=_singular_values_rule)
 singular_vectors.backward(a=_singular_vectors_rule)
+
+
+@composite
+@rounds_once
+def svdvals(x: Tensor) -> Tensor:
+    """The singular values, falling."""
+    return spectrum(singular_values(_matrices(x)), True)
 
 
 @composite
@@ -206,7 +243,8 @@ def svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     values = svdvals(a := _matrices(a))
     if not compute_uv:
         return values
-    u, v = _doubted_singular_vectors(a, values, bool(full_matrices))
+    both = _doubted_vectors(singular_vectors(a, bool(full_matrices)), values, True)
+    u, v = _left_and_right(both, a)
     return SVDResult(u.copy(), values, v.mT.copy())
 
 

@@ -41,4 +41,5 @@ def doubted(x: Array, doubtful: Array, message: str) -> Array:
 
 
 # The NaN calls for a masked pass, which knows what is discarded, and does without this rule.
+# Forward mode carries it along, and warns if it reaches the result.
 doubted.backward(x=lambda g, doubtful, message: g * where(doubtful, np.nan, 1).astype(g.dtype))

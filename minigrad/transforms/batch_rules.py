@@ -436,8 +436,10 @@ def _on_stacks(batch: Batch, op: Op, one: Array, *arrays: Tensor) -> Tensor | No
     return batch.wrap(op(*map(batch.stacked, arrays))) if same_shape else None
 
 
-@_rule_for(decompositions.eigenvalues, decompositions.eigenvectors, decompositions.svdvals)
-@_rule_for(decompositions.singular_vectors, decompositions.orthonormal_basis)
+@_rule_for(
+    decompositions.eigenvalues, decompositions.eigenvectors, decompositions.orthonormal_basis
+)
+@_rule_for(decompositions.singular_values, decompositions.singular_vectors)
 @_rule_for(decompositions.pseudoinverse, decompositions.expm, decompositions.eigenpairs)
 def _on_matrices(batch: Batch, op: Op, one: Array, a: Tensor, *settings: Any) -> Tensor | None:
     return batch.wrap(op(a._value, *settings)) if batch.owns(a) else None

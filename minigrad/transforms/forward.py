@@ -20,14 +20,14 @@ from minigrad.autodiff.owner import Owner, constant
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import dtypes
 from minigrad.core.errors import RuleError
-from minigrad.core.layers import Traced, apply, surely_all
+from minigrad.core.layers import Traced, apply, raw, surely_all
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.rule import Outline, Rule
 from minigrad.core.state import is_recording, unrecorded
 from minigrad.kernels.types import as_array
 from minigrad.ops.complex_parts import conjugated, real
 from minigrad.ops.logic import where
-from minigrad.ops.notices import alarm
+from minigrad.ops.notices import alarm, doubted
 from minigrad.ops.shape import broadcast_to
 from minigrad.ops.sparse import dense
 from minigrad.transforms.calls import bare
@@ -43,6 +43,7 @@ class Tangent(NamedTuple):
     live: Tensor | None = None  # False where the value does not depend on the inputs at all
     error: RuleError | None = None
     leak: Leak | None = None
+    doubt: str | None = None  # what a NaN in the rate means, once `doubted` has put some in
 
 
 class Seed(Tangent):
@@ -65,6 +66,9 @@ class ForwardLayer(Owner):
         parts = as_tuple(out)
         error = next((t.error for t in tangents.values() if t.error), None)
         leak = next((t.leak for t in tangents.values() if t.leak), None)
+        doubt = next((t.doubt for t in tangents.values() if t.doubt), None)
+        if op is doubted and not surely_all(~raw(values[1])):
+            doubt = values[2]
         try:
             if error:
                 raise error
@@ -75,11 +79,11 @@ class ForwardLayer(Owner):
         except RuleError as failure:
             rate, live, error = None, None, failure
         if not isinstance(out, tuple):
-            return self._paired(out, Tangent(rate, live, error, leak))
+            return self._paired(out, Tangent(rate, live, error, leak, doubt))
         outlines = [Outline(part.shape, dtypes.working_dtype(part.dtype)) for part in parts]
         rates = [None] * len(parts) if rate is None else results.cut_apart(rate, outlines)
         return tuple(
-            self._paired(part, Tangent(rate, None, error, leak))
+            self._paired(part, Tangent(rate, None, error, leak, doubt))
             for part, rate in zip(parts, rates, strict=True)
         )
 
@@ -97,11 +101,12 @@ class ForwardLayer(Owner):
         dtype = result.dtype if dtypes.is_inexact(result.dtype) else dtypes.FLOAT64
         if not self.owns(result) or result._tag is None:
             return np.zeros(result.shape, dtype)
-        if result._tag.error:
-            raise result._tag.error
-        if result._tag.leak:
-            result._tag.leak.warn()
-        return dtypes.cast(result._tag.rate, dtype)
+        rate, _, error, leak, doubt = result._tag
+        if error:
+            raise error
+        if leak:
+            leak.warn()
+        return dtypes.cast(rate + alarm(rate != rate, doubt) if doubt else rate, dtype)
 
     def doubt(self, value: Traced, leak: Leak) -> None:
         """Note that `value` was made with a number that left the tape."""

@@ -34,7 +34,57 @@ def symmetric(a):
     ],
 )
 def test_a_gradient_that_exists_is_right_and_quiet(f, a):
-    assert_close(gradient(f, a), finite_differences(f, [a])[0], 1e-6, 1e-7)
+    desired = finite_differences(f, [a])[0]
+    assert_close(gradient(f, a), desired, 1e-6, 1e-7)
+    assert_close(forward(f)(a), (desired * TURN).sum(), 1e-6, 1e-7)
+
+
+def forward(f):
+    return lambda a: mg.jvp(f, a, TURN)[1]
+
+
+def backward(f):
+    return lambda a: (mg.grad(f)(a) * TURN).sum()
+
+
+def both_modes(name):
+    return pytest.mark.parametrize(name, [forward, backward])
+
+
+@both_modes("inner")
+@both_modes("outer")
+@pytest.mark.parametrize(
+    ("f", "a"),
+    [
+        (lambda a: np.linalg.eigvalsh(symmetric(a))[-1] ** 2, TIED),
+        (lambda a: np.linalg.eigh(a)[0].max(), TIED),
+        (lambda a: np.linalg.norm(a, 2) ** 2, np.outer(TURN[0], TURN[1])),
+        (lambda a: np.linalg.svd(a[:2])[1][0], np.outer(TURN[0], TURN[1])),
+    ],
+)
+def test_the_curvature_of_a_value_is_right_and_quiet_though_others_repeat(f, a, outer, inner):
+    desired = (f(a + 1e-4 * TURN) - 2 * f(a) + f(a - 1e-4 * TURN)) / 1e-8
+    assert_close(outer(inner(f))(a), desired, 1e-5, 1e-6)
+
+
+@both_modes("inner")
+@both_modes("outer")
+@pytest.mark.parametrize(
+    ("f", "a"),
+    [
+        (lambda a: np.log(mg.eigvalsh(a)).sum(), TIED),
+        (lambda a: ((mg.eigvalsh(a) - 1) ** 2).sum(), np.eye(3)),
+        (lambda a: mg.svdvals(a).sum(), TIED),
+        (lambda a: (mg.svdvals(a) ** 2).sum(), LOW_RANK),
+        (lambda a: mg.eigh(a)[1][0, -1] ** 2, TIED),
+        (lambda a: mg.svd(a)[0][0, 0] ** 2, TIED),
+        (lambda a: mg.svd(a)[0][0, 0] ** 2, LOW_RANK),
+        (forward(lambda a: mg.eigvalsh(a)[-1]), TIED),
+    ],
+)
+def test_a_higher_derivative_that_would_miss_a_term_is_said(f, a, outer, inner):
+    with pytest.warns(mg.GradientWarning, match="repeat"):
+        outer(inner(f))(a)
 
 
 def matrix_log(a):
@@ -62,6 +112,15 @@ def matrix_log(a):
 def test_any_other_is_said(f, a):
     with pytest.warns(mg.GradientWarning, match="repeat|rank|spare"):
         gradient(f, a)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, mg.compile])
+@pytest.mark.parametrize(
+    "f", [matrix_log, lambda a: mg.svd(a)[0][0, 2], lambda a: mg.qr(a[:, :1], "complete")[0][0, 2]]
+)
+def test_forward_mode_says_why_its_tangent_is_nan(f, wrap):
+    with pytest.warns(mg.GradientWarning, match="repeat|spare"):
+        assert np.isnan(wrap(forward(f))(TIED))
 
 
 def test_qr_at_low_rank_and_eig_at_a_tie_are_refused():

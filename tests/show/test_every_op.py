@@ -37,7 +37,7 @@ def test_the_tape_agrees_with_backward(row, tmp_path):
 def test_running_the_line_of_a_step_gives_its_share(row):
     f, arrays = row.bind(row.samples[0])
     with np.errstate(all="ignore"), mg.Tape() as tape:
-        out = f(*[mg.Variable(array, name=f"x{k}") for k, array in enumerate(arrays)]).real
+        out = mg.real(f(*[mg.Variable(array, name=f"x{k}") for k, array in enumerate(arrays)]))
     ours = [m for name, m in list(sys.modules.items()) if name.startswith(HOMES)]
     helpers = {name: thing for module in ours for name, thing in vars(module).items()}
     helpers |= {"mg": mg, "np": np, "csr_array": csr_array, "abs": abs}

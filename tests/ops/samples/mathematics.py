@@ -127,10 +127,12 @@ DECOMPOSITIONS = [
         output=1,
         through=["eigenvalues", "eigenvectors", "doubted"],
     ),
-    row(mg.eigvalsh, of_symmetric(np.linalg.eigvalsh), *SQUARE, bad=NO_MATRIX),
+    row(
+        mg.eigvalsh, of_symmetric(np.linalg.eigvalsh), *SQUARE, bad=NO_MATRIX, through=["spectrum"]
+    ),
     row(mg.svd, np.linalg.svd, *THIN, bad=NO_MATRIX, through=["singular_vectors"]),
     row(mg.svd, np.linalg.svd, *THIN, output=2, name="svd[Vh]"),
-    row(mg.svdvals, np.linalg.svdvals, *OBLONG, bad=NO_MATRIX),
+    row(mg.svdvals, np.linalg.svdvals, *OBLONG, bad=NO_MATRIX, through=["singular_values"]),
     row(mg.qr, np.linalg.qr, *OBLONG, bad=NO_MATRIX, through=["orthonormal_basis"]),
     row(mg.qr, np.linalg.qr, *OBLONG, output=1, name="qr[R]"),
     row(mg.pinv, np.linalg.pinv, *OBLONG, bad=NO_MATRIX, through=["pseudoinverse"]),
