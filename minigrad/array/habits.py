@@ -11,6 +11,7 @@ from minigrad.core import bytecode
 from minigrad.core.errors import warn
 from minigrad.core.layers import Traced, read
 from minigrad.core.op import as_tensor
+from minigrad.core.state import is_recording
 from minigrad.kernels.addressing import check_axis
 from minigrad.kernels.types import Array, Shape
 from minigrad.ops import complex_parts, convert, joins, logic, shape, slices
@@ -70,6 +71,11 @@ def merged(x: Any, start_dim: int, end_dim: int, caller: str = "flatten") -> Any
     return shape.reshape(x, (*x.shape[:start], size, *x.shape[end + 1 :]))
 
 
+def itself(x: Any) -> Any:
+    """`x`, for a method that leaves it as it is. Under no_grad, that is an untracked view."""
+    return x if is_recording() or not x.requires_grad else shape.reshape(x, x.shape)
+
+
 def check_write_is_kept(what: str, instead: str) -> None:
     """The calling method gives a copy, where NumPy's or PyTorch's could be written through."""
     if bytecode.verdict(bytecode.is_assigned_into, sys._getframe(2)):
@@ -99,7 +105,7 @@ class Habits(Traced):
     def real(self) -> Self:
         """See `mg.real`. A real Variable is its own real part, as an array is."""
         if self.dtype.kind != "c":
-            return self
+            return itself(self)
         check_write_is_kept(".real", "Write x[i] = v + 1j * x.imag[i]")
         return complex_parts.real(self)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.array.habits import itself
 from minigrad.core.layers import is_mapped
 from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.addressing import check_axes, check_axis
@@ -137,7 +138,7 @@ def _matrix_power(a: Tensor, n: int) -> Tensor:
     if n < 0:
         return _matrix_power(inv(a), -n)
     if n <= 1:
-        return a if n else where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
+        return itself(a) if n else where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
     half = _matrix_power(a @ a, n // 2)
     return half @ a if n % 2 else half
 

@@ -85,7 +85,7 @@ class ArrayLike(habits.Habits):
 
     def conj(self) -> Self:
         """See `mg.conj`. A real Variable is its own conjugate, as an array is."""
-        return complex_parts.conjugated(self)
+        return complex_parts.conj(self) if self.dtype.kind == "c" else habits.itself(self)
 
     conjugate = conj
 

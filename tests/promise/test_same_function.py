@@ -277,3 +277,17 @@ def test_other_uses_of_a_copy_do_not(statement):
     x = Variable([2.0, 1.0], requires_grad=False)
     exec(statement, {"x": x, "y": x.copy()})
     assert x.tolist() == [2, 1]
+
+
+@pytest.mark.parametrize(
+    "same", [np.real, lambda y: y.conj(), lambda y: np.linalg.matrix_power(y, 1)]
+)
+def test_what_leaves_a_value_as_it_is_still_obeys_no_grad(same):
+    def f(x):
+        y = x * x
+        with mg.no_grad():
+            fixed = same(y)
+        return (fixed * x).sum()
+
+    x = np.array([[2.0]])
+    assert mg.grad(f)(x) == mg.jvp(f, x, x / 2)[1] == mg.vmap(mg.grad(f))(x[None]) == 4
