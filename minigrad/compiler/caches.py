@@ -9,24 +9,27 @@ _MOST_WATCHED = 16
 
 
 class Clearing:
-    """Called, it says whether the cache has been cleared, or has evicted, since `note`."""
+    """Called, it says whether the cache may no longer give what it gave before `note`."""
 
     def __init__(self, cache: Any) -> None:
-        self._info, self._calls, self._misses = cache.cache_info, 0.0, math.inf
+        self._info, self._calls = cache.cache_info, 0.0
+        self._misses_before = self._misses = self._info().misses
         dicts = [x for x in gc.get_referents(cache) if type(x) is dict and x is not vars(cache)]
         self._table = dicts[-1]  # which is no attribute
         self._entries: list[tuple[Any, Any]] = []
 
     def note(self) -> None:
         """Remember the cache as it is now."""
-        self()
         self._misses = self._info().misses
+        self()
         self._entries = list(islice(reversed(self._table.items()), _MOST_WATCHED))
 
     def __call__(self) -> bool:
         hits, misses, most, _ = self._info()
-        has_evicted = most is not None and misses > max(most, self._misses)
-        # After a clearing its counts start from 0, but may have caught up. Its entries are new.
-        is_kept = not has_evicted and all(self._table.get(k, self) is v for k, v in self._entries)
+        if most is not None and misses > max(most, self._misses):
+            # It has evicted. A function that a rehearsal could follow would give the same again.
+            is_kept = self._misses > self._misses_before
+        else:  # after a clearing its counts start from 0, but may have caught up
+            is_kept = all(self._table.get(key, self) is held for key, held in self._entries)
         self._calls = hits + misses if hits + misses >= self._calls and is_kept else math.inf
         return self._calls == math.inf

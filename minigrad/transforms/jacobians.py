@@ -55,7 +55,8 @@ def _by_columns(trace: Trace) -> list[list[Tensor]] | None:
     if any(map(HOOKS.get, entries)):  # they act only on the way back
         return None
     if capturing() and _has_users_rules(entries):
-        capturing().refuse("picks a mode by what a user's rule gives")
+        cause = "must check the rule of an op of your own, for a Jacobian with more outputs"
+        capturing().refuse(cause, "Take vmap of jvp or of vjp")
     pulled, probes = trace.transposed()
     columns = _rows_of_each(trace, pulled, probes)
     if _has_users_rules(entries) and not unwatched(unrecorded, all, map(_adds_up, columns, pulled)):

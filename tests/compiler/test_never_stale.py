@@ -531,9 +531,17 @@ def test_a_cleared_cache_may_give_the_same_small_integer_again(tmp_path):
             assert_close(f(X), scale * X**2)
 
 
+def test_a_program_outlasts_the_eviction_of_what_it_saw_computed():
+    ramp = functools.lru_cache(1)(lambda size: np.arange(size))
+    f = mg.compile(lambda x: x * ramp(len(x)))
+    for size in [2, 3] * 3:
+        assert_close(f(np.ones(size)), np.arange(size))
+    assert f.replays == 4
+
+
 @pytest.mark.parametrize("size", [1, 2, 40])
 @pytest.mark.parametrize("clears", [False, True])
-def test_a_program_does_not_outlast_what_a_full_cache_evicts(tmp_path, size, clears):
+def test_a_program_does_not_outlast_the_eviction_of_a_file(tmp_path, size, clears):
     path = tmp_path / "scale"
     table = functools.lru_cache(size)(lambda n: np.full(n, float(path.read_text())))
     f = mg.compile(lambda x: x * table(len(x)))
@@ -893,8 +901,9 @@ def test_an_argument_that_is_a_view_of_one_that_is_changed():
     assert f(whole, whole[:2]).tolist() == [3, 4]
 
 
-def test_a_tall_jacobian_through_a_users_op_does_not_blame_the_user():
+def test_a_tall_jacobian_through_a_users_op_says_what_to_do():
     cube = mg.Op(lambda x: x**3)
     cube.backward(x=lambda g, x: 3 * g * x**2)
     f = mg.compile(mg.jacobian(lambda x: cube(x) * np.ones(3)))
-    assert [f(x).tolist() for x in (1.0, 2.0)] == [[3] * 3, [12] * 3]
+    with pytest.warns(ReplayWarning, match="vmap of jvp"):
+        assert [f(x).tolist() for x in (1.0, 2.0)] == [[3] * 3, [12] * 3]
