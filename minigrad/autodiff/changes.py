@@ -18,7 +18,7 @@ from minigrad.autodiff.storage import Storage
 from minigrad.autodiff.unrecorded import copied_out
 from minigrad.core.chains import chained
 from minigrad.core.frames import is_ours
-from minigrad.core.layers import raw
+from minigrad.core.layers import capturing, raw
 from minigrad.core.op import Op, Tensor
 from minigrad.core.state import is_recording
 from minigrad.core.undo import ById
@@ -54,6 +54,8 @@ class Changeable(Storage):
 
     @property
     def _slot(self) -> GradSlot | None:
+        if capturing():  # which would not otherwise learn that a gradient is used
+            capturing().meet(self)
         return self._grad_entry.slot if self._grad_entry else None
 
     @property

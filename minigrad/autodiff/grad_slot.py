@@ -76,8 +76,6 @@ class GradSlot:
             if isinstance(self.value, Patches):
                 self.rows_used = self.value.compact()[0]
                 self.value = cast(self.value.dense(), self.dtype)
-            if capturing() and type(self.value) is np.ndarray:  # a constant, until it is changed
-                self.value = capturing().new_constant(self.value)
             return self.value
 
     def is_spent(self) -> bool:

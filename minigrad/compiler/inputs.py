@@ -21,6 +21,7 @@ from minigrad.compiler.capture import Capture
 from minigrad.compiler.program import Value
 from minigrad.compiler.script import Script
 from minigrad.compiler.symbols import StandIn
+from minigrad.core.layers import capturing
 from minigrad.core.watchers import unwatched
 from minigrad.optim.optimizer import Optimizer
 
@@ -52,6 +53,17 @@ class LazySlot(GradSlot):
             raise AttributeError(name)
         unwatched(self._load, self)  # which is no change
         return getattr(self, name)
+
+    def dense(self) -> Any:
+        """Always a stand-in, since the reader may change a constant gradient too."""
+        if type(gradient := super().dense()) is np.ndarray and capturing():
+            self.value = capturing().new_constant(gradient)
+        return self.value
+
+    @property
+    def is_changed_in_place(self) -> bool:
+        """Whether the array that it came in has been written to."""
+        return self.array is not None and self.array._value is not self.incoming
 
     @property
     def is_touched(self) -> bool:

@@ -125,7 +125,7 @@ class Outputs:
         gradient = None if slot.value is None else self.capture.operand(slot.value)
         if gradient is None or gradient is not slot.incoming:
             self.gradients[held.variable] = gradient
-        if slot.array is not None and slot.array._value is not slot.incoming:
+        if slot.is_changed_in_place:
             self.script.add(f"{there}.value[...] = {self._array(slot.array._value, alone=False)}")
         if slot.array is None or slot.value is not slot.array:
             if type(gradient) is Rows:

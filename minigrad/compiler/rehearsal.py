@@ -228,10 +228,12 @@ class Rehearsal:
         for number in self._given:  # an argument must not turn out to be another input as well
             if self._given[number] not in self._outside:
                 script.add(f"if id(leaves[{number}]) in {refer(self._outside)}: return")
-        for variable in self.outputs.assigned:  # nor may an array show a write as it happens
-            name, arrays = self.inputs.held[variable].expression, refer(self.reads.arrays)
-            test = f"{refer(_overlaps)}({name}._value, {arrays} + leaves)"
-            script.add(f"if {name}._lent and {test}: return")
+        overlaps, arrays = refer(_overlaps), f"{refer(self.reads.arrays)} + leaves"
+        for variable, name, *_, slot in self.inputs.held.values():
+            if variable in self.outputs.assigned:  # nor may an array show a write as it happens
+                script.add(f"if {name}._lent and {overlaps}({name}._value, {arrays}): return")
+            if slot is not None and slot.is_changed_in_place:
+                script.add(f"if {overlaps}({name}._slot.value, {arrays}): return")
         found = [expressions[value] for value in self.program.inputs]
         found = [
             f"{x} if {x}.flags.carray else {refer(laid_out)}({x})"

@@ -173,7 +173,7 @@ class _Writer:
         changed = [
             h.value
             for v, h in self.rehearsal.inputs.held.items()
-            if v in self.assigned or v in self.gradients
+            if v in self.assigned or v in self.gradients or self.incoming.get(v) in self.uses
         ]
         for value in dict.fromkeys(value for value in first_uses + changed if value in outside):
             variable = outside[value].variable

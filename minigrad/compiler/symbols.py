@@ -45,6 +45,7 @@ def _operators(function: Callable[..., Any]) -> tuple[Any, Any, Any]:
             return new
         if new is NotImplemented or new.shape != self.shape:
             raise ValueError("the result does not fit in place")
+        new = new.as_array()  # NumPy gives a scalar for no axes
         self.become(new if new.dtype == self.dtype else new.astype(self.dtype, casting="same_kind"))
         return self
 

@@ -8,7 +8,7 @@ from minigrad.autodiff import inner_passes
 from minigrad.autodiff.unrecorded import check_constant
 from minigrad.autodiff.variable import Variable
 from minigrad.core.errors import warn
-from minigrad.core.layers import as_one_step, write
+from minigrad.core.layers import as_one_step, raw, write
 from minigrad.core.trees import unspent
 from minigrad.core.undo import about_to_change
 from minigrad.ops.sparse import Patches
@@ -41,7 +41,7 @@ def clip_grad_norm(
         if isinstance(gradient, Patches):  # its rows may be views of other gradients
             shape, (rows, gradient) = gradient.shape, gradient.compact()
             about_to_change(slot)
-            slot.value = Patches(shape, rows, clip_update(gradient, norm, max_norm))
+            slot.value = Patches(shape, rows, raw(clip_update(gradient, norm, max_norm)))
         else:
             write(clip_update, slot.dense(), norm, max_norm)
     return as_one_step(float, norm)

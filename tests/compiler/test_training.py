@@ -1,6 +1,7 @@
 """A compiled step trains as the plain one does."""
 
 import copy
+import functools
 import gc
 import pickle
 import threading
@@ -449,3 +450,57 @@ def test_a_change_to_a_gradient_shows_in_the_array_that_the_caller_holds(clears)
         np.testing.assert_allclose(held, [1.2, 0.8], 1e-5)
         assert weight.grad is (None if clears else held)
     assert clip.replays == 2
+
+
+def test_a_gradient_with_no_axes_can_be_changed_twice():
+    scale = nn.Parameter(2.0)
+
+    @mg.compile
+    def eighth(x):
+        scale.grad = None
+        (scale * x).sum().backward()
+        gradient = scale.grad
+        gradient /= 4
+        gradient *= 0.5
+
+    for x in (8.0, 16.0):
+        eighth(np.array([x]))
+        assert scale.grad == x / 8
+    assert eighth.replays == 1
+
+
+def test_a_gradient_that_is_also_an_argument_shows_its_clipping():
+    weight = nn.Parameter([0.0, 0.0])
+    clipped = mg.compile(lambda given: (optim.clip_grad_norm(weight, 1.0), given * 1)[1])
+    for is_same in (False, True, True):
+        weight.grad = [3.0, 4.0]
+        found = clipped(weight.grad if is_same else weight.grad.copy())
+        np.testing.assert_allclose(found, [0.6, 0.8] if is_same else [3, 4], 1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:compile")
+@pytest.mark.parametrize("clips", [False, True])
+def test_the_gradient_of_a_cached_weight_is_never_stale(clips):
+    weight = functools.cache(lambda: nn.Parameter([0.0, 0.0]))
+
+    @mg.compile
+    def read():
+        if clips:
+            optim.clip_grad_norm(weight(), 1.0)
+        return weight().grad * 1
+
+    for given in ([3.0, 4.0], [8.0, 6.0], [0.0, 2.0]):
+        weight().grad = given
+        np.testing.assert_allclose(read(), given / np.linalg.norm(given) ** clips, 1e-5)
+        assert type(weight().grad) is np.ndarray
+
+
+def test_the_source_takes_a_weight_whose_gradient_alone_is_read():
+    weight = nn.Parameter([0.0, 0.0])
+    weight.grad = [3.0, 4.0]
+
+    def scaled(x):
+        return x * weight.grad
+
+    exec(mg.to_source(scaled, np.ones(2)), names := {})
+    assert names["scaled"](np.full(2, 2.0), weight).tolist() == [6, 8]

@@ -260,3 +260,11 @@ def test_amsgrad_can_be_turned_off_as_in_pytorch(torch):
 
     theirs = trained(torch.optim, torch.zeros((), dtype=torch.float64, requires_grad=True))
     assert trained(optim, mg.Variable(0.0)) == pytest.approx(theirs)
+
+
+def test_a_limit_in_a_variable_leaves_a_sparse_gradient_an_array():
+    table = mg.nn.Embedding(3, 1)
+    table([1, 1]).sum().backward()
+    optim.clip_grad_norm(table.parameters(), mg.tensor(1.0))
+    assert type(table.weight.grad) is np.ndarray
+    np.testing.assert_allclose(table.weight.grad[:, 0], [0, 1, 0], 1e-5)
