@@ -114,12 +114,20 @@ erfc.backward(x=lambda g, x: g * exp(-x * x) * (-2 / _ROOT_PI))
 
 @internal
 @real_function
-def erfcx(x: Array) -> Array:
-    """exp(x²)·erfc(x)."""
-    return _scipy("erfcx", x)
+def erfcx(x: Array, order: int = 0) -> Array:
+    """exp(x²)·erfc(x), or its derivative of that `order`."""
+    y = x.astype(np.float64)
+    before, found = np.asarray(-1 / _ROOT_PI), _scipy("erfcx", y)
+    with np.errstate(all="ignore"):
+        for n in range(order):
+            before, found = found, np.asarray(2 * y * found + 2 * max(n, 1) * before)
+        if order:  # far out, that recurrence cancels, and Kummer's U does not
+            far = np.nan_to_num(_scipy("hyperu", (order + 1) / 2, 0.5, y[y > 10] ** 2))
+            found[y > 10] = far * ((-1) ** order * math.factorial(order) / _ROOT_PI)
+    return found.astype(x.dtype)
 
 
-erfcx.backward(x=lambda g, x, out: g * (2 * x * out - 2 / _ROOT_PI))
+erfcx.backward(x=lambda g, x, order: g * erfcx(x, order + 1))
 
 
 @real_function
