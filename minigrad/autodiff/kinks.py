@@ -7,11 +7,12 @@ show that this has happened.
 """
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.entry import Entry
+from minigrad.autodiff.masking import live_elements
 from minigrad.core.layers import raw, surely_all
 from minigrad.core.op import Op, Tensor
 from minigrad.core.rule import Rule
@@ -22,21 +23,28 @@ from minigrad.ops.logic import where
 from minigrad.ops.notices import alarm
 from minigrad.ops.shape import broadcast_to, restore_axes
 
+# Whether the pass will be differentiated for its seeds, to give tangents.
+transposing: ContextVar[bool] = ContextVar("minigrad_transposing", default=False)
 
-def watched(entry: Entry, rule: Rule, saved: Sequence[Any], g: Tensor, share: Tensor) -> Tensor:
+
+def watched(rule: Rule, op: Op, saved: Sequence[Any], g: Tensor, marks: Any, share: Tensor) -> Any:
     """`share`, made to warn if it is differentiated where that would lose a term."""
-    assert entry.op is not None
-    on_kink = entry.op.rules.kinks.get(rule.input)
-    flat = entry.op.rules.is_flat_on_kinks
+    on_kink, flat = op.rules.kinks.get(rule.input), op.rules.is_flat_on_kinks
     if on_kink is None or not getattr(g, "requires_grad", False) or (not flat and surely_all(g)):
         return share
     x = saved[rule.names.index(rule.input)]
-    if "axis" in rule.names:
-        g = restore_axes(g, x.shape, saved[rule.names.index("axis")])
-    doubtful = unwatched(lambda: rule.ask(on_kink, saved) & ((g == 0) | flat))
-    if surely_all(~raw(doubtful)):
+
+    def find() -> Tensor:
+        live = live_elements(marks)
+        suspect = ((g == 0) | flat) & (True if live is None else live)
+        if "axis" in rule.names:
+            suspect = restore_axes(suspect, x.shape, saved[rule.names.index("axis")])
+        return rule.ask(on_kink, saved) & suspect
+
+    if surely_all(~raw(doubtful := unwatched(find))):
         return share
-    return share + kink(broadcast_to(x, share.shape), doubtful, rule.op_name)
+    zeros = kink(broadcast_to(x, share.shape), doubtful, op.name, transposing.get())
+    return share + (share * zeros if transposing.get() else zeros)  # or tangents would lack them
 
 
 def watched_forward(op: Op, values: list[Any], position: int, rate: Tensor, out: Tensor) -> Tensor:

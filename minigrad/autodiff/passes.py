@@ -96,7 +96,8 @@ class CarefulPass(MaskedPass):
         if self._tape is not None:
             saved, g = self._as_variables(self._tape, entry, edge), constant(g)
         share = super().unmasked(entry, (parent, rule, saved), g)
-        return kinks.watched(entry, rule, saved, g, share)
+        assert entry.op is not None
+        return kinks.watched(rule, entry.op, saved, g, self._marks[entry], share)
 
     def _as_variables(self, tape: Owner, entry: Entry, edge: Edge) -> list[Any]:
         """What the rule saved, with Variables standing where its arrays stood on the tape."""

@@ -40,7 +40,8 @@ def _root_of_powers(size: Tensor, p: Tensor, extreme: Tensor, axis: Axes, keepdi
     ratios = size / restore_axes(scale, size.shape, axis)  # so that no power overflows
     absent = (size == 0) & (p != 2)  # a square has curvature at 0
     total = reductions.sum(where(absent, 0, where(absent, 1, ratios) ** p), axis, keepdims)
-    return where(extreme == 0, 0, where(extreme == 0, 1, total) ** (1 / p) * scale)
+    root = where(extreme == 0, 1, total) ** (1 / p) * scale
+    return where(extreme == 0, extreme, root)  # whose abs warns of a second derivative
 
 
 @composite

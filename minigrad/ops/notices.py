@@ -1,16 +1,30 @@
 """Ops that look at values only to warn or refuse, so that a composite or a rule need not."""
 
+from contextvars import ContextVar
+from typing import Any
+
 import numpy as np
 
 from minigrad.core.errors import warn
-from minigrad.core.op import Op
+from minigrad.core.op import Op, Tensor
 from minigrad.kernels.types import Array
 from minigrad.ops.logic import where
 from minigrad.ops.traits import internal
 
+# While forward mode finds a tangent, the alarms that must wait until it reaches the result.
+postponed: ContextVar[list[tuple[Tensor, str]] | None] = ContextVar("minigrad_alarms", default=None)
+
+
+class _Alarm(Op):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:
+        if (waiting := postponed.get()) is None:
+            return super().__call__(*args, **kwargs)
+        waiting.append(args)
+        return args[0] & False
+
 
 @internal
-@Op.declare(elementwise=True)
+@_Alarm.declare(elementwise=True)
 def alarm(trouble: Array, message: str) -> Array:
     """All False, to be added to a gradient. If there is any `trouble`, it warns."""
     if trouble.any():

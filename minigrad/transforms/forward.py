@@ -7,7 +7,7 @@ transpose, and any other rule is linear in `g`, so it can be transposed on the s
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,17 +23,20 @@ from minigrad.core.errors import RuleError
 from minigrad.core.layers import Traced, apply, raw, surely_all
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.rule import Outline, Rule
-from minigrad.core.state import is_recording, unrecorded
+from minigrad.core.state import is_recording, setting, unrecorded
 from minigrad.kernels.types import as_array
 from minigrad.ops.complex_parts import conjugated, real
 from minigrad.ops.logic import where
-from minigrad.ops.notices import alarm, doubted
+from minigrad.ops.notices import alarm, doubted, postponed
 from minigrad.ops.shape import broadcast_to
 from minigrad.ops.sparse import dense
 from minigrad.transforms.calls import bare
 from minigrad.transforms.gradients import pull_back
 
 _NO_ENTRY = new_leaf(np.zeros(()))
+
+# Whether there is trouble, by its message and by whether it counts only where the rate is NaN.
+Alarms: TypeAlias = dict[tuple[str, bool], Tensor]
 
 
 class Tangent(NamedTuple):
@@ -43,7 +46,7 @@ class Tangent(NamedTuple):
     live: Tensor | None = None  # False where the value does not depend on the inputs at all
     error: RuleError | None = None
     leak: Leak | None = None
-    doubt: str | None = None  # what a NaN in the rate means, once `doubted` has put some in
+    alarms: Alarms | None = None
 
 
 class Seed(Tangent):
@@ -66,24 +69,23 @@ class ForwardLayer(Owner):
         parts = as_tuple(out)
         error = next((t.error for t in tangents.values() if t.error), None)
         leak = next((t.leak for t in tangents.values() if t.leak), None)
-        doubt = next((t.doubt for t in tangents.values() if t.doubt), None)
-        if op is doubted and not surely_all(~raw(values[1])):
-            doubt = values[2]
+        raised: list[tuple[Tensor, str]] = [(values[1], values[2])] if op is doubted else []
         try:
             if error:
                 raise error
             with np.errstate(all="ignore"):
-                rate, live = _tangent(op, values, tangents)
+                rate, live = setting(postponed, raised, _tangent, op, values, tangents)
                 for position, tangent in tangents.items() if op.rules.kinks else ():
                     rate = kinks.watched_forward(op, values, position, tangent.rate, rate)
         except RuleError as failure:
             rate, live, error = None, None, failure
+        alarms = _joined(tangents, raised, op is doubted)
         if not isinstance(out, tuple):
-            return self._paired(out, Tangent(rate, live, error, leak, doubt))
+            return self._paired(out, Tangent(rate, live, error, leak, alarms))
         outlines = [Outline(part.shape, dtypes.working_dtype(part.dtype)) for part in parts]
         rates = [None] * len(parts) if rate is None else results.cut_apart(rate, outlines)
         return tuple(
-            self._paired(part, Tangent(rate, None, error, leak, doubt))
+            self._paired(part, Tangent(rate, None, error, leak, alarms))
             for part, rate in zip(parts, rates, strict=True)
         )
 
@@ -101,16 +103,32 @@ class ForwardLayer(Owner):
         dtype = result.dtype if dtypes.is_inexact(result.dtype) else dtypes.FLOAT64
         if not self.owns(result) or result._tag is None:
             return np.zeros(result.shape, dtype)
-        rate, _, error, leak, doubt = result._tag
+        rate, _, error, leak, alarms = result._tag
         if error:
             raise error
         if leak:
             leak.warn()
-        return dtypes.cast(rate + alarm(rate != rate, doubt) if doubt else rate, dtype)
+        for (message, needs_nan), trouble in (alarms or {}).items():
+            rate = rate + alarm(trouble & (rate != rate) if needs_nan else trouble, message)
+        return dtypes.cast(rate, dtype)
 
     def doubt(self, value: Traced, leak: Leak) -> None:
         """Note that `value` was made with a number that left the tape."""
         value._tag = value._tag._replace(leak=leak)
+
+
+def _joined(
+    tangents: dict[int, Tangent], raised: list[tuple[Tensor, str]], needs_nan: bool
+) -> Alarms | None:
+    """The alarms of the inputs, and those that the op has `raised`."""
+    found = [pair for t in tangents.values() if t.alarms for pair in t.alarms.items()]
+    for trouble, message in raised:
+        if not surely_all(~raw(trouble)):
+            found.append(((message, needs_nan), trouble.any()))
+    alarms: Alarms = {}
+    for key, trouble in found:
+        alarms[key] = trouble if alarms.get(key, trouble) is trouble else alarms[key] | trouble
+    return alarms or None
 
 
 def _tangent(
@@ -202,7 +220,8 @@ def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     shape = (sum(p.size for p in parts),) if isinstance(values[-1], tuple) else parts[0].shape
     tape, dtype = TapeLayer(), np.result_type(*map(_working, parts))
     entry = new_entry(None, [], shape, dtype)
-    g, passing = tape.wrap(np.ones(shape, dtype), entry), BackwardPass([], {})
+    # Any g would do. Of ours, some warn of one that is not 0, and a user's are checked at 1 and 2.
+    g, passing = tape.wrap(np.full(shape, not op.builtin, dtype), entry), BackwardPass([], {})
     shares, seeds = {p: _run_rule(op, values, p, g, passing) for p in rates}, []
     for position, share in shares.items():
         if tape.owns(share):  # in the shape that the input was broadcast to, if it was
