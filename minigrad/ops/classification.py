@@ -276,14 +276,16 @@ def _soft_input_rule(
     return where(_has_mass(input), (predicted - asked) * _per_row(g, input.shape, reduction), 0)
 
 
-soft_cross_entropy.backward(
-    input=_soft_input_rule,
-    target=lambda g, input, weight, reduction, smoothing: (
-        _per_row(g, input.shape, reduction)
-        * log_softmax(input, class_axis(input.shape))
-        * (_class_weights(weight, input.shape, input.dtype) * (smoothing - 1))
-    ),
-)
+def _soft_target_rule(
+    g: Tensor, input: Tensor, target: Tensor, weight: Any, reduction: str, smoothing: float
+) -> Tensor:
+    log_p = log_softmax(input, class_axis(input.shape))
+    log_p = where((log_p == -np.inf) & (target == 0), 0, log_p)  # a class that both rule out
+    weights = _class_weights(weight, input.shape, input.dtype) * (smoothing - 1)
+    return _per_row(g, input.shape, reduction) * log_p * weights
+
+
+soft_cross_entropy.backward(input=_soft_input_rule, target=_soft_target_rule)
 
 
 @composite

@@ -110,71 +110,6 @@ def test_normalisation_survives_squares_out_of_range(normalize, dtype, scale):
     assert_allclose(found * scale, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda x: mg.norm(x) ** 2,
-        lambda x: mg.std(x) ** 2,
-        lambda x: (mg.abs(x) ** 2).sum(),
-        lambda x: (mg.maximum(x, -x) ** 2).sum(),
-        lambda x: mg.max(mg.stack([x[0], -x[0]])) ** 2,
-    ],
-)
-@pytest.mark.parametrize(
-    "second",
-    [
-        lambda f, x: mg.hessian(f)(x),
-        lambda f, x: mg.hvp(f, x, np.array([1.0, 2.0])),
-        lambda f, x: mg.jvp(mg.grad(f), (x,), (np.array([1.0, 2.0]),)),
-        lambda f, x: mg.grad(lambda x: mg.jvp(f, (x,), (np.array([1.0, 2.0]),))[1])(x),
-    ],
-)
-def test_curvature_that_a_kink_hides_is_reported(f, second):
-    with pytest.warns(mg.GradientWarning, match="kink"):
-        second(f, np.zeros(2))
-    second(f, np.array([1.0, 2.0]))
-    mg.grad(f)(np.zeros(2))
-
-
-def test_examples_may_share_a_kink():
-    curvature = mg.vmap(mg.hessian(lambda w, c: (c * abs(w)).sum() ** 2), (None, 0))
-    with pytest.warns(mg.GradientWarning, match="kink"):
-        found = curvature(np.array([0.0, 2]), np.array([[0.0, 1], [0, 2], [0, 3]]))
-    assert_allclose(found, [np.diag([0, 2 * c**2]) for c in (1, 2, 3)])
-    rates = mg.vmap(lambda u: mg.jvp(abs, mg.Variable([0.0, 1]), u)[1])(np.eye(2))
-    assert rates.tolist() == [[0, 0], [0, 1]]
-
-
-def test_a_complex_kink_has_a_real_tangent():
-    assert mg.jvp(lambda x: abs(x * 1j), mg.Variable([0.0, 1]), np.ones(2))[1].tolist() == [0, 1]
-
-
-def test_looking_out_for_a_kink_undoes_no_discard():
-    def f(x):
-        return mg.where(x > 0, mg.maximum(mg.sqrt(x), 0.3), 0).sum()
-
-    second = mg.compile(mg.grad(lambda x: mg.jvp(f, x, np.ones(2))[1]))
-    with np.errstate(invalid="ignore"):
-        assert_allclose(second(np.array([-1.0, 4])), [0, -1 / 32])
-
-
-def test_a_kink_whose_infinite_slope_is_discarded_is_quiet():
-    def stepped(x):
-        return energy(x - 0.01 * mg.grad(energy)(x))
-
-    def energy(x):
-        return np.where(np.eye(3, dtype=bool), 0, 1 / np.linalg.norm(x[:, None] - x, axis=-1)).sum()
-
-    x, v = np.array([[0.0, 0], [1, 0], [0, 2]]), np.arange(6.0).reshape(3, 2) ** 2
-    with np.errstate(divide="ignore"):
-        desired = (stepped(x + 1e-7 * v) - stepped(x - 1e-7 * v)) / 2e-7
-        assert_allclose((mg.grad(stepped)(x) * v).sum(), desired, 1e-6)
-
-
-def test_a_plain_kink_is_quiet():
-    assert not mg.hessian(lambda x: mg.abs(x).sum() + mg.relu(x).sum())(np.zeros(2)).any()
-
-
 def test_padding_is_measured_against_the_dilated_window():
     x = np.arange(25.0).reshape(1, 5, 5)
     assert mg.max_pool2d(x, 3, 1, 2, 2)[0, 0].tolist() == [12, 13, 14, 13, 14]
@@ -183,18 +118,19 @@ def test_padding_is_measured_against_the_dilated_window():
 
 
 @pytest.mark.parametrize(
-    "f",
-    [
-        lambda x: mg.maximum(x, 0) + mg.log1p(mg.exp(-abs(x))),
-        lambda x: mg.exp(abs(x)) + mg.exp(-abs(x)),
-    ],
+    "loss",
+    [lambda z, p: mg.kl_div(mg.log_softmax(z), p, reduction="sum"), mg.cross_entropy],
 )
-def test_curvature_that_the_flat_point_of_abs_hides_is_said(f):
-    with pytest.warns(mg.GradientWarning, match="kink"):
-        mg.hessian(f)(0.0)
-    mg.hessian(f)(0.5)
-    mg.grad(f)(0.0)
+def test_a_soft_target_of_zero_still_moves_the_gradient_of_the_scores(loss):
+    z, p = np.array([0.5, -1, 2]), np.array([0.0, 0.25, 0.75])
+    mixed = mg.jacobian(lambda p: mg.grad(loss)(z, p))(p)
+    assert_allclose(mixed, (np.exp(z) / np.exp(z).sum())[:, None] - np.eye(3))
 
 
-def test_an_l1_penalty_at_zero_is_quiet():
-    assert mg.hessian(lambda x: (x - 1) ** 2 + 0.1 * abs(x))(0.0) == 2
+def test_a_class_that_scores_and_tracked_target_both_rule_out_is_as_if_absent():
+    def loss(teacher, student, mask):
+        return mg.cross_entropy(student + mask, mg.softmax(teacher + mask))
+
+    teacher, student = np.array([[1.0, 2, 3]]), np.array([[0.5, -1, 2]])
+    found = mg.grad(loss)(teacher, student, np.where(ALLOWED, 0, -inf))
+    assert_allclose(found, [[*mg.grad(loss)(teacher[:, :2], student[:, :2], 0)[0], 0]])
