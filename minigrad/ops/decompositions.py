@@ -16,7 +16,7 @@ from minigrad.kernels.packages import needed
 from minigrad.kernels.types import Array
 from minigrad.ops.convert import rounds_once, stop_gradient, widened
 from minigrad.ops.joins import concatenate
-from minigrad.ops.linalg import solve
+from minigrad.ops.linalg import inv, solve
 from minigrad.ops.logic import where
 from minigrad.ops.notices import alarm, doubted, provided
 from minigrad.ops.reductions import max, sum
@@ -95,11 +95,13 @@ def _doubted_vectors(vectors: Tensor, values: Tensor, singular: bool) -> Tensor:
     return doubted(vectors, doubtful[..., None, :], _MESSAGES[singular])
 
 
-def _shared(g: Tensor, values: Tensor, singular: bool) -> Tensor:
-    """`g`, shared evenly among ties. A singular value of 0 gets none, as with abs."""
-    ties = _ties(values)
-    even = sum(where(ties, g[..., None, :], 0), -1) / sum(ties, -1).astype(g.dtype)
-    return even * (values > _rounding(values)) if singular else even
+def _alike(g: Tensor, values: Tensor, singular: bool) -> Tensor:
+    """`g`, which is at a kink unless it is the same among ties, and 0 at a singular value of 0."""
+    ties, fixed = _ties(values), stop_gradient(g)
+    even = sum(where(ties, fixed[..., None, :], 0), -1) / sum(ties, -1).astype(g.dtype)
+    even = where(values > _rounding(values), even, 0) if singular else even
+    margin = _largest(g) * float(np.finfo(g.dtype).eps) ** 0.5
+    return g + alarm(abs(even - fixed) > margin, _MESSAGES[singular])
 
 
 @internal
@@ -110,10 +112,8 @@ def spectrum(values: Array, singular: bool) -> Array:
 
 
 def _spectrum_rule(g: Tensor, values: Tensor, singular: bool) -> Tensor:
-    """A `g` that `_shared` would change is at a kink. A second derivative needs the vectors."""
-    change = abs(stop_gradient(_shared(g, values, singular) - g))
-    g = g + alarm(change > _largest(g) * float(np.finfo(g.dtype).eps) ** 0.5, _MESSAGES[singular])
-    return g + 0 * doubted(values, _doubtful(values, singular), _MESSAGES[singular])
+    """Just `g`; but a second derivative needs the vectors of the values that are used."""
+    return g * (1 + 0 * doubted(values, _doubtful(values, singular), _MESSAGES[singular]))
 
 
 spectrum.backward(values=_spectrum_rule)
@@ -145,7 +145,7 @@ def eigenvectors(a: Array) -> Array:
 
 def _eigenvalues_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
     v = eigenvectors(a)
-    return (v * _shared(g, out, False)[..., None, :]) @ v.mT
+    return (v * _alike(g, out, False)[..., None, :]) @ v.mT
 
 
 def _eigenvectors_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
@@ -211,7 +211,7 @@ def _left_and_right(both: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
 
 def _singular_values_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
     u, v = _left_and_right(singular_vectors(a, False), a)
-    return (u * _shared(g, out, True)[..., None, :]) @ v.mT
+    return (u * _alike(g, out, True)[..., None, :]) @ v.mT
 
 
 def _singular_vectors_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
@@ -395,6 +395,10 @@ def _eigenpairs_rule(g: Tensor, out: Tensor) -> Tensor:
     values, v = out[..., 0, :], out[..., 1:, :]
     message = "the matrix has eigenvalues that repeat, where eig has no gradient; use eigh"
     v = provided(v, sum(_ties(values), -1, True) == 1, message)
+    # Rounding parts a repeated value that lacks a vector, by as much as the vectors are alike.
+    doubt = sum(abs(inv(stop_gradient(v))), -1) * _largest(values) * float(np.finfo(v.dtype).eps)
+    gaps = abs(stop_gradient(values[..., None, :] - values[..., None]))
+    v = provided(v, sum(gaps <= 32 * doubt[..., None], -1, True) == 1, message)
     # LAPACK gives each vector the length 1, and turns it until its largest element is real.
     peaks = where(v.imag == 0, abs(v), 0).argmax(-2, keepdims=True)
     is_peak, along = peaks == np.arange(v.shape[-1])[:, None], sum(g[..., 1:, :] * v, -2, True)

@@ -130,6 +130,24 @@ def test_qr_at_low_rank_and_eig_at_a_tie_are_refused():
         gradient(lambda a: abs(np.linalg.eigvals(a)), np.eye(2))
 
 
+@pytest.mark.parametrize("size", [2, 3])
+def test_eig_is_refused_at_a_tie_that_rounding_has_parted(size):
+    jordan = np.diag([1.0, 1, 1 if size == 3 else 3]) + np.diag([1.0, size == 3], 1)
+    with pytest.raises(RuleError, match="repeat"):
+        gradient(lambda a: abs(np.linalg.eigvals(a)), TURN @ jordan @ TURN.T)
+
+
+@pytest.mark.parametrize("values", [mg.eigvalsh, lambda a: mg.svdvals(a)[::-1]])
+def test_values_too_small_to_tell_apart_keep_their_own_slopes(values):
+    assert_close(forward(values)(np.diag([1e-20, 2e-20, 1])), np.diag(TURN))
+
+
+def test_forward_mode_warns_of_low_rank_only_if_that_reaches_the_result():
+    with pytest.warns(mg.GradientWarning, match="low rank"):
+        forward(lambda a: mg.pinv(a).sum())(LOW_RANK)
+    assert_close(forward(lambda a: (mg.pinv(a), a.sum())[1])(LOW_RANK), TURN.sum())
+
+
 @pytest.mark.parametrize("kind", ["csr_array", "csc_matrix", "coo_array"])
 def test_a_sparse_matrix_multiplies_from_either_side(kind):
     dense = np.triu(TIED)[:2]
