@@ -144,9 +144,7 @@ def multinomial(input: Tensor, num_samples: int, replacement: bool = False) -> V
         )
     totals = weights.cumsum(-1)
     marks = _uniform((*weights.shape[:-1], num_samples)) * totals[..., -1:]
-    if weights.ndim == 1:
-        return constant(order.searchsorted(totals, marks, right=True))
-    return constant((totals[:, None, :] <= marks[..., None]).sum(-1))
+    return constant(order.searchsorted(totals, marks, right=True))
 
 
 def _like(input: Tensor, options: dict[str, Any]) -> dict[str, Any]:

@@ -168,6 +168,8 @@ def _unique(
 def _searchsorted(a: Tensor, v: Tensor, side: str = "left") -> Tensor:
     if side not in ("left", "right"):
         raise ValueError(f"np.searchsorted: side must be 'left' or 'right', not {side!r}")
+    if np.ndim(a) != 1:
+        raise ValueError(f"np.searchsorted: a must be 1-D, not of shape {np.shape(a)}")
     return order.searchsorted(a, v, side == "right")
 
 

@@ -1,5 +1,6 @@
 """Sorting and selecting along the last axis. NaN counts as the largest value."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -128,8 +129,23 @@ def unique_inverse(flat: Array) -> Array:
     return inverse
 
 
+def _bisect_rows(rows: Array, values: Array, right: bool) -> Array:
+    """All the binary searches in step, each a bit of the answer at a time. NaN is the largest."""
+    flat, size = rows.reshape(-1), rows.shape[-1]
+    starts = np.arange(math.prod(rows.shape[:-1])).reshape(*rows.shape[:-1], 1) * size
+    found, is_nan = np.zeros(values.shape, np.int64), values != values
+    for bit in reversed(range(size.bit_length())):
+        ahead = np.minimum(found + 2**bit, size)
+        seen = flat[ahead + (starts - 1)]
+        passed = (seen <= values) | is_nan if right else (seen < values) | (is_nan & (seen == seen))
+        found += (ahead - found) * passed
+    return found
+
+
 def searchsorted(sequence: Array, values: Array, right: bool) -> Array:
-    """Where each of `values` would be inserted into the sorted 1-D `sequence`."""
+    """Where each of `values` would be inserted into the sorted `sequence`, or into its row."""
+    if sequence.ndim > 1:
+        return _bisect_rows(sequence, values, right)
     if values.size < LARGE:
         return np.asarray(sequence.searchsorted(values, "right" if right else "left"), np.int64)
     sequence, flat = np.ascontiguousarray(sequence), values.reshape(-1)

@@ -136,7 +136,7 @@ def _in_two_halves(x: Array) -> Array:
     return np.asarray(high + 1j * low)
 
 
-def _comparable(sequence: Any, values: Any) -> list[Array]:
+def in_one_dtype(sequence: Any, values: Any) -> list[Array]:
     """Both in one dtype, with the order between them kept."""
     plain_data(values)
     if as_array(sequence).dtype.kind in "iu":
@@ -148,10 +148,13 @@ def _comparable(sequence: Any, values: Any) -> list[Array]:
 
 @_ordered
 def searchsorted(sorted_sequence: Any, values: Any, right: bool = False) -> Array:
-    """Where each of `values` goes in the 1-D `sorted_sequence`: before its equals, or after."""
-    sequence, values = _comparable(sorted_sequence, values)
-    if sequence.ndim != 1:
-        raise ValueError(f"sorted_sequence must be 1-D, not of shape {sequence.shape}")
+    """Where each of `values` goes in `sorted_sequence`: before its equals, or after.
+
+    For a stack of sequences, `values` has a row for each.
+    """
+    sequence, values = in_one_dtype(sorted_sequence, values)
+    if not sequence.ndim or (sequence.ndim > 1 and sequence.shape[:-1] != values.shape[:-1]):
+        raise ValueError("sorted_sequence must be 1-D, or differ from values in its last axis only")
     return order.searchsorted(sequence, values, right)
 
 

@@ -369,7 +369,13 @@ def _coordinates(
 
 @_rule_for(order.searchsorted)
 def _searched(batch: Batch, op: Op, one: Array, sequence: Any, values: Any, right: bool) -> Any:
-    return None if batch.owns(sequence) else batch.wrap(op(sequence, values._value, right))
+    if not batch.owns(sequence) and np.ndim(sequence) == 1:
+        return batch.wrap(op(sequence, values._value, right))
+    if not isinstance(values, (Traced, np.ndarray)):  # Python's numbers take the sequence's dtype
+        values = order.in_one_dtype(np.zeros(0, sequence.dtype), values)[1]
+    sequence, values = batch.stacked(sequence), batch.stacked(values)
+    rows = values if sequence.ndim > 2 else values.reshape((batch.size, one.size))
+    return _split(batch, op(sequence, rows, right), one)
 
 
 @_rule_for(network.one_hot)

@@ -121,6 +121,9 @@ def nonzero(x):
 
 
 def searchsorted(sorted_sequence, values, right=False):
+    if np.ndim(sorted_sequence) > 1:
+        rows = [searchsorted(*pair, right) for pair in zip(sorted_sequence, values, strict=True)]
+        return np.array(rows, np.int64).reshape(np.shape(values))
     ranks, values = [_rank(v) for v in np.asarray(sorted_sequence).tolist()], np.asarray(values)
     out = np.empty(values.shape, np.int64)
     for at in np.ndindex(values.shape):

@@ -268,6 +268,8 @@ def test_searchsorted_matches_the_loop(data, right):
     other = draw.one_of(INTEGERS) if dtype.kind in "iu" else dtype
     values = draw.array(draw(shapes), other, extremes=True)
     assert_matches_its_reference("searchsorted", sequence, values, right)
+    rows = loops.sort(draw.array((*values.shape[:-1], len(sequence)), dtype, extremes=True))
+    assert_matches_its_reference("searchsorted", rows, values, right)
 
 
 def pairs(low, high):

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on
 CLOSE = {"rtol": 1e-9, "atol": 1e-9}
 differentiable_rows = rows(lambda row: row.differentiable)
 # Their results' shapes depend on the values, or they are rare enough for the loop.
-LOOPED = {"unique", "unique_inverse", "bincount", "nonzero", "searchsorted", "one_hot"}
+LOOPED = {"unique", "unique_inverse", "bincount", "nonzero", "one_hot"}
 LOOPED |= {
     "repeat_index",
     "bag_numbers",

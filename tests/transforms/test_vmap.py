@@ -418,3 +418,13 @@ def test_a_value_that_an_inner_gradient_keeps_can_be_returned():
     xs = np.arange(6.0).reshape(3, 2)
     assert mg.vmap(example)(xs).tolist() == (2 * xs).tolist()
     assert mg.grad(lambda xs: (mg.vmap(example)(xs) * xs).sum())(xs).tolist() == (4 * xs).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "u8"])
+@pytest.mark.parametrize("values", [0.1, [[0.1, 2]], -1])
+def test_python_numbers_are_sought_in_each_examples_sequence_as_in_one(values, dtype):
+    def f(sequence):
+        return mg.stack([mg.searchsorted(sequence, values, right) for right in (False, True)])
+
+    sequences = np.array([[0.1, 2], [0, 0.1]]).astype(dtype)
+    assert_allclose(mg.vmap(f)(sequences), looped(f, sequences))

@@ -84,10 +84,13 @@ ROWS = [
             Sample(SEQUENCE, TIED, smooth=False),
             Sample(SEQUENCE, TIED, right=True, smooth=False),
             Sample(floats(1, 2), 1.5),
+            Sample(floats([0, 1, 2], [1, 3, 5]), floats([0.5, 4], [0.5, 4])),
+            Sample(signed(0, 3), signed(0, 2)),
             Sample(signed(0), signed(2)),
             Sample(floats(1, 2), signed(0, 2)),
         ],
-        [Bad(ValueError, signed(2, 2), 1), Bad(ValueError, signed(), 1)],
+        [Bad(ValueError, signed(2, 2), values) for values in (1, signed(3, 2))]
+        + [Bad(ValueError, signed(), 1)],
         REALS,
     ),
 ]
