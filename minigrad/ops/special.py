@@ -121,9 +121,10 @@ def erfcx(x: Array, order: int = 0) -> Array:
     with np.errstate(all="ignore"):
         for n in range(order):
             before, found = found, np.asarray(2 * y * found + 2 * max(n, 1) * before)
-        if order:  # far out, that recurrence cancels, and Kummer's U does not
-            far = np.nan_to_num(_scipy("hyperu", (order + 1) / 2, 0.5, y[y > 10] ** 2))
-            found[y > 10] = far * ((-1) ** order * math.factorial(order) / _ROOT_PI)
+        if order:  # far out, that recurrence cancels, so use the asymptotic series
+            terms = [math.perm(2 * k + order, k + order) / (-4) ** k for k in range(20)]
+            far = -1 / y[y > 10]
+            found[y > 10] = np.polyval(terms[::-1], far * far) * far ** (order + 1) / -_ROOT_PI
     return found.astype(x.dtype)
 
 
@@ -233,6 +234,7 @@ hypot.backward(
     y=lambda g, y, out: g * (y / where(out == 0, np.inf, out)),
 )
 hypot.rules.kinks = dict.fromkeys("xy", lambda out: out == 0)
+hypot.rules.is_flat_on_kinks = True
 
 
 @real_function

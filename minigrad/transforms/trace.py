@@ -14,7 +14,6 @@ import numpy as np
 
 from minigrad.autodiff.entry import Entry, new_leaf
 from minigrad.autodiff.gradient_hooks import HOOKS
-from minigrad.autodiff.kinks import transposing
 from minigrad.autodiff.leaks import end_step
 from minigrad.autodiff.owner import constant
 from minigrad.autodiff.reach import is_traced
@@ -22,7 +21,7 @@ from minigrad.core import dtypes
 from minigrad.core.errors import ComplexGradientError
 from minigrad.core.layers import Traced
 from minigrad.core.op import Tensor
-from minigrad.core.state import is_recording, next_number, setting
+from minigrad.core.state import is_recording, next_number
 from minigrad.core.trees import leaves, rebuild, tree_map
 from minigrad.ops.convert import astype
 from minigrad.transforms import calls, carried_over
@@ -135,8 +134,7 @@ class Trace:
         probes = [self.fresh(np.ones(y.shape, y.dtype)) for y in self.outputs]
         hooks = {e: HOOKS.pop(e) for e in self.on_the_way() if e in HOOKS} if HOOKS else {}
         try:  # a hook is for gradients, and need not be linear
-            pull = partial(self.pull, self.outputs, probes, self.inputs, record=True)
-            return setting(transposing, True, pull), probes
+            return self.pull(self.outputs, probes, self.inputs, record=True), probes
         finally:
             HOOKS.update(hooks)
 

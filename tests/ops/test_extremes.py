@@ -232,10 +232,8 @@ def test_a_distribution_function_at_the_ends_of_its_range(f, x, density):
     assert_close(gradient(f, float(x)), density)
 
 
-@pytest.mark.parametrize("x", [30.0, 1e4, 1e8, 1e200, INF])
+@pytest.mark.parametrize("x", [10.1, 30.0, 1e4, 1e8, 1e200, INF])
 def test_the_derivatives_of_erfcx_keep_their_digits_far_out(x):
-    # The asymptotic series is the sum of these coefficients times x**-powers, over √π.
-    powers, terms = np.arange(1.0, 12, 2), np.cumprod([1, -0.5, -1.5, -2.5, -3.5, -4.5])
-    slopes = -powers * terms * x ** -(powers + 1) / np.sqrt(np.pi)
-    assert_close(gradient(special.erfcx, x), slopes.sum(), 1e-11, 0)
-    assert_close(second_derivative(special.erfcx, x), (slopes * -(powers + 1) / x).sum(), 1e-11, 0)
+    first, second = special.hyperu([1, 1.5], 0.5, x * x) / np.sqrt(np.pi) if x < 1e200 else (0, 0)
+    assert_close(gradient(special.erfcx, x), -first, 1e-11, 0)
+    assert_close(second_derivative(special.erfcx, x), 2 * second, 1e-11, 0)
