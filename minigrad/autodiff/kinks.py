@@ -2,12 +2,11 @@
 
 At a kink the first derivative is a convention. If the gradient that arrives there is 0, as in
 abs(x)**2 at 0, the function may well be smooth, and differentiating the convention would lose its
-curvature. abs loses it for any gradient, since its slope there is 0. Only a second derivative can
-show that this has happened.
+curvature. abs and norm lose it for any gradient, since their slope there is 0. Only a second
+derivative can show that this has happened.
 """
 
 from collections.abc import Sequence
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -23,9 +22,6 @@ from minigrad.ops.logic import where
 from minigrad.ops.notices import alarm
 from minigrad.ops.shape import broadcast_to, restore_axes
 
-# Whether the pass will be differentiated for its seeds, to give tangents.
-transposing: ContextVar[bool] = ContextVar("minigrad_transposing", default=False)
-
 
 def watched(rule: Rule, op: Op, saved: Sequence[Any], g: Tensor, marks: Any, share: Tensor) -> Any:
     """`share`, made to warn if it is differentiated where that would lose a term."""
@@ -34,17 +30,18 @@ def watched(rule: Rule, op: Op, saved: Sequence[Any], g: Tensor, marks: Any, sha
         return share
     x = saved[rule.names.index(rule.input)]
 
+    def spread(like_out: Tensor) -> Tensor:
+        if "axis" not in rule.names:
+            return like_out
+        return restore_axes(like_out, x.shape, saved[rule.names.index("axis")])
+
     def find() -> Tensor:
-        live = live_elements(marks)
-        suspect = ((g == 0) | flat) & (True if live is None else live)
-        if "axis" in rule.names:
-            suspect = restore_axes(suspect, x.shape, saved[rule.names.index("axis")])
-        return rule.ask(on_kink, saved) & suspect
+        suspect, live = (g == 0) | flat, live_elements(marks)
+        return rule.ask(on_kink, saved) & spread(suspect if live is None else suspect & live)
 
     if surely_all(~raw(doubtful := unwatched(find))):
         return share
-    zeros = kink(broadcast_to(x, share.shape), doubtful, op.name, transposing.get())
-    return share + (share * zeros if transposing.get() else zeros)  # or tangents would lack them
+    return share + kink(broadcast_to(x, share.shape), spread(g), doubtful, op.name)
 
 
 def watched_forward(op: Op, values: list[Any], position: int, rate: Tensor, out: Tensor) -> Tensor:
@@ -56,19 +53,22 @@ def watched_forward(op: Op, values: list[Any], position: int, rate: Tensor, out:
     doubtful = unwatched(lambda: (rule.ask(on_kink, rule.pick(values)) & (rate != 0)).any())
     if surely_all(~raw(doubtful)):
         return out
-    return out + real(kink(x.sum(), doubtful, op.name, True))
+    return out + real(kink(x.sum(), 0, doubtful, op.name, True))
 
 
 @Op.declare(elementwise=True)
-def kink(x: Array, doubtful: Array, name: str, always: bool = False) -> Array:
-    """Zeros that depend on `x`, so that a derivative for `x` must pass through them."""
-    return np.zeros(np.broadcast_shapes(x.shape, np.shape(doubtful)), x.dtype)
+def kink(x: Array, seed: Array, doubtful: Array, name: str, always: bool = False) -> Array:
+    """Zeros that depend on `x`, so that a derivative for `x` must pass through them.
+
+    A derivative for `seed`, the gradient that arrived, is a tangent, and gets such zeros in turn.
+    """
+    return np.zeros(np.broadcast_shapes(x.shape, seed.shape, np.shape(doubtful)), x.dtype)
 
 
 _LOST = (
     "a second derivative was taken at a kink of {}, where it may miss the curvature of a smooth "
-    "function. Write that part without the kink, as (x * x).sum() for norm(x)**2, or move the "
-    "point off it"
+    "function. Write that part without the kink, as (x * x).sum() for norm(x)**2; or detach "
+    "it if it cancels, as in x - x.max(); or move the point off it"
 )
 
 
@@ -77,5 +77,8 @@ def _kink_rule(g: Tensor, doubtful: Tensor, name: str, always: bool) -> Tensor:
     return where(g != g, g, 0) + alarm(doubtful & ((abs(g) > 0) | always), _LOST.format(name))
 
 
-kink.backward(x=_kink_rule)
-kink.rules.uses["x"] = lambda doubtful: doubtful & False  # or its zeros would undo a discard
+kink.backward(
+    x=_kink_rule, seed=lambda g, x, doubtful, name: kink(x, 0, doubtful & (g != 0), name, True)
+)
+# Or its zeros would undo a discard.
+kink.rules.uses = dict.fromkeys(["x", "seed"], lambda doubtful: doubtful & False)

@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor
+from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array
 from minigrad.ops.traits import P, internal
 
@@ -48,6 +49,11 @@ def stop_gradient(x: Array) -> Array:
 
 
 stop_gradient.not_differentiable("x")
+
+
+def held(x: Tensor) -> Tensor:
+    """`x` as a constant, for a margin or a scale. No gradient is lost, so no watcher is told."""
+    return unwatched(stop_gradient, x)
 
 
 def rounds_once(function: Callable[P, Tensor]) -> Callable[P, Tensor]:

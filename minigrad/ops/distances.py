@@ -10,7 +10,7 @@ from minigrad.kernels import distances as kernels
 from minigrad.kernels.types import Axes
 from minigrad.ops import reductions
 from minigrad.ops.arithmetic import clamp, sub
-from minigrad.ops.convert import rounds_once, stop_gradient
+from minigrad.ops.convert import held, rounds_once
 from minigrad.ops.logic import isinf, where
 from minigrad.ops.losses import reduced
 from minigrad.ops.settings import checked, is_plainly, varies
@@ -36,12 +36,13 @@ def length(x: Tensor, p: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
 
 
 def _root_of_powers(size: Tensor, p: Tensor, extreme: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    scale = stop_gradient(where((extreme == 0) | (extreme == np.inf), 1, extreme))
+    scale = held(where((extreme == 0) | (extreme == np.inf), 1, extreme))
     ratios = size / restore_axes(scale, size.shape, axis)  # so that no power overflows
     absent = (size == 0) & (p != 2)  # a square has curvature at 0
     total = reductions.sum(where(absent, 0, where(absent, 1, ratios) ** p), axis, keepdims)
     root = where(extreme == 0, 1, total) ** (1 / p) * scale
-    return where(extreme == 0, extreme, root)  # whose abs warns of a second derivative
+    zero = reductions.sum(where(size == 0, size, 0), axis, keepdims)  # its abs tells of the kink
+    return where(extreme == 0, zero, root)
 
 
 @composite

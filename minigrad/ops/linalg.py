@@ -6,7 +6,7 @@ from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor
 from minigrad.kernels.types import Array
 from minigrad.ops.complex_parts import conjugated
-from minigrad.ops.convert import stop_gradient
+from minigrad.ops.convert import held
 from minigrad.ops.scans import other_products
 from minigrad.ops.shape import tril
 from minigrad.ops.traits import composite, internal
@@ -175,7 +175,7 @@ def slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
     """The sign of the determinant, untracked if real, and the logarithm of its absolute value."""
     sign, size = det_sign(a), log_abs_det(a)
     if sign.dtype.kind == "c" and getattr(a, "requires_grad", False):  # then the sign turns
-        scaled = det(a / exp(_per_matrix(stop_gradient(size)) / max(a.shape[-1], 1)))
+        scaled = det(a / exp(_per_matrix(held(size)) / max(a.shape[-1], 1)))
         sign = scaled / abs(scaled)
     return sign, size
 

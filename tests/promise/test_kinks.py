@@ -23,6 +23,8 @@ SECOND_DERIVATIVES = [
         lambda x: mg.norm(x) ** 2,
         lambda x: np.linalg.norm(x, 3) ** 2,
         lambda x: mg.std(x) ** 2,
+        lambda x: (1 + mg.norm(x)) * mg.exp(-mg.norm(x)),  # a Matérn kernel
+        lambda x: mg.cosh(mg.hypot(*x) + 1) + mg.cosh(mg.hypot(*x) - 1),
         lambda x: (mg.abs(x) ** 2).sum(),
         lambda x: (mg.maximum(x, -x) ** 2).sum(),
         lambda x: mg.max(mg.stack([x[0], -x[0]])) ** 2,
@@ -46,6 +48,22 @@ def test_curvature_that_a_kink_hides_is_reported(f, second):
 )
 def test_a_kink_that_only_picks_a_branch_is_quiet(f, second):
     assert_allclose(second(f, np.array([0.0, 1])), second(f, np.array([1e-12, 1])))
+
+
+@pytest.mark.parametrize("second", SECOND_DERIVATIVES)
+@pytest.mark.parametrize(
+    ("f", "smooth"),
+    [
+        (
+            lambda x: mg.exp(-mg.cdist(x[:, None], x[:, None])).sum(),
+            lambda x: 2 * mg.exp(x[0] - x[1]),
+        ),
+        (lambda x: (mg.cdist(x[:, None], x[:, None]) ** 2).sum(), lambda x: 2 * (x[0] - x[1]) ** 2),
+        (lambda x: np.linalg.norm(x, 3), lambda x: (x[1] ** 3 - x[0] ** 3) ** (1 / 3)),
+    ],
+)
+def test_a_points_distance_from_itself_and_a_tie_in_a_norm_are_no_kinks(f, smooth, second):
+    assert_allclose(second(f, np.array([-1.0, 1])), second(smooth, np.array([-1.0, 1])))
 
 
 def test_a_kink_in_a_branch_that_is_not_taken_is_quiet():
@@ -108,3 +126,15 @@ def test_curvature_that_the_flat_point_of_abs_hides_is_said(f):
 
 def test_an_l1_penalty_at_zero_is_quiet():
     assert mg.hessian(lambda x: (x - 1) ** 2 + 0.1 * abs(x))(0.0) == 2
+
+
+def test_a_tall_jacobian_keeps_an_infinite_slope_beside_a_kink():
+    found = mg.jacobian(lambda x: mg.concatenate([abs(mg.sqrt(x) - 1)] * 2))(np.array([0.0, 1]))
+    assert found[0, 0] == -np.inf
+
+
+def test_a_kink_behind_a_dead_relu_is_quiet():
+    def f(x):
+        return mg.relu(x[:, None] * V).max(1)[:, None] ** 2 * np.ones(2)
+
+    assert mg.grad(lambda x: mg.jacobian(f)(x).sum())(np.array([-1.0, 1])).tolist() == [0, 16]
