@@ -7,7 +7,7 @@ from minigrad.core.op import Tensor, as_tensor
 from minigrad.kernels.types import Shape
 from minigrad.ops.activations import sigmoid, softplus
 from minigrad.ops.arithmetic import clamp, div, mul, sub
-from minigrad.ops.convert import astype, rounds_once
+from minigrad.ops.convert import astype, held, rounds_once
 from minigrad.ops.logic import equal, isinf, isnan, where
 from minigrad.ops.notices import provided
 from minigrad.ops.reductions import mean, sum
@@ -145,7 +145,10 @@ def kl_div(
     x, y = _paired(input, target)
     absent = y == (-np.inf if log_target else 0)
     p, log_p = (exp(y), y) if log_target else (y, log(where(absent, 1, y)))
-    losses = p * (where(absent, 0, log_p) - where(absent & (isinf(x) | isnan(x)), 0, x))
+    losses = where(absent, 0, p * (where(absent, 0, log_p) - where(absent, 0, x)))
+    if not log_target and getattr(y, "requires_grad", False):  # 0, but for the mixed derivative
+        finite = where(absent & ~(isinf(x) | isnan(x)), x, 0)
+        losses = losses - where(absent, y, 0) * (finite - held(finite))
     return (
         div(sum(losses), max([*x.shape[:1], 1]))
         if reduction == "batchmean"

@@ -127,6 +127,21 @@ def test_a_soft_target_of_zero_still_moves_the_gradient_of_the_scores(loss):
     assert_allclose(mixed, (np.exp(z) / np.exp(z).sum())[:, None] - np.eye(3))
 
 
+@pytest.mark.parametrize("log_target", [False, True])
+@pytest.mark.parametrize("ruled_out", [-inf, np.finfo(float).min])
+def test_kl_div_discards_a_class_that_the_target_rules_out(log_target, ruled_out):
+    def loss(teacher, student):
+        target = mg.log(mg.softmax(teacher)) if log_target else mg.softmax(teacher)
+        return 4 * mg.kl_div(
+            mg.log_softmax(student), target, reduction="sum", log_target=log_target
+        )
+
+    teacher, student = np.array([ruled_out, 1, 0]), np.array([ruled_out, 0, 1])
+    with np.errstate(divide="ignore"):
+        found = mg.grad(loss, (0, 1))(teacher, student)
+    assert_allclose(found, [[0, *g] for g in mg.grad(loss, (0, 1))(teacher[1:], student[1:])])
+
+
 def test_a_class_that_scores_and_tracked_target_both_rule_out_is_as_if_absent():
     def loss(teacher, student, mask):
         return mg.cross_entropy(student + mask, mg.softmax(teacher + mask))
