@@ -14,7 +14,7 @@ from minigrad.core import dtypes
 from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.kernels.packages import needed
 from minigrad.kernels.types import Array
-from minigrad.ops.convert import rounds_once, stop_gradient, widened
+from minigrad.ops.convert import held, rounds_once, widened
 from minigrad.ops.joins import concatenate
 from minigrad.ops.linalg import inv, solve
 from minigrad.ops.logic import where
@@ -68,8 +68,8 @@ def _matrices(a: Any, square: bool = False) -> Tensor:
 
 
 def _largest(values: Tensor) -> Tensor:
-    """The size of the largest, as a constant: it only sets a margin."""
-    return max(abs(stop_gradient(values)), -1, True) if values.shape[-1] else values
+    """The size of the largest, as a constant."""
+    return max(abs(held(values)), -1, True) if values.shape[-1] else values
 
 
 def _rounding(values: Tensor) -> Tensor:
@@ -77,10 +77,10 @@ def _rounding(values: Tensor) -> Tensor:
     return _largest(values) * (8 * (values.shape[-1] + 4) * float(np.finfo(values.dtype).eps))
 
 
-def _ties(values: Tensor) -> Tensor:
+def _ties(values: Tensor, rounding: Tensor | None = None) -> Tensor:
     """For each pair of values, whether they are equal. Each equals itself."""
-    values = stop_gradient(values)
-    return abs(values[..., None, :] - values[..., None]) <= _rounding(values)[..., None]
+    values, rounding = held(values), _rounding(values) if rounding is None else rounding
+    return abs(values[..., None, :] - values[..., None]) <= rounding[..., None]
 
 
 def _doubtful(values: Tensor, singular: bool) -> Tensor:
@@ -95,13 +95,19 @@ def _doubted_vectors(vectors: Tensor, values: Tensor, singular: bool) -> Tensor:
     return doubted(vectors, doubtful[..., None, :], _MESSAGES[singular])
 
 
-def _alike(g: Tensor, values: Tensor, singular: bool) -> Tensor:
-    """`g`, which is at a kink unless it is the same among ties, and 0 at a singular value of 0."""
-    ties, fixed = _ties(values), stop_gradient(g)
-    even = sum(where(ties, fixed[..., None, :], 0), -1) / sum(ties, -1).astype(g.dtype)
-    even = where(values > _rounding(values), even, 0) if singular else even
-    margin = _largest(g) * float(np.finfo(g.dtype).eps) ** 0.5
-    return g + alarm(abs(even - fixed) > margin, _MESSAGES[singular])
+def _shared(g: Tensor, values: Tensor, singular: bool, rounding: Tensor) -> Tensor:
+    """`g`, shared evenly among ties. A singular value of 0 gets none, as with abs."""
+    ties = _ties(values, rounding)
+    even = sum(where(ties, g[..., None, :], 0), -1) / sum(ties, -1).astype(g.dtype)
+    return where(values > rounding, even, 0) if singular else even
+
+
+def _for_values(g: Tensor, values: Tensor, singular: bool) -> Tensor:
+    """Sharing changes `g` only at a kink. Values that are just small are not made to share."""
+    change = abs(_shared(held(g), values, singular, _rounding(values)) - held(g))
+    at_kink = change > _largest(g) * float(np.finfo(g.dtype).eps) ** 0.5
+    shared = _shared(g, values, singular, _rounding(values[..., None])[..., 0])
+    return shared + alarm(at_kink, _MESSAGES[singular])
 
 
 @internal
@@ -145,7 +151,7 @@ def eigenvectors(a: Array) -> Array:
 
 def _eigenvalues_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
     v = eigenvectors(a)
-    return (v * _alike(g, out, False)[..., None, :]) @ v.mT
+    return (v * _for_values(g, out, False)[..., None, :]) @ v.mT
 
 
 def _eigenvectors_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
@@ -211,7 +217,7 @@ def _left_and_right(both: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
 
 def _singular_values_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
     u, v = _left_and_right(singular_vectors(a, False), a)
-    return (u * _alike(g, out, True)[..., None, :]) @ v.mT
+    return (u * _for_values(g, out, True)[..., None, :]) @ v.mT
 
 
 def _singular_vectors_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
@@ -307,7 +313,7 @@ def _cutoff(a: Tensor, given: Tensor | None) -> Tensor:
     """The result is a step function of it, so it has no gradient to lose."""
     if given is None:
         return float(np.finfo(a.dtype).eps) * np.max(a.shape[-2:]).item()
-    return stop_gradient(given).reshape(()) if varies(given) else float(given)
+    return held(given).reshape(()) if varies(given) else float(given)
 
 
 @composite
@@ -374,7 +380,7 @@ def expm(a: Array) -> Array:
 
 def _expm_rule(g: Tensor, a: Tensor) -> Tensor:
     """The corner of a block matrix's exponential. A large `g` would cost that its accuracy."""
-    size, scale = a.shape[-1], stop_gradient(sum(abs(g), (-2, -1), True))
+    size, scale = a.shape[-1], held(sum(abs(g), (-2, -1), True))
     scale = where(scale == 0, 1, scale)
     rows = concatenate([a.mT, g / scale], -1), concatenate([np.zeros(a.shape, a.dtype), a.mT], -1)
     return expm(concatenate(rows, -2))[..., :size, size:] * scale
@@ -391,14 +397,18 @@ def eigenpairs(a: Array) -> Array:
     return np.concatenate([values[..., None, :], vectors], -2).astype(np.result_type(a, 1j))
 
 
-def _eigenpairs_rule(g: Tensor, out: Tensor) -> Tensor:
+def _eigenpairs_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
     values, v = out[..., 0, :], out[..., 1:, :]
     message = "the matrix has eigenvalues that repeat, where eig has no gradient; use eigh"
     v = provided(v, sum(_ties(values), -1, True) == 1, message)
     # Rounding parts a repeated value that lacks a vector, by as much as the vectors are alike.
-    doubt = sum(abs(inv(stop_gradient(v))), -1) * _largest(values) * float(np.finfo(v.dtype).eps)
-    gaps = abs(stop_gradient(values[..., None, :] - values[..., None]))
-    v = provided(v, sum(gaps <= 32 * doubt[..., None], -1, True) == 1, message)
+    doubt = sum((abs(inv(held(v))) @ abs(held(a))) * abs(held(v)).mT, -1)
+    gaps = abs(held(values[..., None, :] - values[..., None]))
+    v = provided(
+        v,
+        sum(gaps <= 100 * float(np.finfo(v.dtype).eps) * doubt[..., None], -1, True) == 1,
+        message,
+    )
     # LAPACK gives each vector the length 1, and turns it until its largest element is real.
     peaks = where(v.imag == 0, abs(v), 0).argmax(-2, keepdims=True)
     is_peak, along = peaks == np.arange(v.shape[-1])[:, None], sum(g[..., 1:, :] * v, -2, True)

@@ -74,7 +74,8 @@ class ForwardLayer(Owner):
             if error:
                 raise error
             with np.errstate(all="ignore"):
-                rate, live = setting(postponed, raised, _tangent, op, values, tangents)
+                waiting = raised if op.builtin else None  # a user's rule may run other transforms
+                rate, live = setting(postponed, waiting, _tangent, op, values, tangents)
                 for position, tangent in tangents.items() if op.rules.kinks else ():
                     rate = kinks.watched_forward(op, values, position, tangent.rate, rate)
         except RuleError as failure:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from scipy.linalg import companion
 
 import minigrad as mg
 from minigrad.core.errors import RuleError
@@ -140,6 +141,47 @@ def test_eig_is_refused_at_a_tie_that_rounding_has_parted(size):
 @pytest.mark.parametrize("values", [mg.eigvalsh, lambda a: mg.svdvals(a)[::-1]])
 def test_values_too_small_to_tell_apart_keep_their_own_slopes(values):
     assert_close(forward(values)(np.diag([1e-20, 2e-20, 1])), np.diag(TURN))
+
+
+def test_at_a_kink_forward_mode_favours_no_side_and_no_basis():
+    assert forward(lambda a: np.linalg.norm(a, 2))(np.zeros((3, 3))) == 0
+    assert_close(forward(mg.svdvals)(np.diag([4.0, 1, 0])), np.diag(TURN) * [1, 1, 0])
+    assert_close(forward(mg.eigvalsh)(np.eye(3)), np.full(3, np.trace(TURN) / 3))
+
+
+@pytest.mark.parametrize(
+    "a",
+    [[[1, 1e3, 0], [0, 2, 1e3], [0, 0, 3]], [[1, 1e6], [1e-6, 2]], companion(np.poly(range(1, 7)))],
+)
+def test_eig_takes_a_badly_scaled_matrix_whose_values_are_apart(a):
+    values, vectors = np.linalg.eig(a)
+    desired = np.outer(np.linalg.inv(vectors)[values.argmax()], vectors[:, values.argmax()])
+    found = gradient(lambda a: np.linalg.eigvals(a).real.max(), np.float32(a))
+    assert_close(found, desired, 1e-3)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: mg.eigh(a)[0],
+        lambda a: mg.svd(a)[1],
+        lambda a: np.linalg.norm(a, 3, 0),
+        mg.expm,
+        mg.det,
+    ],
+)
+def test_a_users_rule_that_calls_one_has_derivatives(f):
+    op = mg.Op(lambda a: f(a))
+    op.backward(a=lambda g, a: mg.vjp(f, a)[1](g)[0])
+    a = np.diag([1.0, 2, 4]) + TURN / 4
+    assert_close(*[mg.hessian(lambda a, h=h: (h(a) ** 2).sum())(a) for h in (op, f)], 1e-9, 1e-9)
+
+
+def test_a_warning_gets_out_of_a_vmap_in_a_users_rule():
+    op = mg.Op(lambda a: np.linalg.pinv(a))
+    op.backward(a=lambda g, a: mg.vmap(lambda a, g: mg.vjp(mg.pinv, a)[1](g)[0])(a, g))
+    with pytest.warns(mg.GradientWarning, match="low rank"):
+        mg.jvp(op, np.stack([TIED, LOW_RANK]), np.ones((2, 3, 3)))
 
 
 def test_forward_mode_warns_of_low_rank_only_if_that_reaches_the_result():
