@@ -11,6 +11,7 @@ from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array
 
 _WORTH_PACKING = 512  # elements
+_LONG_ROW = 256  # values, which repay a call of their own
 _LONGEST_INSERTION = 32  # the largest k for which the loop keeps a sorted list of the best
 
 
@@ -144,8 +145,10 @@ def _bisect_rows(rows: Array, values: Array, right: bool) -> Array:
 
 def searchsorted(sequence: Array, values: Array, right: bool) -> Array:
     """Where each of `values` would be inserted into the sorted `sequence`, or into its row."""
-    if sequence.ndim > 1:
+    if sequence.ndim > 1 and (values.shape[-1] < _LONG_ROW or not values.size):
         return _bisect_rows(sequence, values, right)
+    if sequence.ndim > 1:
+        return np.stack([searchsorted(*row, right) for row in zip(sequence, values, strict=True)])
     if values.size < LARGE:
         return np.asarray(sequence.searchsorted(values, "right" if right else "left"), np.int64)
     sequence, flat = np.ascontiguousarray(sequence), values.reshape(-1)

@@ -375,3 +375,9 @@ def test_results_do_not_depend_on_the_thread_count(random, monkeypatch):
         return [r.tobytes() for r in (*unary, mg.scatter_add(x, 1, index, x), mg.logsumexp(x, 1))]
 
     assert results(1) == results(2) == results(5)
+
+
+@pytest.mark.parametrize("count", [100, 1000])
+def test_searchsorted_in_a_stack(random, count):
+    edges, x = np.sort(random.normal(size=(2, 3, 50))), random.normal(size=(2, 3, count))
+    assert_array_equal(mg.searchsorted(edges, x), (edges[..., None, :] < x[..., None]).sum(-1))
