@@ -19,7 +19,7 @@ from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import Array
 from minigrad.ops.complex_parts import real
 from minigrad.ops.logic import where
-from minigrad.ops.notices import alarm
+from minigrad.ops.notices import alarm, postponed
 from minigrad.ops.shape import broadcast_to, restore_axes
 
 
@@ -77,8 +77,11 @@ def _kink_rule(g: Tensor, doubtful: Tensor, name: str, always: bool) -> Tensor:
     return where(g != g, g, 0) + alarm(doubtful & ((abs(g) > 0) | always), _LOST.format(name))
 
 
-kink.backward(
-    x=_kink_rule, seed=lambda g, x, doubtful, name: kink(x, 0, doubtful & (g != 0), name, True)
-)
+def _seed_rule(g: Tensor, x: Tensor, doubtful: Tensor, name: str) -> Tensor:
+    """In a backward pass `g` is how `x` moves. In forward mode it says nothing of `x`."""
+    return kink(x, 0, doubtful & (g != 0) & (postponed.get() is None), name, True)
+
+
+kink.backward(x=_kink_rule, seed=_seed_rule)
 # Or its zeros would undo a discard.
 kink.rules.uses = dict.fromkeys(["x", "seed"], lambda doubtful: doubtful & False)

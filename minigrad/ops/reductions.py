@@ -141,7 +141,7 @@ norm.backward(x=lambda g, x, axis, out: restore_axes(g, x.shape, axis) * _direct
 std.rules.kinks["x"] = norm.rules.kinks["x"] = lambda x, axis, out: (
     restore_axes(out, x.shape, axis) == 0
 )
-std.rules.is_flat_on_kinks = norm.rules.is_flat_on_kinks = True
+norm.rules.is_flat_on_kinks = True  # not std, whose elements may all move and stay on its kink
 
 
 @Op

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import minigrad as mg
+from tests.ops.checks import finite_differences
 
 V = np.array([1.0, 2.0])
 SECOND_DERIVATIVES = [
@@ -138,3 +139,21 @@ def test_a_kink_behind_a_dead_relu_is_quiet():
         return mg.relu(x[:, None] * V).max(1)[:, None] ** 2 * np.ones(2)
 
     assert mg.grad(lambda x: mg.jacobian(f)(x).sum())(np.array([-1.0, 1])).tolist() == [0, 16]
+
+
+def test_a_points_distance_from_itself_is_no_kink_at_third_order():
+    def energy(x):
+        return mg.tanh(mg.exp(-mg.norm(x[:, None] - x, -1)).sum(1)).sum()
+
+    def stiffness(x):
+        return (mg.jvp(mg.grad(energy), x, points)[1] ** 2).sum()
+
+    points = np.array([[0.0, 0], [1, 0], [0, 2]])
+    desired = finite_differences(stiffness, [points])[0]
+    assert_allclose(mg.grad(stiffness)(points), desired, 1e-5)
+
+
+def test_a_constant_feature_that_a_bias_shifts_is_quiet():
+    x = np.array([[1.0, 0], [2, 0], [4, 0]])
+    found = mg.hessian(lambda p: ((1 - (x * p[0] + p[1]).std(0)) ** 2).sum())(np.array([1.0, 0]))
+    assert_allclose(found, [[2 * x[:, 0].var(), 0], [0, 0]], atol=1e-12)
