@@ -99,7 +99,7 @@ def _shared(g: Tensor, values: Tensor, singular: bool, rounding: Tensor) -> Tens
     """`g`, shared evenly among ties. A singular value of 0 gets none, as with abs."""
     ties = _ties(values, rounding)
     even = sum(where(ties, g[..., None, :], 0), -1) / sum(ties, -1).astype(g.dtype)
-    return where(values > rounding, even, 0) if singular else even
+    return even * (values > rounding) if singular else even  # a discard would hide its curvature
 
 
 def _for_values(g: Tensor, values: Tensor, singular: bool) -> Tensor:
@@ -402,13 +402,11 @@ def _eigenpairs_rule(g: Tensor, a: Tensor, out: Tensor) -> Tensor:
     message = "the matrix has eigenvalues that repeat, where eig has no gradient; use eigh"
     v = provided(v, sum(_ties(values), -1, True) == 1, message)
     # Rounding parts a repeated value that lacks a vector, by as much as the vectors are alike.
-    doubt = sum((abs(inv(held(v))) @ abs(held(a))) * abs(held(v)).mT, -1)
-    gaps = abs(held(values[..., None, :] - values[..., None]))
-    v = provided(
-        v,
-        sum(gaps <= 100 * float(np.finfo(v.dtype).eps) * doubt[..., None], -1, True) == 1,
-        message,
-    )
+    scale = _largest(values)[..., None]
+    left, middle, right = (abs(held(x)) ** 2 for x in (inv(v), a / scale, v))
+    doubt = sum((left @ middle) * right.mT, -1, True) ** 0.5 * float(np.finfo(v.dtype).eps)
+    gaps = abs(held(values[..., None, :] - values[..., None])) / scale
+    v = provided(v, sum(gaps <= 200 * doubt, -1, True) <= 1, message)
     # LAPACK gives each vector the length 1, and turns it until its largest element is real.
     peaks = where(v.imag == 0, abs(v), 0).argmax(-2, keepdims=True)
     is_peak, along = peaks == np.arange(v.shape[-1])[:, None], sum(g[..., 1:, :] * v, -2, True)
