@@ -85,8 +85,9 @@ def _ties(values: Tensor, rounding: Tensor | None = None) -> Tensor:
 
 def _doubtful(values: Tensor, singular: bool) -> Tensor:
     """Which of the values have vectors that are not determined."""
-    is_tied = sum(_ties(values), -1) > 1
-    return is_tied | (values <= _rounding(values)) if singular else is_tied
+    rounding = _rounding(values)
+    is_tied = sum(_ties(values, rounding), -1) > 1
+    return is_tied | (values <= rounding) if singular else is_tied
 
 
 def _doubted_vectors(vectors: Tensor, values: Tensor, singular: bool) -> Tensor:
@@ -104,10 +105,11 @@ def _shared(g: Tensor, values: Tensor, singular: bool, rounding: Tensor) -> Tens
 
 def _for_values(g: Tensor, values: Tensor, singular: bool) -> Tensor:
     """Sharing changes `g` only at a kink. Values that are just small are not made to share."""
-    change = abs(_shared(held(g), values, singular, _rounding(values)) - held(g))
+    given = held(g)
+    change = abs(_shared(given, values, singular, _rounding(values)) - given)
     at_kink = change > _largest(g) * float(np.finfo(g.dtype).eps) ** 0.5
-    shared = _shared(g, values, singular, _rounding(values[..., None])[..., 0])
-    return shared + alarm(at_kink, _MESSAGES[singular])
+    own_rounding = _rounding(values[..., None])[..., 0]  # of each value, as if it stood alone
+    return _shared(g, values, singular, own_rounding) + alarm(at_kink, _MESSAGES[singular])
 
 
 @internal

@@ -36,13 +36,14 @@ def length(x: Tensor, p: Tensor, axis: Axes, keepdims: bool = False) -> Tensor:
 
 
 def _root_of_powers(size: Tensor, p: Tensor, extreme: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    scale = held(where((extreme == 0) | (extreme == np.inf), 1, extreme))
+    vanishes, is_zero = extreme == 0, size == 0
+    scale = held(where(vanishes | (extreme == np.inf), 1, extreme))
     ratios = size / restore_axes(scale, size.shape, axis)  # so that no power overflows
-    absent = (size == 0) & (p != 2)  # a square has curvature at 0
+    absent = is_zero & (p != 2)  # a square has curvature at 0
     total = reductions.sum(where(absent, 0, where(absent, 1, ratios) ** p), axis, keepdims)
-    root = where(extreme == 0, 1, total) ** (1 / p) * scale
-    zero = reductions.sum(where(size == 0, size, 0), axis, keepdims)  # its abs tells of the kink
-    return where(extreme == 0, zero, root)
+    root = where(vanishes, 1, total) ** (1 / p) * scale
+    zero = reductions.sum(where(is_zero, size, 0), axis, keepdims)  # its abs tells of the kink
+    return where(vanishes, zero, root)
 
 
 @composite

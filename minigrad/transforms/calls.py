@@ -34,11 +34,10 @@ def own_value(name: str, value: Any) -> Tensor:
         return outlived(value)._frozen()
     array = as_array(value)
     if not dtypes.kind_of(array.dtype):
-        raise TypeError(
-            f"{name}: expected numbers, arrays or Variables, not {type(value).__name__}"
-            + ". Pass its state_dict(), and run it with mg.functional_call"
-            * hasattr(value, "named_parameters")
-        )
+        message = f"{name}: expected numbers, arrays or Variables, not {type(value).__name__}"
+        if hasattr(value, "named_parameters"):
+            message += ". Pass its state_dict(), and run it with mg.functional_call"
+        raise TypeError(message)
     return array.astype(array.dtype.type)
 
 
