@@ -40,7 +40,10 @@ def leaves(tree: Any, like: Any = None) -> list[Any]:
         return found if tree is None else [tree]
     else:
         for item in tree.values() if isinstance(tree, dict) else tree:
-            found += leaves(item) if item is None or isinstance(item, _NESTS) else [item]
+            if isinstance(item, _NESTS):
+                found += leaves(item)
+            elif item is not None:
+                found.append(item)
     return found
 
 

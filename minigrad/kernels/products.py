@@ -10,7 +10,8 @@ from minigrad.kernels.types import Array, Shape
 
 _LONG, _RUN = 4096, 1024  # terms of a sum, and of one piece of it
 _FEW_SUMS = 512
-_PIECE, _CACHED = 16384, 131072  # elements that fit the nearest caches
+_PIECE = 16384  # elements that fit the nearest caches
+_TERMS = 128  # whose rows stay in the very nearest, while they are read down their columns
 
 
 def rows_shape(shape: Shape) -> tuple[int, int]:
@@ -65,7 +66,7 @@ def _is_interleaved(x: Array) -> bool:
 def _piece_by_piece(x: Array, y: Array) -> Array:
     """x @ y, a few terms at a time, so that the copies that BLAS needs stay in cache."""
     terms = x.shape[-1]
-    count = min((x.size + y.size) // _CACHED, terms // (3 * min(x.shape[-2], y.shape[-1]))) or 1
+    count = -(-terms // max(_TERMS, 3 * min(x.shape[-2], y.shape[-1])))
     pieces = [slice(terms * i // count, terms * (i + 1) // count) for i in range(count)]
     parts = (_matrices_together(x[..., at]) @ _matrices_together(y[..., at, :]) for at in pieces)
     return reduce(iadd, parts)

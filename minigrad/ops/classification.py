@@ -88,9 +88,9 @@ def _samples(
     return _Samples(labels, None if all_count else counted, weights, divisor)
 
 
-def _at_labels(scores: Array, samples: _Samples) -> Array:
-    addresses = element_addresses(scores.shape, class_axis(scores.shape), samples.labels)
-    return scores.take(addresses).reshape(samples.labels.shape)
+def _addresses(shape: Shape, samples: _Samples) -> Array:
+    """Of each sample's score for its label."""
+    return element_addresses(shape, class_axis(shape), samples.labels).reshape(samples.labels.shape)
 
 
 def _weighted(weights: Any, losses: Array) -> Array:
@@ -146,6 +146,14 @@ def _ignores_any(labels: Array, ignore_index: int) -> bool:
     return bool(np.count_nonzero(labels == ignore_index))
 
 
+def _log_softmax_at(scores: Array, axis: int, addresses: Array) -> Array:
+    """Taking the logarithm last spares the other classes, unless that would lose digits."""
+    right = kernels.softmax(scores, (axis,)).take(addresses)
+    if right.size and right.item(right.argmin()) > LEAST_EXACT:
+        return np.log(right)
+    return kernels.log_softmax(scores, (axis,)).take(addresses)
+
+
 @_on_scores
 def _cross_entropy(input: Array, labels: Array, ignore_index: int = -100) -> Array:
     """`cross_entropy` with its defaults: the mean over the rows of -log softmax(row)[label]."""
@@ -153,10 +161,7 @@ def _cross_entropy(input: Array, labels: Array, ignore_index: int = -100) -> Arr
         return general_cross_entropy(input, labels, None, ignore_index)
     rows, classes = input.shape
     addresses = np.arange(0, input.size, classes) + check_labels(labels, classes)
-    right = kernels.softmax(input, (1,)).take(addresses)
-    if right.item(right.argmin()) > LEAST_EXACT:
-        return np.add.reduce(np.log(right)) / -rows
-    return np.add.reduce(kernels.log_softmax(input, (1,)).take(addresses)) / -rows
+    return np.add.reduce(_log_softmax_at(input, 1, addresses)) / -rows
 
 
 @internal
@@ -210,12 +215,15 @@ def general_cross_entropy(
     """`cross_entropy` for labels, with any of its options."""
     axis = class_axis(input.shape)
     samples = _samples(target, input.shape, input.dtype, weight, ignore_index, reduction)
+    addresses = _addresses(input.shape, samples)
+    if not smoothing:
+        losses = -_weighted(samples.weights, _log_softmax_at(input, axis, addresses))
+        return _total(losses, samples, reduction)
     log_p = kernels.log_softmax(input, (axis,))
-    losses = -_weighted(samples.weights, _at_labels(log_p, samples))
-    if smoothing:
-        every_class = _weighted(_class_weights(weight, input.shape, input.dtype), log_p)
-        uniform = -every_class.mean(axis, keepdims=True)
-        losses = uniform if smoothing == 1 else (1 - smoothing) * losses + smoothing * uniform
+    losses = -_weighted(samples.weights, log_p.take(addresses))
+    every_class = _weighted(_class_weights(weight, input.shape, input.dtype), log_p)
+    uniform = -every_class.mean(axis, keepdims=True)
+    losses = uniform if smoothing == 1 else (1 - smoothing) * losses + smoothing * uniform
     return _total(losses, samples, reduction)
 
 
@@ -348,7 +356,8 @@ def nll_loss(
 ) -> Array:
     """Minus the log-probability that `input` gives to each integer label of `target`."""
     samples = _samples(target, input.shape, input.dtype, weight, ignore_index, reduction)
-    return _total(-_weighted(samples.weights, _at_labels(input, samples)), samples, reduction)
+    losses = -_weighted(samples.weights, input.take(_addresses(input.shape, samples)))
+    return _total(losses, samples, reduction)
 
 
 def _nll_rule(

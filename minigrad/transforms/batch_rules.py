@@ -56,27 +56,25 @@ _IN_C_ORDER |= {slices.take, slices.select, slices.select_add, slices.index_put}
 
 def batched(batch: Batch, op: Op, args: list[Any]) -> Tensor | None:
     """The result of `op` for all the examples at once, or None if they must be run in a loop."""
-    mapped = [
-        position for position, arg in enumerate(args) if getattr(arg, "_layer", None) is batch
-    ]
     operands = op.rules.fixed_operands or op.rules.operands_among(args)
-    others = [position for position in mapped if position not in operands]
-    if others and not all(_takes_an_array(op, position) for position in others):
-        return None
+    arrays = operands  # and then any others that are mapped, such as indices
+    for position, arg in enumerate(args):
+        if position not in operands and batch.owns(arg):
+            if not _takes_an_array(op, position):
+                return None
+            arrays = (*arrays, position)
     if op.is_random or (op.elementwise and op.builtin):
         return _elementwise(batch, op, None, *args)
-    rule = RULES.get(op) or _rule_by_traits(op, only_operands=not others)
-    if rule is None:
-        return None
-    one = _outline_of_one(op, args, mapped, operands)
-    if one is None:
+    rule = RULES.get(op) or (_rule_by_traits(op) if arrays is operands else None)
+    if rule is None or (one := _outline_of_one(op, args, arrays)) is None:
         return None
     if not op.is_view:
         dtypes.promote(args, operands, op.accepts, not op.exact)
     out = rule(batch, op, one, *args)
     if out is None:
         return None
-    out = dtypes.cast(_with_shape(out, one.shape), one.dtype)
+    if out._value.shape[1:] != one.shape or out._value.dtype != one.dtype:
+        out = dtypes.cast(_with_shape(out, one.shape), one.dtype)
     out._source = None  # it may be a view of one of the rule's own values, which the op's is not
     return out.contiguous() if op in _IN_C_ORDER else out
 
@@ -87,9 +85,7 @@ def _takes_an_array(op: Op, position: int) -> bool:
     return op.builtin and op.parameters.declared(position).annotation in (Any, Array)
 
 
-def _rule_by_traits(op: Op, only_operands: bool) -> BatchRule | None:
-    if not only_operands:
-        return None
+def _rule_by_traits(op: Op) -> BatchRule | None:
     if op.elementwise:
         return _elementwise
     if op.builtin and op.parameters.names[:2] in (["x", "axis"], ["x", "axes"]):
@@ -101,11 +97,11 @@ _OUTLINES: dict[Any, Array] = {}
 _INTEGERS = {int}
 
 
-def _outline_of_one(op: Op, args: list[Any], mapped: list[int], operands: Sequence[int]) -> Any:
+def _outline_of_one(op: Op, args: list[Any], arrays: Sequence[int]) -> Any:
     """An array with the shape and dtype of one example's result, remembered by the arguments'."""
     key: list[Any] = [op]
     for position, arg in enumerate(args):
-        if isinstance(arg, (Traced, np.ndarray)) and (position in mapped or position in operands):
+        if position in arrays and isinstance(arg, (Traced, np.ndarray)):
             key.append((arg.shape, arg.dtype))
         else:
             key.append(_as_key(arg) if op.builtin else None)

@@ -52,7 +52,7 @@ class BatchLayer(Owner):
     def wrap(self, value: Tensor, tag: Any = None) -> Any:
         if isinstance(value, Traced):
             value = value._value if SHARED.owns(value) else value._frozen()
-        return super().wrap(value)
+        return Owner.wrap(self, value)  # quicker than super(), and each op calls it
 
     def stacked(self, value: Tensor) -> Tensor:
         """The values of all the examples. For one that is not mapped, they are the same."""
