@@ -163,7 +163,9 @@ def _aligned(batch: Batch, value: Any, rank: int) -> Any:
     """`value`, ready to broadcast as a batch of examples with `rank` axes."""
     if not batch.owns(value):
         return value
-    return _with_shape(value._value, (batch.size, *[1] * (rank - value.ndim), *value.shape))
+    stacked = value._value
+    missing = rank + 1 - stacked.ndim
+    return stacked.reshape((batch.size, *[1] * missing, *value.shape)) if missing > 0 else stacked
 
 
 def _merged(batch: Batch, value: Tensor) -> Tensor:
@@ -184,13 +186,8 @@ def _with_shape(value: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 def _elementwise(batch: Batch, op: Op, one: Array | None, *args: Any) -> Tensor | None:
-    rank = max(
-        [
-            np.ndim(a) if type(a) in (list, tuple) else len(getattr(a, "shape", ()))
-            for a in args
-            if not isinstance(a, type)
-        ]
-    )
+    arrays = [a for a in args if not isinstance(a, type)]  # np.float32 has an `ndim` too
+    rank = max([np.ndim(a) if type(a) in (list, tuple) else getattr(a, "ndim", 0) for a in arrays])
     out = apply(op, [_aligned(batch, arg, rank) for arg in args])
     if one is not None and (one.ndim != rank or out.shape != (batch.size, *one.shape)):
         return None
