@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff import inner_passes, kinks, leaks, results
+from minigrad.autodiff import early_stops, inner_passes, kinks, leaks, results
 from minigrad.autodiff.backward import BackwardPass, fit, for_users
 from minigrad.autodiff.entry import Edge, Entry, Schedule
 from minigrad.autodiff.fused import unfused
@@ -19,7 +19,7 @@ from minigrad.core.layers import Traced, capturing, innermost, raw
 from minigrad.core.op import Tensor
 from minigrad.core.rule import OUT
 from minigrad.core.state import unrecorded
-from minigrad.core.watchers import unwatched, watchers
+from minigrad.core.watchers import unwatched, watchers, watching
 from minigrad.kernels.types import Array
 from minigrad.ops.sparse import Patches, dense
 
@@ -89,15 +89,23 @@ class CarefulPass(MaskedPass):
         super().__init__(unfused(schedule), seeds, dict(marks or {}))
         self._tape, self._constants = tape, constants
         self._shares: list[tuple[Edge, Tensor, Tensor]] | None = None
+        self._branches: dict[Entry, early_stops.Branches] = {}
         self.found: dict[Entry, Tensor] = {}
 
     def unmasked(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
         parent, rule, saved = edge
         if self._tape is not None:
             saved, g = self._as_variables(self._tape, entry, edge), constant(g)
-        share = super().unmasked(entry, (parent, rule, saved), g)
+        edge = parent, rule, saved
         assert entry.op is not None
-        return kinks.watched(rule, entry.op, saved, g, self._marks[entry], share)
+        if rule.builtin:
+            share = super().unmasked(entry, edge, g)
+            return kinks.watched(rule, entry.op, saved, g, self._marks[entry], share)
+        with watching(early_stops.Branches()) as branches:
+            share = super().unmasked(entry, edge, g)
+        if rule.joint:  # it has run for its first input only
+            branches = self._branches.setdefault(entry, branches)
+        return early_stops.watched(entry, edge, g, branches, share)
 
     def _as_variables(self, tape: Owner, entry: Entry, edge: Edge) -> list[Any]:
         """What the rule saved, with Variables standing where its arrays stood on the tape."""

@@ -4,7 +4,7 @@ It needs no rules of its own. A linear op is its own derivative, an elementwise 
 transpose, and any other rule is linear in `g`, so it can be transposed on the spot.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple, TypeAlias
@@ -13,6 +13,7 @@ import numpy as np
 
 from minigrad.autodiff import kinks, results
 from minigrad.autodiff.backward import BackwardPass
+from minigrad.autodiff.early_stops import generic
 from minigrad.autodiff.entry import new_entry, new_leaf
 from minigrad.autodiff.leaks import Leak
 from minigrad.autodiff.masking import as_marks, live_elements
@@ -24,6 +25,7 @@ from minigrad.core.layers import Traced, apply, raw, surely_all
 from minigrad.core.op import Op, Tensor, as_tuple
 from minigrad.core.rule import Outline, Rule
 from minigrad.core.state import is_recording, setting, unrecorded
+from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import as_array
 from minigrad.ops.complex_parts import conjugated, real
 from minigrad.ops.logic import where
@@ -149,7 +151,12 @@ def _tangent(
     if not op.routes or isinstance(out, tuple) or surely_all(rate):
         return rate, None
     marks = {p: as_marks(tangent.live, tangent.rate) for p, tangent in tangents.items()}
-    return rate, unrecorded(lambda: live_elements(_pushed(op, values, marks)))
+    return rate, _live(lambda: _pushed(op, values, marks))
+
+
+def _live(marks: Callable[[], Tensor]) -> Tensor | None:
+    """No derivative is lost in finding these, so no watcher is told."""
+    return unwatched(unrecorded, lambda: live_elements(marks()))
 
 
 def _run_rule(
@@ -175,7 +182,7 @@ def _elementwise(
         term = _transposed(op, values, {position: tangent.rate})
     if op.routes:
         marks = as_marks(live, Outline(out.shape, _working(out)))
-        live = unrecorded(lambda: live_elements(_run_rule(op, values, position, marks)))
+        live = _live(lambda: _run_rule(op, values, position, marks))
     term = term if term.shape == out.shape else broadcast_to(term, out.shape)
     return (term, None) if live is None else (where(live, term, 0), broadcast_to(live, out.shape))
 
@@ -188,10 +195,10 @@ def _without_discards(op: Op, values: list[Any], position: int, rate: Tensor) ->
     """`rate`, with zeros at the elements that the op takes no notice of."""
     rule, out = op.rules[position], values[-1]
     if uses := op.rules.uses.get(rule.input):
-        live = unrecorded(lambda: live_elements(rule.ask(uses, rule.pick(values))))
+        live = _live(lambda: rule.ask(uses, rule.pick(values)))
     elif op.routes and op.linear is not True and not isinstance(out, tuple):
         ones = np.ones(out.shape, _working(out))
-        live = unrecorded(lambda: live_elements(_run_rule(op, values, position, ones)))
+        live = _live(lambda: _run_rule(op, values, position, ones))
     else:
         return rate
     return rate if live is None or live.ndim > rate.ndim else where(live, rate, 0)
@@ -221,17 +228,18 @@ def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     shape = (sum(p.size for p in parts),) if isinstance(values[-1], tuple) else parts[0].shape
     tape, dtype = TapeLayer(), np.result_type(*map(_working, parts))
     entry = new_entry(None, [], shape, dtype)
-    # Any g would do. Of ours, some warn of one that is not 0, and a user's are checked at 1 and 2.
-    g, passing = tape.wrap(np.full(shape, not op.builtin, dtype), entry), BackwardPass([], {})
+    # Any g would do. But some of our rules warn of one that is not 0, and a user's may stop early.
+    probe = (np.zeros if op.builtin else generic)(shape, dtype)
+    g, passing = tape.wrap(probe, entry), BackwardPass([], {})
     shares, seeds = {p: _run_rule(op, values, p, g, passing) for p in rates}, []
     for position, share in shares.items():
         if tape.owns(share):  # in the shape that the input was broadcast to, if it was
             seeds.append((share._tag, broadcast_to(conjugated(rates[position]), share.shape)))
     if not op.builtin:
-        twice = tape.wrap(np.full(shape, 2, dtype), entry)
+        twice = tape.wrap(as_array(2 * probe), entry)
         for position, share in shares.items():
             doubled = _run_rule(op, values, position, twice, passing)
-            unrecorded(_check_linear, op.rules[position], share, doubled)
+            unwatched(unrecorded, _check_linear, op.rules[position], share, doubled)
     return conjugated(bare(pull_back(seeds, [(entry, dtype)], tape)[0]))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.autodiff.early_stops import cut_short
 from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.autodiff.gradient_hooks import HOOKS
 from minigrad.core.errors import ComplexGradientError, RuleError
@@ -54,12 +55,14 @@ def _by_columns(trace: Trace) -> list[list[Tensor]] | None:
     entries = trace.on_the_way()
     if any(map(HOOKS.get, entries)):  # they act only on the way back
         return None
-    if capturing() and _has_users_rules(entries):
+    if (has_users_rules := _has_users_rules(entries)) and capturing():
         cause = "must check the rule of an op of your own, for a Jacobian with more outputs"
         capturing().refuse(cause, "Take vmap of jvp or of vjp")
     pulled, probes = trace.transposed()
+    if has_users_rules and _is_cut_short(trace, pulled, probes):
+        return None
     columns = _rows_of_each(trace, pulled, probes)
-    if _has_users_rules(entries) and not unwatched(unrecorded, all, map(_adds_up, columns, pulled)):
+    if has_users_rules and not unwatched(unrecorded, all, map(_adds_up, columns, pulled)):
         return None
     return [
         [
@@ -72,6 +75,11 @@ def _by_columns(trace: Trace) -> list[list[Tensor]] | None:
 
 def _has_users_rules(entries: list[Entry]) -> bool:
     return any(entry.op and not entry.op.builtin for entry in entries)
+
+
+def _is_cut_short(trace: Trace, pulled: Sequence[Tensor], probes: Sequence[Tensor]) -> bool:
+    schedule = schedule_between(trace.entries(pulled), trace.entries(probes))
+    return any(entry.op is cut_short for entry, _ in schedule)
 
 
 def _adds_up(blocks: list[Tensor], pulled: Tensor) -> bool:

@@ -202,3 +202,14 @@ def test_a_record_that_closes_its_file_keeps_it_open(tmp_path):
     log = dataclasses.make_dataclass("Log", ["file"], namespace=closing)((tmp_path / "a").open("w"))
     logged(Variable(1.0), log).backward()
     assert not log.file.closed
+
+
+def test_forward_mode_goes_through_a_rule_that_calls_a_users_op_or_picks_a_maximum():
+    triple, op = op_with(lambda g: 3 * g), mg.Op(lambda x: x**3)
+    op.backward(x=lambda g, x: triple(g) * mg.stack([x, -x]).max() ** 2)
+
+    def slope(f):
+        return lambda x: mg.jvp(f, x, 1.0)[1]
+
+    assert slope(mg.grad(op))(2.0) == 12
+    assert slope(slope(mg.grad(op)))(2.0) == 6
