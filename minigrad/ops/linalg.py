@@ -140,7 +140,7 @@ far_from_singular.not_differentiable("a")
 
 
 def _third_derivative_of_det(g: Tensor, a: Tensor, direction: Tensor) -> Tensor:
-    inverse = inv(a + far_from_singular(a))
+    inverse = inv(a + far_from_singular(held(a)))
     p, q = inverse @ g, inverse @ direction
     tr_p, tr_q, tr_pq = (_per_matrix(m.diagonal(0, -2, -1).sum(-1)) for m in (p, q, p @ q))
     change = (tr_p * tr_q - tr_pq) * inverse + (p @ q + q @ p - tr_q * p - tr_p * q) @ inverse
@@ -173,7 +173,7 @@ log_abs_det.backward(a=lambda g, a: _per_matrix(g) * _transposed(inv(a)))
 @composite
 def slogdet(a: Tensor) -> tuple[Tensor, Tensor]:
     """The sign of the determinant, untracked if real, and the logarithm of its absolute value."""
-    sign, size = det_sign(a), log_abs_det(a)
+    sign, size = det_sign(held(a)), log_abs_det(a)
     if sign.dtype.kind == "c" and getattr(a, "requires_grad", False):  # then the sign turns
         scaled = det(a / exp(_per_matrix(held(size)) / max(a.shape[-1], 1)))
         sign = scaled / abs(scaled)

@@ -213,3 +213,8 @@ def test_forward_mode_goes_through_a_rule_that_calls_a_users_op_or_picks_a_maxim
 
     assert slope(mg.grad(op))(2.0) == 12
     assert slope(slope(mg.grad(op)))(2.0) == 6
+
+
+def test_a_rule_that_uses_slogdet_has_a_derivative():
+    op = op_with(lambda g, x: g * mg.slogdet(x * np.eye(2))[1])
+    assert mg.grad(mg.grad(op))(4.0) == pytest.approx(0.5)
