@@ -1,20 +1,26 @@
-"""Users' rules that stop as soon as their answer is good enough, as iterative solvers do.
+"""Users' rules that loop until their answer is good enough, as iterative solvers do.
 
-Recording such a rule keeps the steps that it took for this `g`, and a second derivative sends other
-vectors through those same steps. That is sound unless `g` was an easy case: 0 needs no steps, and
-an eigenvector needs one. So the same steps are tried on a vector that is not special.
+Recording such a rule keeps the steps that it took, and a second derivative sends other vectors
+through those same steps. That is sound unless it met an easy case: a `g` of 0 needs no steps, and
+an eigenvector or an identity matrix needs one.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from minigrad.autodiff.backward import BackwardPass
 from minigrad.autodiff.entry import Edge, Entry
+from minigrad.autodiff.masking import live_elements
 from minigrad.autodiff.owner import constant
+from minigrad.autodiff.reach import is_followed
+from minigrad.autodiff.statements import may_end_a_loop
+from minigrad.core import random
 from minigrad.core.errors import RuleError
+from minigrad.core.frames import is_ours, user_frame
 from minigrad.core.layers import Traced, raw
 from minigrad.core.op import Op, Tensor
 from minigrad.core.watchers import Watcher, watching
@@ -23,79 +29,71 @@ from minigrad.ops.complex_parts import real
 from minigrad.ops.logic import where
 from minigrad.ops.notices import alarm
 
-_MOST_BRANCHES = 10_000  # more than were recorded, or a trial is given up
-
 
 def generic(shape: Shape, dtype: DType) -> Array:
-    """Numbers from 1 up to 2, with no pattern for a solver to profit by."""
+    """Numbers from 1 down to a half, with no pattern for a solver to profit by."""
     squares = np.arange(math.prod(shape), dtype=float) ** 2
-    return (1 + squares * math.sqrt(2) % 1).astype(dtype).reshape(shape)
+    return (1 - squares * math.sqrt(2) % 1 / 2).astype(dtype).reshape(shape)
 
 
-class Branches(Watcher):
-    """Lists the way that each `if` and `while` on a Variable goes, after `forcing` the first."""
+class LoopTests(Watcher):
+    """Counts how often a rule reads a Variable to decide whether to leave a loop."""
 
-    def __init__(self, forcing: Sequence[bool] = (), most: float = math.inf) -> None:
-        self.taken: list[bool] = []
-        self.tests_tracked = False  # if not, the steps work on constants, and no derivative is lost
-        self._forcing, self._most = forcing, most
+    def __init__(self, most: float = math.inf) -> None:
+        self.count, self._most = 0, most
+        self.compares_tracked = False  # if not, the steps work on constants, and nothing is lost
 
     def process(self, op: Op, args: Sequence[Any]) -> Any:
         out = super().process(op, args)
-        if isinstance(out, Traced) and out.dtype == bool:
-            self.tests_tracked |= any(getattr(arg, "requires_grad", False) for arg in args)
+        self.compares_tracked |= getattr(out, "dtype", None) == np.bool_ and is_followed(args)
         return out
 
     def read(self, value: Traced, way_out: str) -> Array:
-        array, number = super().read(value, way_out), len(self.taken)
-        if way_out != "bool()":
-            return array
-        if number >= self._most:
-            raise RuleError("the rule does not end")  # any other would have it run on arrays
-        self.tests_tracked |= value.requires_grad
-        is_forced = number < len(self._forcing)
-        self.taken.append(self._forcing[number] if is_forced else bool(glimpsed(array).item()))
-        return np.array(self.taken[-1]) if is_forced else array
+        array = super().read(value, way_out)  # first, as vmap or compile may refuse
+        frame: Any = user_frame()[0]
+        while frame and not is_ours(frame) and not may_end_a_loop(frame.f_code, frame.f_lineno):
+            frame = frame.f_back
+        self.count += bool(frame) and not is_ours(frame)
+        if self.count > self._most:
+            raise RuleError("the trial is over")  # any other error would have it run on arrays
+        return array
 
 
-def watched(entry: Entry, edge: Edge, g: Tensor, branches: Branches, share: Tensor) -> Tensor:
-    """`share`, made to warn if it is differentiated and its `branches` suit this `g` alone."""
-    if not (branches.taken and branches.tests_tracked):
+def watched(
+    entry: Entry, edge: Edge, g: Tensor, marks: Any, tests: LoopTests, share: Tensor
+) -> Tensor:
+    """`share`, made to warn if it is differentiated after too few steps."""
+    if not tests.compares_tracked:
         return share
-    size = np.abs(glimpsed(raw(g))).max(initial=0)
-    if not (size or getattr(g, "requires_grad", False)):
+    size = np.linalg.norm(glimpsed(raw(g)))
+    if not tests.count and (size or is_followed(share)):  # but `if not g.any(): return 0` counts
         return share
+    live = live_elements(marks)
     probe = generic(g.shape, g.dtype)
-
-    def trial(factor: float, forcing: Sequence[bool] = ()) -> tuple[Array, list[bool]]:
-        given = probe * (factor * max(size, 1))
-        given = constant(given) if isinstance(g, Traced) else given
-        with watching(Branches(forcing, len(branches.taken) + _MOST_BRANCHES), alone=True) as seen:
-            found = BackwardPass([], {}).share(entry, edge, given)
-        return glimpsed(raw(found)) / factor, seen.taken
-
-    if not _falls_short(trial, branches.taken):
+    probe = probe if live is None else where(live, probe, 0)
+    if not (glimpsed(raw(probe)).any() and (size or is_followed(g))):
+        return share
+    # One step is enough only for the matrix that it was taken with, and that may move too.
+    at_once = tests.count <= (2 if is_followed(edge[2]) else 1)
+    like_g = probe * float(size / np.linalg.norm(glimpsed(raw(probe))))
+    if not (at_once or _needs_more(entry, edge, like_g, 1 + 1.5 * (tests.count - 1))):
         return share
     source = (g * probe).sum() + (share if size else 0)
     return share + real(cut_short(source, _CUT_SHORT.format(edge[1])))
 
 
-def _falls_short(trial: Callable[..., tuple[Array, list[bool]]], taken: list[bool]) -> bool:
-    try:
-        right, needed = trial(1)
-        if needed == taken:
-            return False
-        margin = 0.01 * np.abs(right).max(initial=0)
-        is_wrong = (np.abs(trial(1, taken)[0] - right) > margin).any()
-        # A rule that clips `g` or looks at its sign is not linear, and means its branches.
-        return bool(is_wrong and (np.abs(trial(-2)[0] - right) <= margin).all())
-    except (RuleError, Warning):  # a rule need not work on more than it is really given
-        return False
+def _needs_more(entry: Entry, edge: Edge, g: Tensor, most: float) -> bool:
+    """Whether the rule, tried on `g`, is still looping after `most` tests."""
+    rewind = random.rewinder()
+    with suppress(RuleError), watching(LoopTests(most), alone=True) as tests:
+        BackwardPass([], {}).share(entry, edge, constant(g))
+    rewind()
+    return tests.count > most
 
 
 _CUT_SHORT = (
-    "{} stopped early, because its g was an easy case such as 0, and a derivative of so few "
-    "steps may be wrong. Make the solver an op with rules of its own, and call that in the rule"
+    "{} stopped early, as a solver does at a g of 0 or another easy case, and a derivative of so "
+    "few steps may be wrong. Make the solver an op with rules of its own, and call that in the rule"
 )
 
 

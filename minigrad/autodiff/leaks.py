@@ -270,7 +270,8 @@ def follow_out(flows: Flows, results: list[Any], since: int | None) -> None:
             used.update(returned)
         if lost:
             lost[0].warn()
-        flows = {key: pair for key, pair in flows.items() if pair[1] in used and not lost}
+        untold = {leak for leak in used if not (lost or leak.is_traced)}  # its own pass warns
+        flows = {key: pair for key, pair in flows.items() if pair[1] in untold}
     running = {frame.f_code for frame, _ in walk_stack(sys._getframe())}
     if follower := Follower.ready():
         follower.flows |= {key: pair for key, pair in flows.items() if pair[0].code in running}

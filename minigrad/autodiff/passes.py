@@ -89,7 +89,7 @@ class CarefulPass(MaskedPass):
         super().__init__(unfused(schedule), seeds, dict(marks or {}))
         self._tape, self._constants = tape, constants
         self._shares: list[tuple[Edge, Tensor, Tensor]] | None = None
-        self._branches: dict[Entry, early_stops.Branches] = {}
+        self._loop_tests: dict[Entry, early_stops.LoopTests] = {}
         self.found: dict[Entry, Tensor] = {}
 
     def unmasked(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:
@@ -101,11 +101,11 @@ class CarefulPass(MaskedPass):
         if rule.builtin:
             share = super().unmasked(entry, edge, g)
             return kinks.watched(rule, entry.op, saved, g, self._marks[entry], share)
-        with watching(early_stops.Branches()) as branches:
+        with watching(early_stops.LoopTests()) as tests:
             share = super().unmasked(entry, edge, g)
         if rule.joint:  # it has run for its first input only
-            branches = self._branches.setdefault(entry, branches)
-        return early_stops.watched(entry, edge, g, branches, share)
+            tests = self._loop_tests.setdefault(entry, tests)
+        return early_stops.watched(entry, edge, g, self._marks[entry], tests, share)
 
     def _as_variables(self, tape: Owner, entry: Entry, edge: Edge) -> list[Any]:
         """What the rule saved, with Variables standing where its arrays stood on the tape."""

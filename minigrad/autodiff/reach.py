@@ -60,3 +60,10 @@ def leads_to(inputs: set[int], start: Entry, since: int) -> bool:
             _input_behind[start] = reached
             return True
     return False
+
+
+def is_followed(value: Any) -> bool:
+    """Whether `value`, or anything in its lists and tuples, is tracked."""
+    if type(value) in (list, tuple):
+        return any(map(is_followed, value))
+    return getattr(value, "requires_grad", False)

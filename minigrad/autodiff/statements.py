@@ -2,7 +2,7 @@
 
 import ast
 import linecache
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
@@ -51,15 +51,34 @@ def statement_at(code: CodeType, offset: int) -> Statement | None:
     return next((s for s in reversed(by_line.get(here[0], ())) if s.start <= here < s.end), None)
 
 
+@lru_cache(4096)
+def may_end_a_loop(code: CodeType, line: int) -> bool:
+    """Whether `line` is in the test of a `while`, or of an `if` that leaves a loop."""
+    nodes = _nodes("".join(linecache.getlines(code.co_filename)))
+    loops = [node for node in nodes if isinstance(node, ast.While | ast.For)]
+    exits = [
+        node
+        for loop in loops
+        for node in ast.walk(loop)
+        if isinstance(node, ast.If)
+        and any(isinstance(part, ast.Break | ast.Return) for part in ast.walk(node))
+    ]
+    tests = [node.test for node in (*loops, *exits) if not isinstance(node, ast.For)]
+    return any(test.lineno <= line <= (test.end_lineno or 0) for test in tests)
+
+
+def _nodes(source: str) -> Iterable[ast.AST]:
+    try:
+        return ast.walk(ast.parse(source))
+    except (SyntaxError, ValueError):
+        return ()
+
+
 @lru_cache(16)
 def _statements(source: str) -> dict[int, list[Statement]]:
     """By line, the statements that span it, outermost first."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return {}
     by_line: dict[int, list[Statement]] = {}
-    for node in ast.walk(tree):
+    for node in _nodes(source):
         if isinstance(node, ast.stmt):
             whole = _described(node)
             for statement in (whole, *_items_of(getattr(node, "value", None), whole)):

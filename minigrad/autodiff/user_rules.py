@@ -8,16 +8,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from minigrad.autodiff import results
+from minigrad.autodiff.reach import is_followed
 from minigrad.autodiff.unrecorded import off_its_tape
 from minigrad.core import dtypes
 from minigrad.core.errors import RuleError, RuleShapeError, Unreplayable
-from minigrad.core.layers import Traced
+from minigrad.core.layers import Traced, on_each_layer, raw
 from minigrad.core.op import Op, Tensor
 from minigrad.core.ownership import read_only
 from minigrad.core.rule import Outline, Rule
-from minigrad.core.state import running_derivatives, unrecorded
+from minigrad.core.state import is_recording, running_derivatives, unrecorded
 from minigrad.core.watchers import Exits, unwatched, watching
-from minigrad.kernels.types import Shape, Symbol, as_array, new_array
+from minigrad.kernels.types import Shape, Symbol, as_array, glimpsed, new_array
 
 
 def run(rule: Rule, g: Tensor, saved: Sequence[Any], memo: dict[Any, Any], key: Any) -> Tensor:
@@ -32,7 +33,13 @@ def run(rule: Rule, g: Tensor, saved: Sequence[Any], memo: dict[Any, Any], key: 
     if isinstance(answer, _Unrecordable):
         return _as_one_op(rule, given, outlines, str(answer))
     share = _checked(rule, answer, outlines)
+    if _is_recorded(g) and not (rule.builtin or is_followed(share)) and glimpsed(raw(share)).any():
+        return _as_one_op(rule, given, outlines, "it returns a plain array, such as a .grad")
     return share if _variables_in(given) else off_its_tape(share, rule)
+
+
+def _is_recorded(g: Tensor) -> bool:
+    return any(v._tag is not None and is_recording(v._layer.level) for v in on_each_layer(g))
 
 
 class _Unrecordable(Exception):

@@ -66,7 +66,7 @@ convolve.backward(
     weight=lambda g, patches, weight_shape, groups: matmul(
         _as_matrices(g, groups), _as_matrices(patches, groups).mT
     ).reshape(weight_shape),
-    bias=lambda g: g.sum((0, 2, 3)),
+    bias=lambda g: _as_matrices(g, 1).sum((0, 2)),
 )
 
 

@@ -63,7 +63,7 @@ def batched(batch: Batch, op: Op, args: list[Any]) -> Tensor | None:
             if not _takes_an_array(op, position):
                 return None
             arrays = (*arrays, position)
-    if op.is_random or (op.elementwise and op.builtin):
+    if op.builtin and (op.elementwise or op.is_random):
         return _elementwise(batch, op, None, *args)
     rule = RULES.get(op) or (_rule_by_traits(op) if arrays is operands else None)
     if rule is None or (one := _outline_of_one(op, args, arrays)) is None:
@@ -185,9 +185,15 @@ def _with_shape(value: Tensor, shape: tuple[int, ...]) -> Tensor:
 # By traits
 
 
+def _rank(value: Any) -> int:
+    """Of anything that NumPy takes for an array, such as a range. A setting has 0."""
+    if type(value) in IMMUTABLE or isinstance(value, type):
+        return 0
+    return value.ndim if hasattr(value, "ndim") else np.ndim(value)
+
+
 def _elementwise(batch: Batch, op: Op, one: Array | None, *args: Any) -> Tensor | None:
-    arrays = [a for a in args if not isinstance(a, type)]  # np.float32 has an `ndim` too
-    rank = max([np.ndim(a) if type(a) in (list, tuple) else getattr(a, "ndim", 0) for a in arrays])
+    rank = max(map(_rank, args))
     out = apply(op, [_aligned(batch, arg, rank) for arg in args])
     if one is not None and (one.ndim != rank or out.shape != (batch.size, *one.shape)):
         return None

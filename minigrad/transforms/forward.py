@@ -22,9 +22,9 @@ from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import dtypes
 from minigrad.core.errors import RuleError
 from minigrad.core.layers import Traced, apply, raw, surely_all
-from minigrad.core.op import Op, Tensor, as_tuple
-from minigrad.core.rule import Outline, Rule
-from minigrad.core.state import is_recording, setting, unrecorded
+from minigrad.core.op import Op, Tensor, as_tensor, as_tuple
+from minigrad.core.rule import Outline
+from minigrad.core.state import is_recording, scope, setting, unrecorded
 from minigrad.core.watchers import unwatched
 from minigrad.kernels.types import as_array
 from minigrad.ops.complex_parts import conjugated, real
@@ -175,8 +175,12 @@ def _elementwise(
     rate = rate if rate.shape == out.shape else broadcast_to(rate, out.shape)
     if rate.dtype.kind == "c" and out.dtype.kind != "c":  # abs and angle are not their transposes
         term = real(_run_rule(op, values, position, np.ones(out.shape, _working(out))) * rate)
+    elif out.dtype.kind == "c" and not op.builtin:  # nor is a rule that takes a part or a conjugate
+        term = _transposed(op, values, {position: tangent.rate})
     else:
-        term = _run_rule(op, values, position, dtypes.cast(rate, _working(out)))
+        term = _run_rule(op, values, position, rate := dtypes.cast(rate, _working(out)))
+        if not op.builtin:
+            _check_linear(op, values, rate, {position: term})
         term = real(term) if term.dtype.kind == "c" and out.dtype.kind != "c" else term
     if term.shape != out.shape and not op.builtin:  # the rule has undone the broadcasting itself
         term = _transposed(op, values, {position: tangent.rate})
@@ -208,6 +212,8 @@ def _pushed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     """The Jacobian of the op at `values`, times the `rates` of its inputs."""
     *args, out = values
     operands = op.operands(len(args))
+    if isinstance(out, tuple):
+        return _transposed(op, values, rates)
     if op.linear is True and rates.keys() <= set(operands):
         for p in operands:
             if args[p] is not None:
@@ -215,8 +221,16 @@ def _pushed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
         return apply(op, args)
     named = op.linear if isinstance(op.linear, Sequence) else ()
     factors = [p for p in operands if op.label(p).partition("[")[0] in named]
-    args = [None if p in operands and p not in factors else arg for p, arg in enumerate(args)]
-    terms = [apply(op, [*args[:p], rates[p], *args[p + 1 :]]) for p in rates if p in factors]
+    rest = [p for p in operands if p not in factors and args[p] is not None]
+
+    def term(p: int) -> Tensor:
+        moved = [*args[:p], rates[p], *args[p + 1 :]]
+        if op.builtin or not rest:  # in our ops, the rest is a bias
+            return apply(op, [None if n in rest else arg for n, arg in enumerate(moved)])
+        at_zero = [*args[:p], np.zeros(args[p].shape, args[p].dtype), *args[p + 1 :]]
+        return apply(op, moved) - apply(op, at_zero)
+
+    terms = [term(p) for p in rates if p in factors]
     if others := {p: rate for p, rate in rates.items() if p not in factors}:
         terms.append(_transposed(op, values, others))
     return reduce(add, terms)
@@ -230,23 +244,30 @@ def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     entry = new_entry(None, [], shape, dtype)
     # Any g would do. But some of our rules warn of one that is not 0, and a user's may stop early.
     probe = (np.zeros if op.builtin else generic)(shape, dtype)
-    g, passing = tape.wrap(probe, entry), BackwardPass([], {})
-    shares, seeds = {p: _run_rule(op, values, p, g, passing) for p in rates}, []
-    for position, share in shares.items():
-        if tape.owns(share):  # in the shape that the input was broadcast to, if it was
-            seeds.append((share._tag, broadcast_to(conjugated(rates[position]), share.shape)))
+    g, passing, running = tape.wrap(probe, entry), BackwardPass([], {}), scope.get()
+    inner = running and running._replace(tape=tape)  # for a rule that takes a derivative itself
+    shares = {p: setting(scope, inner, _run_rule, op, values, p, g, passing) for p in rates}
+    seeds = [  # each in the shape that its input was broadcast to, if it was
+        (share._tag, broadcast_to(conjugated(rates[p]), share.shape))
+        for p, share in shares.items()
+        if tape.owns(share)
+    ]
     if not op.builtin:
-        twice = tape.wrap(as_array(2 * probe), entry)
-        for position, share in shares.items():
-            doubled = _run_rule(op, values, position, twice, passing)
-            unwatched(unrecorded, _check_linear, op.rules[position], share, doubled)
+        _check_linear(op, values, probe, shares)
     return conjugated(bare(pull_back(seeds, [(entry, dtype)], tape)[0]))
 
 
-def _check_linear(rule: Rule, share: Tensor, doubled: Tensor) -> None:
-    """A rule that clips `g`, say, is no Jacobian, so it has no transpose."""
-    alarm(
-        abs(doubled - 2 * share) > 0.01 * abs(doubled) + 1e-30,
-        f"jvp: {rule} is not linear in g, so it does not say how a tangent goes "
-        "through the op. Use vjp or grad",
-    )
+def _check_linear(op: Op, values: list[Any], g: Tensor, shares: dict[int, Tensor]) -> None:
+    """A rule that clips `g` or looks at its sign is no Jacobian, so it has no transpose."""
+
+    def check() -> None:
+        turned, passing = as_tensor(-2 * g), BackwardPass([], {})
+        for position, share in shares.items():
+            found = _run_rule(op, values, position, turned, passing)
+            alarm(
+                abs(found + 2 * share) > 0.01 * abs(found) + 1e-30,
+                f"jvp: {op.rules[position]} is not linear in g, so it does not say how a tangent "
+                "goes through the op. Use vjp or grad",
+            )
+
+    unwatched(unrecorded, check)

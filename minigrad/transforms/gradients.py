@@ -10,7 +10,7 @@ from minigrad.autodiff import leaks, passes
 from minigrad.autodiff.entry import Entry, Schedule, leading_to, new_leaf, tape_behind
 from minigrad.autodiff.missing_grad import why_untracked
 from minigrad.autodiff.owner import Owner, constant, outlived
-from minigrad.autodiff.reach import ancestors, is_traced
+from minigrad.autodiff.reach import ancestors, is_followed, is_traced
 from minigrad.autodiff.roots import across_layers, root_of, seed_for
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.autodiff.variable import Variable
@@ -75,13 +75,6 @@ def pull_back(
         ]
 
     return recorded(tape.level, pull) if record else pull()
-
-
-def is_followed(value: Any) -> bool:
-    """Whether `value`, or anything in its lists and tuples, is tracked."""
-    if type(value) in (list, tuple):
-        return any(map(is_followed, value))
-    return getattr(value, "requires_grad", False)
 
 
 def gradients(y: Variable, xs: Any, create_graph: bool = False, grad: Any = None) -> Any:

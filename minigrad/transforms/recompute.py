@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from minigrad.autodiff.reach import is_followed
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.core import random
 from minigrad.core.layers import Layer, Traced, capturing, innermost, on_each_layer, raw
@@ -22,7 +23,6 @@ from minigrad.core.rule import Rule
 from minigrad.core.state import current_pause, paused_at
 from minigrad.core.watchers import Watcher, unwatched, watching
 from minigrad.kernels.types import Array
-from minigrad.transforms.gradients import is_followed
 
 F = TypeVar("F", bound=Callable[..., Any])
 

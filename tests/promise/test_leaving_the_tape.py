@@ -491,3 +491,13 @@ def test_a_log_that_travels_beside_the_loss_is_quiet(f):
     loss, _ = f(w := Variable(1.5))
     loss.backward()
     assert w.grad == mg.grad(f, has_aux=True)(1.5)[0] == 1.5
+
+
+def test_a_number_that_was_warned_of_is_not_held_against_a_later_call():
+    def run(f):
+        result = f()
+        return [result]
+
+    with pytest.warns(mg.GradientWarning, match="left the tape"):
+        run(lambda: mg.grad(lambda w: math.sin(w) * w)(2.0))
+    assert run(lambda: mg.jvp(np.sin, 0.0, 1.0)) == [(0, 1)]

@@ -101,26 +101,70 @@ def test_steps_on_constants_are_quiet(second):
     np.testing.assert_allclose(found, -INVERSE.sum(0) * np.sin(POINT) * POINT, atol=1e-8)
 
 
-@pytest.mark.parametrize("limit", [0.1, 100])
-def test_a_rule_that_clips_means_its_branch(limit):
-    def clipped(g):
-        return INVERSE @ (g if g @ g <= limit**2 else g * limit / mg.sqrt(g @ g))
+def test_an_easy_matrix_is_warned_of_only_if_it_moves():
+    solve = mg.Op(lambda a, b: np.linalg.solve(a, b))
+    solve.backward(
+        a=lambda g, a, out: -conjugate_gradients(a.T, g)[:, None] * out,
+        b=lambda g: conjugate_gradients(np.eye(5), g),
+    )
+    with pytest.warns(mg.GradientWarning, match="stopped early"):
+        mg.hvp(lambda x: (solve(np.eye(5) * x, POINT) ** 2).sum(), np.ones(5), POINT)
+    found = mg.hvp(lambda b: (solve(np.eye(5), b) ** 2).sum(), POINT, POINT)
+    np.testing.assert_allclose(found, 2 * POINT)
 
-    found = mg.hvp(misfit(smoothing(clipped), 0), POINT, 0.01 * POINT)
-    np.testing.assert_allclose(found, 0.01 * INVERSE @ INVERSE @ POINT, atol=1e-12)
+
+def test_a_symmetric_problem_takes_too_few_steps_for_any_other():
+    poisson = 2 * np.eye(10) - np.eye(10, k=1) - np.eye(10, k=-1)
+    solve = mg.Op(lambda b: np.linalg.solve(poisson, b))
+    solve.backward(b=lambda g: conjugate_gradients(poisson, g))
+    with pytest.warns(mg.GradientWarning, match="stopped early"):
+        mg.hessian(lambda b: (solve(b) ** 2).sum())(np.ones(10))
 
 
-def test_a_rule_that_cannot_meet_its_tolerance_on_a_trial_does_not_hang():
-    def picky(g):
-        while abs(g).max() > 0.5:
-            pass
+def test_a_warm_start_and_a_test_in_a_helper_are_seen():
+    def is_solved(x, g):
+        return (abs(g - SMOOTHING @ x).max() < 1e-10).item()
+
+    def rule(g):
+        x = 0 * g + INVERSE @ np.sin(POINT**2)  # as if from the call before
+        for _ in range(99):
+            if is_solved(x, g):
+                break
+            x = x + 0.6 * (g - SMOOTHING @ x)
+        return x
+
+    with pytest.warns(mg.GradientWarning, match="stopped early"):
+        mg.hessian(misfit(smoothing(rule), np.sin(POINT**2)))(POINT)
+
+
+def test_a_gradient_that_is_discarded_is_quiet():
+    op = smoothing(lambda g: conjugate_gradients(SMOOTHING, g))
+    found = mg.hvp(lambda b: (mg.relu(op(b) - 10) ** 2 + b * b).sum(), POINT, POINT)
+    np.testing.assert_allclose(found, 2 * POINT)
+
+
+def test_a_rule_that_only_branches_is_given_nothing_but_its_g():
+    seen = []
+
+    def guarded(g):
+        seen.append(g)
+        if mg.isnan(g).any():
+            raise ValueError
         return INVERSE @ g
 
-    found = mg.hvp(misfit(smoothing(picky), 0), POINT, 0.01 * POINT)
-    np.testing.assert_allclose(found, 0.01 * INVERSE @ INVERSE @ POINT, atol=1e-12)
+    b = mg.Variable(POINT)
+    mg.gradients(misfit(smoothing(guarded), 1)(b), b, create_graph=True)
+    np.testing.assert_allclose([g.data for g in seen], np.ones((1, 5)))
 
 
 def test_recording_alone_is_quiet():
     b = mg.Variable(POINT)
     loss = misfit(smoothing(lambda g: fixed_point(SMOOTHING, g)), 1)(b)
     np.testing.assert_allclose(mg.gradients(loss, b, create_graph=True).data, INVERSE.sum(0))
+
+
+def test_a_shortcut_for_a_gradient_of_zero_is_warned_of():
+    op = smoothing(lambda g: INVERSE @ g if g.any() else 0)
+    with pytest.warns(mg.GradientWarning, match="stopped early"):
+        mg.hessian(misfit(op, 0))(POINT)
+    np.testing.assert_allclose(mg.hessian(misfit(op, 1))(POINT), INVERSE @ INVERSE)

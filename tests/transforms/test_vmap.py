@@ -428,3 +428,8 @@ def test_python_numbers_are_sought_in_each_examples_sequence_as_in_one(values, d
 
     sequences = np.array([[0.1, 2], [0, 0.1]]).astype(dtype)
     assert_allclose(mg.vmap(f)(sequences), looped(f, sequences))
+
+
+def test_anything_that_numpy_takes_for_an_array_broadcasts_with_each_example():
+    x = np.array([1.0, 2.0, 3.0])
+    np.testing.assert_array_equal(mg.vmap(lambda x: x * range(3))(x), np.outer(x, range(3)))
