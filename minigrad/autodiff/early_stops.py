@@ -18,22 +18,15 @@ from minigrad.autodiff.masking import live_elements
 from minigrad.autodiff.owner import constant
 from minigrad.autodiff.reach import is_followed
 from minigrad.autodiff.statements import may_end_a_loop
+from minigrad.autodiff.tripwires import generic, mixed, tripwire
 from minigrad.core import random
 from minigrad.core.errors import RuleError
 from minigrad.core.frames import is_ours, user_frame
 from minigrad.core.layers import Traced, raw
 from minigrad.core.op import Op, Tensor
 from minigrad.core.watchers import Watcher, watching
-from minigrad.kernels.types import Array, DType, Shape, glimpsed
-from minigrad.ops.complex_parts import real
+from minigrad.kernels.types import Array, glimpsed
 from minigrad.ops.logic import where
-from minigrad.ops.notices import alarm
-
-
-def generic(shape: Shape, dtype: DType) -> Array:
-    """Numbers from 1 down to a half, with no pattern for a solver to profit by."""
-    squares = np.arange(math.prod(shape), dtype=float) ** 2
-    return (1 - squares * math.sqrt(2) % 1 / 2).astype(dtype).reshape(shape)
 
 
 class LoopTests(Watcher):
@@ -78,8 +71,8 @@ def watched(
     like_g = probe * float(size / np.linalg.norm(glimpsed(raw(probe))))
     if not (at_once or _needs_more(entry, edge, like_g, 1 + 1.5 * (tests.count - 1))):
         return share
-    source = (g * probe).sum() + (share if size else 0)
-    return share + real(cut_short(source, _CUT_SHORT.format(edge[1])))
+    source = mixed(g) + (share if size else 0)
+    return share + tripwire(source, _CUT_SHORT.format(edge[1]))
 
 
 def _needs_more(entry: Entry, edge: Edge, g: Tensor, most: float) -> bool:
@@ -95,14 +88,3 @@ _CUT_SHORT = (
     "{} stopped early, as a solver does at a g of 0 or another easy case, and a derivative of so "
     "few steps may be wrong. Make the solver an op with rules of its own, and call that in the rule"
 )
-
-
-@Op.declare(elementwise=True)
-def cut_short(x: Array, message: str) -> Array:
-    """Zeros that depend on `x`, so that a derivative for `x` must pass through them."""
-    return np.zeros_like(x)
-
-
-# As at a kink, a NaN may yet prove to be discarded, and the zeros must not undo a discard.
-cut_short.backward(x=lambda g, message: where(g != g, g, 0) + alarm(abs(g) > 0, message))
-cut_short.rules.uses["x"] = lambda: np.False_

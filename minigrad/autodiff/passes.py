@@ -2,6 +2,7 @@
 
 import cmath
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import count
 from time import perf_counter
 from typing import Any
 
@@ -18,6 +19,7 @@ from minigrad.autodiff.owner import Owner, constant
 from minigrad.core.layers import Traced, capturing, innermost, raw
 from minigrad.core.op import Tensor
 from minigrad.core.rule import OUT
+from minigrad.core.stashes import Stash
 from minigrad.core.state import unrecorded
 from minigrad.core.watchers import unwatched, watchers, watching
 from minigrad.kernels.types import Array
@@ -126,6 +128,8 @@ class CarefulPass(MaskedPass):
                 wished[index] = [lifted(v, p) for p, v in enumerate(wished[index], place.start)]
             elif isinstance(place, int) and not shape_only:
                 wished[index] = lifted(wished[index], place)
+        if not edge[1].trusted and (stash := wished[-2]):
+            wished[-2] = Stash(stash.holdings, [*map(lifted, stash.arguments, count())])
         return wished
 
     def share(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:

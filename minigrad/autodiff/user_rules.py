@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from minigrad.autodiff import results
+from minigrad.autodiff import results, stashed
 from minigrad.autodiff.reach import is_followed
 from minigrad.autodiff.unrecorded import off_its_tape
 from minigrad.core import dtypes
@@ -23,7 +23,9 @@ from minigrad.kernels.types import Shape, Symbol, as_array, glimpsed, new_array
 
 def run(rule: Rule, g: Tensor, saved: Sequence[Any], memo: dict[Any, Any], key: Any) -> Tensor:
     """The checked share of one input. A joint rule runs once for each `key` and `g`."""
-    *wished, outlines = saved
+    *wished, stash, outlines = saved
+    if stash is not None:
+        return stashed.watched(rule, stash, g, run(rule, g, [*wished, None, outlines], memo, key))
     if not rule.joint or key not in memo or memo[key][0] is not g:
         several = isinstance(outlines[-1], list)
         given = [results.cut_apart(g, outlines[-1]) if several else g, *wished]

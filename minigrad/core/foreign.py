@@ -9,6 +9,7 @@ import numpy as np
 from minigrad.core import dtypes
 from minigrad.core.layers import Traced, apply
 from minigrad.core.ownership import read_only
+from minigrad.core.stashes import Holdings, Stash, holdings
 from minigrad.core.state import next_number, setting
 from minigrad.kernels.types import Array, as_array
 
@@ -18,6 +19,8 @@ class Call(NamedTuple):
 
     start: int  # tape entries that are numbered below it are not the kernel's own
     afterwards: dict[Any, Callable[[Any, Any], None]]  # each is given the arguments and the result
+    arguments: dict[str, Any]
+    holdings: dict[int, Holdings]  # by the id of each rule, before the kernel ran
 
 
 running_call: ContextVar[Call | None] = ContextVar("minigrad_users_op", default=None)
@@ -25,11 +28,23 @@ running_call: ContextVar[Call | None] = ContextVar("minigrad_users_op", default=
 
 def call(op: Any, args: Sequence[Any]) -> Any:
     """Run `op` through the layers, and then deal with what was noticed of its kernel."""
-    running = Call(next_number(), {})
+    named = dict(zip(op.parameters.names, args, strict=False))
+    rules = [op.rules.joint, *op.rule_functions.values()]
+    running = Call(next_number(), {}, named, {id(rule): holdings(rule, named) for rule in rules})
     out = setting(running_call, running, apply, op, args)
     for finish in running.afterwards.values() if op.differentiable else ():
         finish(args, out)
     return out
+
+
+def stashed(rule: Callable[..., Any], args: list[Any]) -> Stash | None:
+    """What the kernel that has just run on `args` stored where `rule` will read it."""
+    running = running_call.get()
+    if running is None or (before := running.holdings.get(id(rule))) is None:
+        return None
+    now = holdings(rule, running.arguments)
+    new = {path: value for path, value in now.items() if value is not before.get(path)}
+    return Stash(new, args) if new else None
 
 
 def run_kernel(kernel: Callable[..., Any], *values: Any) -> Array | tuple[Array, ...]:

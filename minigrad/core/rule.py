@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minigrad.core import dtypes
+from minigrad.core import dtypes, foreign
 from minigrad.core.errors import RuleError
 from minigrad.core.layers import Traced
 from minigrad.core.parameters import Parameters
@@ -109,7 +109,8 @@ class Rule:
     def _pick_with_outlines(self, values: Sequence[Any]) -> Sequence[Any]:
         *args, out = values
         result = list(map(outline, out)) if isinstance(out, tuple) else outline(out)
-        return [*self._pick_one_by_one(values), [*map(outline, args), result]]
+        stash = foreign.stashed(self.function, args)
+        return [*self._pick_one_by_one(values), stash, [*map(outline, args), result]]
 
     def _pick_one_by_one(self, values: Sequence[Any]) -> Sequence[Any]:
         picked: list[Any] = []

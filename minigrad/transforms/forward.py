@@ -13,12 +13,12 @@ import numpy as np
 
 from minigrad.autodiff import kinks, results
 from minigrad.autodiff.backward import BackwardPass
-from minigrad.autodiff.early_stops import generic
 from minigrad.autodiff.entry import new_entry, new_leaf
 from minigrad.autodiff.leaks import Leak
 from minigrad.autodiff.masking import as_marks, live_elements
 from minigrad.autodiff.owner import Owner, constant
 from minigrad.autodiff.tape import TapeLayer
+from minigrad.autodiff.tripwires import generic
 from minigrad.core import dtypes
 from minigrad.core.errors import RuleError
 from minigrad.core.layers import Traced, apply, raw, surely_all

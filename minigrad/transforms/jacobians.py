@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.autodiff.early_stops import cut_short
 from minigrad.autodiff.entry import Entry, Schedule
 from minigrad.autodiff.gradient_hooks import HOOKS
+from minigrad.autodiff.tripwires import tripwire
 from minigrad.core.errors import ComplexGradientError, RuleError
 from minigrad.core.layers import capturing, raw
 from minigrad.core.op import Tensor
@@ -59,7 +59,7 @@ def _by_columns(trace: Trace) -> list[list[Tensor]] | None:
         cause = "must check the rule of an op of your own, for a Jacobian with more outputs"
         capturing().refuse(cause, "Take vmap of jvp or of vjp")
     pulled, probes = trace.transposed()
-    if has_users_rules and _is_cut_short(trace, pulled, probes):
+    if has_users_rules and _would_trip(trace, pulled, probes):
         return None
     columns = _rows_of_each(trace, pulled, probes)
     if has_users_rules and not unwatched(unrecorded, all, map(_adds_up, columns, pulled)):
@@ -77,9 +77,9 @@ def _has_users_rules(entries: list[Entry]) -> bool:
     return any(entry.op and not entry.op.builtin for entry in entries)
 
 
-def _is_cut_short(trace: Trace, pulled: Sequence[Tensor], probes: Sequence[Tensor]) -> bool:
+def _would_trip(trace: Trace, pulled: Sequence[Tensor], probes: Sequence[Tensor]) -> bool:
     schedule = schedule_between(trace.entries(pulled), trace.entries(probes))
-    return any(entry.op is cut_short for entry, _ in schedule)
+    return any(entry.op is tripwire for entry, _ in schedule)
 
 
 def _adds_up(blocks: list[Tensor], pulled: Tensor) -> bool:
