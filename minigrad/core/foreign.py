@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.layers import Traced, apply
+from minigrad.core.layers import Traced, apply, innermost
 from minigrad.core.ownership import read_only
 from minigrad.core.stashes import Holdings, Stash, holdings
 from minigrad.core.state import next_number, setting
@@ -28,9 +28,12 @@ running_call: ContextVar[Call | None] = ContextVar("minigrad_users_op", default=
 
 def call(op: Any, args: Sequence[Any]) -> Any:
     """Run `op` through the layers, and then deal with what was noticed of its kernel."""
-    named = dict(zip(op.parameters.names, args, strict=False))
-    rules = [op.rules.joint, *op.rule_functions.values()]
-    running = Call(next_number(), {}, named, {id(rule): holdings(rule, named) for rule in rules})
+    pairs = zip(op.parameters.names, args, strict=False)
+    named = {name: arg for name, arg in pairs if not isinstance(arg, (Traced, np.ndarray))}
+    rules = (op.rules.joint, *op.rule_functions.values()) if innermost(args) else ()
+    running = Call(
+        next_number(), {}, named, {id(rule): holdings(rule, named) for rule in rules if rule}
+    )
     out = setting(running_call, running, apply, op, args)
     for finish in running.afterwards.values() if op.differentiable else ():
         finish(args, out)

@@ -4,10 +4,10 @@ The tape does not know of them. They are found by looking, before and after the 
 that the rule's own code mentions.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,41 +23,32 @@ class Stash(NamedTuple):
 
 
 def holdings(rule: Any, arguments: Mapping[str, Any]) -> Holdings:
-    """The numbers that `rule` can read from outside, or from a field of one of the `arguments`."""
-    code = getattr(rule, "__code__", None)
-    if code is None:
+    """The numbers that `rule` can read from outside, or from the objects among its `arguments`."""
+    if type(getattr(rule, "__func__", rule)) is not FunctionType:
         return {}
-    words = _words(code)
+    words = _words(code := rule.__code__)
     found: Holdings = {}
-    for name, value in _outside(rule, code):
+    outside = {word: rule.__globals__[word] for word in words if word in rule.__globals__}
+    for name, cell in zip(code.co_freevars, rule.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it is not assigned yet
+            outside[name] = cell.cell_contents
+    if type(rule) is MethodType:
+        outside[code.co_varnames[0]] = rule.__self__
+    for name, value in (*outside.items(), *arguments.items()):
+        if type(value) is ModuleType:
+            continue
         if _holds_numbers(value):
             found[name,] = value
-        found |= _fields(name, value, words)
-    for name in code.co_varnames[: code.co_argcount]:
-        found |= _fields(name, arguments.get(name), words)
+        else:
+            fields = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+            found |= {(name, w): fields[w] for w in words if _holds_numbers(fields.get(w))}
     return found
 
 
-def _outside(rule: Any, code: CodeType) -> Iterator[tuple[str, Any]]:
-    yield from ((name, rule.__globals__.get(name)) for name in _words(code))
-    for name, cell in zip(code.co_freevars, rule.__closure__ or (), strict=True):
-        with suppress(ValueError):  # it is not assigned yet
-            yield name, cell.cell_contents
-    if hasattr(rule, "__self__"):
-        yield code.co_varnames[0], rule.__self__
-
-
-def _fields(name: str, holder: Any, words: frozenset[str]) -> Holdings:
-    fields = holder if isinstance(holder, dict) else getattr(holder, "__dict__", None)
-    if not fields:
-        return {}
-    return {(name, w): fields[w] for w in words if w in fields and _holds_numbers(fields[w])}
-
-
 def _holds_numbers(value: Any) -> bool:
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         return bool(value) and (_holds_numbers(value[0]) or _holds_numbers(value[-1]))
-    return isinstance(value, np.ndarray | np.generic | float)
+    return isinstance(value, (np.ndarray, np.generic, float))
 
 
 @lru_cache(256)
