@@ -34,7 +34,7 @@ def unfused(schedule: Schedule) -> Schedule:
         if not (edges and entry.op and entry.op.unfused):
             found.append((entry, edges))
             continue
-        settings, _, inputs, *_ = edges[0][2]
+        settings, _, inputs, _ = edges[0][2]
         inputs, since = list(inputs), next_number()
         for parent, rule, _ in entry.edges or edges:
             position = rule.position - _FIRST_INPUT

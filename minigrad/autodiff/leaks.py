@@ -41,9 +41,11 @@ class Leak:
     is_traced: bool  # whether a running derivative was passing through it
     number: int  # tape entries from this one on are newer than it
     is_current: Callable[[], bool]  # whether it came from a leaf that still has that value
+    is_done_with: bool = False  # the derivative that it was lost to has told of it
 
     def warn(self) -> None:
         """Tell the user that it has cost a gradient."""
+        self.is_done_with = self.is_traced
         warn(f"a tracked value left the tape through {self.how}", self.line)
 
 
@@ -81,7 +83,7 @@ class Follower(Watcher):
         found = set()
         while frame is not None:
             for key, (flow, leak) in self.flows.items():
-                if flow.code is frame.f_code:
+                if flow.code is frame.f_code and not leak.is_done_with:
                     may_hold = partial(_may_hold, since=leak.number)
                     if flow.is_using(frame, leak in running.values(), may_hold):
                         found.add(leak)
@@ -270,8 +272,9 @@ def follow_out(flows: Flows, results: list[Any], since: int | None) -> None:
             used.update(returned)
         if lost:
             lost[0].warn()
-        untold = {leak for leak in used if not (lost or leak.is_traced)}  # its own pass warns
-        flows = {key: pair for key, pair in flows.items() if pair[1] in untold}
+        if not entries_of(results):  # forward mode has no ops in doubt to show which were used
+            used.update(leak for flow, leak in flows.values() if flow.is_returned_to_minigrad)
+        flows = {key: pair for key, pair in flows.items() if pair[1] in used and not lost}
     running = {frame.f_code for frame, _ in walk_stack(sys._getframe())}
     if follower := Follower.ready():
         follower.flows |= {key: pair for key, pair in flows.items() if pair[0].code in running}

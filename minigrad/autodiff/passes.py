@@ -19,7 +19,6 @@ from minigrad.autodiff.owner import Owner, constant
 from minigrad.core.layers import Traced, capturing, innermost, raw
 from minigrad.core.op import Tensor
 from minigrad.core.rule import OUT
-from minigrad.core.stashes import Stash
 from minigrad.core.state import unrecorded
 from minigrad.core.watchers import unwatched, watchers, watching
 from minigrad.kernels.types import Array
@@ -128,8 +127,9 @@ class CarefulPass(MaskedPass):
                 wished[index] = [lifted(v, p) for p, v in enumerate(wished[index], place.start)]
             elif isinstance(place, int) and not shape_only:
                 wished[index] = lifted(wished[index], place)
-        if not edge[1].trusted and (stash := wished[-2]):
-            wished[-2] = Stash(stash.holdings, [*map(lifted, stash.arguments, count())])
+        if not edge[1].trusted and (stash := wished[-1].stash):
+            sources = list(map(lifted, stash.sources, count()))
+            wished[-1] = wished[-1]._replace(stash=stash._replace(sources=sources))
         return wished
 
     def share(self, entry: Entry, edge: Edge, g: Tensor) -> Tensor:

@@ -28,5 +28,5 @@ def generic(shape: Shape, dtype: DType) -> Array:
 
 
 def mixed(x: Tensor) -> Tensor:
-    """One number that moves whenever `x` does. A plain sum may not: softmax's gradient has 0."""
-    return (x * generic(x.shape, x.dtype)).sum()
+    """A finite number that moves when `x` does. A plain sum may not: softmax's gradient has 0."""
+    return (where(abs(x) < np.inf, x, 0) * generic(x.shape, x.dtype)).sum()

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minigrad.core import dtypes
-from minigrad.core.layers import Traced, apply, innermost
+from minigrad.core.layers import Traced, apply, capturing, innermost
 from minigrad.core.ownership import read_only
-from minigrad.core.stashes import Holdings, Stash, holdings
+from minigrad.core.stashes import Holdings, Stash, holdings, stash_between
 from minigrad.core.state import next_number, setting
 from minigrad.kernels.types import Array, as_array
 
@@ -19,7 +19,8 @@ class Call(NamedTuple):
 
     start: int  # tape entries that are numbered below it are not the kernel's own
     afterwards: dict[Any, Callable[[Any, Any], None]]  # each is given the arguments and the result
-    arguments: dict[str, Any]
+    kernel: Any
+    arguments: dict[str, Any]  # that are no arrays
     holdings: dict[int, Holdings]  # by the id of each rule, before the kernel ran
 
 
@@ -30,10 +31,10 @@ def call(op: Any, args: Sequence[Any]) -> Any:
     """Run `op` through the layers, and then deal with what was noticed of its kernel."""
     pairs = zip(op.parameters.names, args, strict=False)
     named = {name: arg for name, arg in pairs if not isinstance(arg, (Traced, np.ndarray))}
-    rules = (op.rules.joint, *op.rule_functions.values()) if innermost(args) else ()
-    running = Call(
-        next_number(), {}, named, {id(rule): holdings(rule, named) for rule in rules if rule}
-    )
+    is_watched = innermost(args) and not capturing()  # a replay would store other numbers
+    rules = (op.rules.joint, *op.rule_functions.values()) if is_watched else ()
+    before = {id(rule): holdings(rule, named) for rule in rules if rule is not None}
+    running = Call(next_number(), {}, op.__wrapped__, named, before)
     out = setting(running_call, running, apply, op, args)
     for finish in running.afterwards.values() if op.differentiable else ():
         finish(args, out)
@@ -45,9 +46,7 @@ def stashed(rule: Callable[..., Any], args: list[Any]) -> Stash | None:
     running = running_call.get()
     if running is None or (before := running.holdings.get(id(rule))) is None:
         return None
-    now = holdings(rule, running.arguments)
-    new = {path: value for path, value in now.items() if value is not before.get(path)}
-    return Stash(new, args) if new else None
+    return stash_between(before, holdings(rule, running.arguments), running.kernel, args)
 
 
 def run_kernel(kernel: Callable[..., Any], *values: Any) -> Array | tuple[Array, ...]:

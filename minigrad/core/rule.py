@@ -11,6 +11,7 @@ from minigrad.core import dtypes, foreign
 from minigrad.core.errors import RuleError
 from minigrad.core.layers import Traced
 from minigrad.core.parameters import Parameters
+from minigrad.core.stashes import Stash
 from minigrad.kernels.types import Shape
 
 OUT = -1  # the result follows the arguments in the list that a rule picks from
@@ -28,6 +29,13 @@ class Outline(NamedTuple):
 
     shape: Shape
     dtype: Any  # the Python type, for anything that is no array
+
+
+class Notes(NamedTuple):
+    """What is saved last for a rule that is run with checks."""
+
+    outlines: list[Any]  # of the arguments, and then of the result
+    stash: Stash | None
 
 
 def outline(value: Any) -> Any:
@@ -109,8 +117,8 @@ class Rule:
     def _pick_with_outlines(self, values: Sequence[Any]) -> Sequence[Any]:
         *args, out = values
         result = list(map(outline, out)) if isinstance(out, tuple) else outline(out)
-        stash = foreign.stashed(self.function, args)
-        return [*self._pick_one_by_one(values), stash, [*map(outline, args), result]]
+        notes = Notes([*map(outline, args), result], foreign.stashed(self.function, args))
+        return [*self._pick_one_by_one(values), notes]
 
     def _pick_one_by_one(self, values: Sequence[Any]) -> Sequence[Any]:
         picked: list[Any] = []

@@ -5,6 +5,7 @@ transpose, and any other rule is linear in `g`, so it can be transposed on the s
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple, TypeAlias
@@ -19,7 +20,7 @@ from minigrad.autodiff.masking import as_marks, live_elements
 from minigrad.autodiff.owner import Owner, constant
 from minigrad.autodiff.tape import TapeLayer
 from minigrad.autodiff.tripwires import generic
-from minigrad.core import dtypes
+from minigrad.core import dtypes, random
 from minigrad.core.errors import RuleError
 from minigrad.core.layers import Traced, apply, raw, surely_all
 from minigrad.core.op import Op, Tensor, as_tensor, as_tuple
@@ -173,16 +174,19 @@ def _elementwise(
 ) -> tuple[Tensor, Tensor | None]:
     out, rate, live = values[-1], tangent.rate, tangent.live
     rate = rate if rate.shape == out.shape else broadcast_to(rate, out.shape)
-    if rate.dtype.kind == "c" and out.dtype.kind != "c":  # abs and angle are not their transposes
-        term = real(_run_rule(op, values, position, np.ones(out.shape, _working(out))) * rate)
-    elif out.dtype.kind == "c" and not op.builtin:  # nor is a rule that takes a part or a conjugate
-        term = _transposed(op, values, {position: tangent.rate})
+    is_complex = out.dtype.kind == "c"
+    # abs and angle are not their own transposes, nor is a user's rule that takes a conjugate.
+    if (not op.builtin) if is_complex else rate.dtype.kind == "c":
+        units = [np.full(out.shape, unit, _working(out)) for unit in (1, 1j)[: 1 + is_complex]]
+        shares = [_run_rule(op, values, position, unit) for unit in units]
+        term = real(shares[0] * rate)
+        term = term - 1j * real(shares[1] * rate) if is_complex else term
     else:
-        term = _run_rule(op, values, position, rate := dtypes.cast(rate, _working(out)))
+        shares = [term := _run_rule(op, values, position, rate := dtypes.cast(rate, _working(out)))]
         if not op.builtin:
             _check_linear(op, values, rate, {position: term})
-        term = real(term) if term.dtype.kind == "c" and out.dtype.kind != "c" else term
-    if term.shape != out.shape and not op.builtin:  # the rule has undone the broadcasting itself
+        term = real(term) if term.dtype.kind == "c" and not is_complex else term
+    if shares[0].shape != out.shape and not op.builtin:  # it has undone the broadcasting itself
         term = _transposed(op, values, {position: tangent.rate})
     if op.routes:
         marks = as_marks(live, Outline(out.shape, _working(out)))
@@ -222,15 +226,10 @@ def _pushed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
     named = op.linear if isinstance(op.linear, Sequence) else ()
     factors = [p for p in operands if op.label(p).partition("[")[0] in named]
     rest = [p for p in operands if p not in factors and args[p] is not None]
-
-    def term(p: int) -> Tensor:
-        moved = [*args[:p], rates[p], *args[p + 1 :]]
-        if op.builtin or not rest:  # in our ops, the rest is a bias
-            return apply(op, [None if n in rest else arg for n, arg in enumerate(moved)])
-        at_zero = [*args[:p], np.zeros(args[p].shape, args[p].dtype), *args[p + 1 :]]
-        return apply(op, moved) - apply(op, at_zero)
-
-    terms = [term(p) for p in rates if p in factors]
+    if rest and not op.builtin:  # only in ours is that known to be a bias
+        factors = []
+    args = [None if p in rest else arg for p, arg in enumerate(args)]
+    terms = [apply(op, [*args[:p], rates[p], *args[p + 1 :]]) for p in rates if p in factors]
     if others := {p: rate for p, rate in rates.items() if p not in factors}:
         terms.append(_transposed(op, values, others))
     return reduce(add, terms)
@@ -260,14 +259,15 @@ def _transposed(op: Op, values: list[Any], rates: dict[int, Tensor]) -> Tensor:
 def _check_linear(op: Op, values: list[Any], g: Tensor, shares: dict[int, Tensor]) -> None:
     """A rule that clips `g` or looks at its sign is no Jacobian, so it has no transpose."""
 
-    def check() -> None:
-        turned, passing = as_tensor(-2 * g), BackwardPass([], {})
-        for position, share in shares.items():
-            found = _run_rule(op, values, position, turned, passing)
-            alarm(
-                abs(found + 2 * share) > 0.01 * abs(found) + 1e-30,
-                f"jvp: {op.rules[position]} is not linear in g, so it does not say how a tangent "
-                "goes through the op. Use vjp or grad",
-            )
+    def compare(position: int, turned: Tensor) -> None:
+        alarm(
+            abs(turned + 2 * shares[position]) > 0.01 * abs(turned) + 1e-30,
+            f"jvp: {op.rules[position]} is not linear in g, so it does not say how a tangent "
+            "goes through the op. Use vjp or grad",
+        )
 
-    unwatched(unrecorded, check)
+    g, passing, rewind = as_tensor(-2 * g), BackwardPass([], {}), random.rewinder()
+    with suppress(RuleError):  # a rule may use up what its kernel left for it
+        for position in shares:
+            unwatched(unrecorded, compare, position, _run_rule(op, values, position, g, passing))
+    rewind()

@@ -19,8 +19,7 @@ from minigrad.core import random
 from minigrad.core.layers import Layer, Traced, capturing, innermost, on_each_layer, raw
 from minigrad.core.op import Op, as_tuple
 from minigrad.core.ownership import snapshot
-from minigrad.core.rule import Rule
-from minigrad.core.stashes import Stash
+from minigrad.core.rule import Notes, Rule
 from minigrad.core.state import current_pause, paused_at
 from minigrad.core.watchers import Watcher, unwatched, watching
 from minigrad.kernels.types import Array
@@ -94,11 +93,12 @@ class _Deferred(Sequence[Any]):
     def __init__(self, program: _Program, call: int, position: int, saved: Sequence[Any]) -> None:
         self._place = program, call, position
         self.requires_grad = is_followed(saved)
-        self._stash = next((item for item in saved if type(item) is Stash), None)
+        # A replay does not look at what a kernel stores.
+        self._notes = [item for item in saved if type(item) is Notes]
 
     def __iter__(self) -> Iterator[Any]:
-        saved = _Program.saved(*self._place)  # a replay does not look at what a kernel stores
-        return iter([*saved[:-2], self._stash, saved[-1]] if self._stash else saved)
+        saved = _Program.saved(*self._place)
+        return iter([*saved[:-1], *self._notes] if self._notes else saved)
 
     def __getitem__(self, index: Any) -> Any:
         return list(iter(self))[index]
@@ -106,7 +106,7 @@ class _Deferred(Sequence[Any]):
     def __len__(self) -> int:
         program, call, position = self._place
         rule = program.calls[call].op.rules[position]
-        return len(rule.wishes) + 2 * (not rule.trusted)
+        return len(rule.wishes) + (not rule.trusted)
 
 
 class _Forgetting(Watcher):

@@ -501,3 +501,19 @@ def test_a_number_that_was_warned_of_is_not_held_against_a_later_call():
     with pytest.warns(mg.GradientWarning, match="left the tape"):
         run(lambda: mg.grad(lambda w: math.sin(w) * w)(2.0))
     assert run(lambda: mg.jvp(np.sin, 0.0, 1.0)) == [(0, 1)]
+
+
+def test_a_number_is_followed_out_of_a_vjp_that_is_never_pulled_back():
+    def f(a):
+        y, _ = mg.vjp(lambda x: x * math.sin(a), 1.0)
+        return y * a
+
+    with pytest.warns(mg.GradientWarning, match="left the tape"):
+        mg.grad(f)(2.0)
+
+
+def test_a_number_is_followed_out_of_forward_mode():
+    w = mg.Variable(2.0)
+    rate = mg.jvp(lambda x: x * math.sin(w), 1.0, 1.0)[1]
+    with pytest.warns(mg.GradientWarning, match="left the tape"):
+        (rate * w).backward()

@@ -1,6 +1,7 @@
 """A kernel that stores a value for its rule gives the right gradient, or a warning."""
 
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -53,6 +54,13 @@ def in_an_argument():
     return lambda x: sine(x, types.SimpleNamespace())
 
 
+def on_a_stack():
+    stack = []
+    sine = mg.Op(lambda x: stack.append(np.cos(x)) or np.sin(x))
+    sine.backward(x=lambda g: g * stack.pop())
+    return sine
+
+
 SHARED = [in_an_attribute, in_a_closure, in_a_global]
 each = pytest.mark.parametrize("make", [*SHARED, in_an_argument])
 
@@ -90,8 +98,9 @@ def test_another_call_overwrites_it(make):
         mg.recompute(lambda x: sine(sine(x)))(x).sum().backward()
 
 
-def test_an_argument_is_kept_for_each_call():
-    sine = in_an_argument()
+@pytest.mark.parametrize("make", [in_an_argument, on_a_stack])
+def test_each_call_may_have_a_place_of_its_own(make):
+    sine = make()
     found = mg.grad(lambda x: sine(sine(x)).sum())(X)
     np.testing.assert_allclose(found, np.cos(np.sin(X)) * np.cos(X))
     np.testing.assert_allclose(mg.grad(summed(mg.vmap(sine)))(X), np.cos(X))
@@ -115,8 +124,99 @@ def test_a_second_derivative_needs_it(make, outer, inner):
         outer(inner(make()))(0.3)
 
 
+@pytest.mark.parametrize("inner", [mg.grad, slope])
+def test_a_second_derivative_needs_what_is_on_a_stack(inner):
+    with pytest.warns(mg.GradientWarning, match="takes it for a constant"):
+        mg.grad(inner(on_a_stack()))(0.3)
+
+
+def test_a_joint_rule_may_clear_it():
+    kept = {}
+    times = mg.Op(lambda x, y: kept.update(both=(y, x)) or x * y)
+    times.backward(lambda g: [g * other for other in kept.pop("both")])
+    assert mg.grad(times, (0, 1))(2.0, 3.0) == (3, 2)
+
+
 def test_what_the_kernel_did_not_store_or_the_rule_does_not_read_is_free():
     settings = types.SimpleNamespace(scale=np.array(2.0), last=None)
     scaled = mg.Op(lambda x: setattr(settings, "last", x) or settings.scale * np.sin(x))
     scaled.backward(x=lambda g, x: g * settings.scale * mg.cos(x))
     np.testing.assert_allclose(mg.vmap(mg.grad(mg.grad(scaled)))(X), -2 * np.sin(X))
+
+
+def storing(store, rule):
+    """An op that doubles, and whose kernel sets the fields that `store` gives."""
+    kept = types.SimpleNamespace()
+    op = mg.Op(lambda x: vars(kept).update(store(x)) or 2 * x)
+    op.backward(x=rule(kept))
+    return op
+
+
+@pytest.mark.parametrize(
+    ("store", "rule"),
+    [
+        (lambda x: {"mean": x.mean()}, lambda s: lambda g: 2 * g + 0 * g.mean() * len(vars(s))),
+        (lambda x: {"x": x}, lambda s: lambda g: g * np.full(s.x.shape, 2)),
+        (lambda x: {"mask": x > 0}, lambda s: lambda g: 2 * g * s.mask),
+    ],
+    ids=["another's attribute", "only the shape", "a mask that stays"],
+)
+def test_what_makes_no_difference_is_quiet(store, rule):
+    double = storing(store, rule)
+    found = mg.hessian(lambda x: (double(double(x)) ** 2).sum())(X)
+    np.testing.assert_allclose(found, 32 * np.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("store", "rule"),
+    [
+        (lambda x: {"n": x.size}, lambda s: lambda g: g * 2 * g.size / s.n),
+        (lambda x: {"cache": {"x": x}}, lambda s: lambda g: g * s.cache["x"].sum()),
+    ],
+    ids=["a count", "two deep"],
+)
+def test_other_places_are_seen(store, rule):
+    double = storing(store, rule)
+    with pytest.warns(mg.GradientWarning, match="overwritten"):
+        mg.grad(lambda x: double(x).sum() + double(x[:1]).sum())(X)
+
+
+def test_an_infinite_gradient_stays_in_its_element():
+    x = mg.Variable(np.array([0, 1.0]))
+    found = mg.gradients(mg.sqrt(in_a_closure()(x)).sum(), x, create_graph=True)
+    np.testing.assert_allclose(found.data, [np.inf, np.cos(1) / 2 / np.sqrt(np.sin(1))])
+
+
+def test_the_tape_keeps_no_more_arrays_for_it():
+    hidden = mg.Variable(X) + 1
+    array = weakref.ref(hidden.data)
+    y = in_a_closure()(hidden)
+    del hidden
+    assert y.requires_grad
+    assert array() is None
+
+
+def test_a_compiled_forward_pass_is_quiet():
+    f = mg.compile(summed(in_an_attribute()))
+    for shift in range(4):
+        f(x := mg.Variable(X + shift)).backward()
+        np.testing.assert_allclose(x.grad, np.cos(X + shift))
+
+
+def test_a_constant_that_is_made_on_first_use_is_quiet():
+    class Running:
+        table = None
+
+        def forward(self, x):
+            if self.table is None:
+                self.table = np.tri(len(x))
+            return self.table @ x
+
+        def backward(self, g):
+            return self.table.T @ g
+
+    layer = Running()
+    op = mg.Op(layer.forward)
+    op.backward(x=layer.backward)
+    found = mg.hessian(lambda x: (op(x) ** 2).sum() / 2)(X)
+    np.testing.assert_allclose(found, np.tri(3).T @ np.tri(3))

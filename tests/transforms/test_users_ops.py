@@ -53,11 +53,11 @@ def test_a_random_op_is_not_taken_for_an_elementwise_one():
 
 
 def test_an_op_that_is_linear_in_one_input_keeps_its_others():
-    rules = {"x": lambda g: g, "other": lambda g: g}  # which a linear op's tangent does not use
-    scaled = op_of(lambda x, other=None: x * other, {"linear": ["x"]}, **rules)
-    shifted = op_of(lambda x, other=None: x + other, {"linear": ["x"]}, **rules)
+    traits = {"linear": ["x"]}
+    scaled = op_of(lambda x, s=None: x * s, traits, x=lambda g, s: g * s, s=lambda g, x: g * x)
+    shifted = op_of(lambda x, b=None: x + b, traits, x=lambda g: g, b=lambda g: g)
     assert tangent(lambda x: scaled(x, 5.0), 1.0, 2.0) == 10
-    assert tangent(lambda x: shifted(x, 5.0), 1.0, 2.0) == 2
+    assert tangent(lambda x: shifted(x, -np.inf), 1.0, 2.0) == 2
 
 
 def test_a_linear_op_may_have_several_results():
@@ -71,3 +71,15 @@ def test_a_linear_op_may_have_several_results():
 def test_a_rule_that_is_not_linear_has_no_tangent(traits, rule):
     with pytest.warns(mg.GradientWarning, match="not linear in g"):
         tangent(op_of(lambda x: x, traits, x=rule), X, 3 * ONES)
+
+
+def test_an_elementwise_rule_may_use_numpy_on_complex_numbers_or_use_up_a_stack():
+    exp = op_of(lambda z: np.exp(z), {"elementwise": True}, z=lambda g, out: np.asarray(g) * out)
+    assert tangent(exp, 1 + 2j, 3 - 1j) == pytest.approx(np.exp(1 + 2j) * (3 - 1j))
+    stack = []
+    sine = op_of(
+        lambda x: stack.append(np.cos(x)) or np.sin(x),
+        {"elementwise": True},
+        x=lambda g: g * stack.pop(),
+    )
+    np.testing.assert_allclose(tangent(sine, X, ONES), np.cos(X))
