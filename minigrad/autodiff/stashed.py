@@ -28,5 +28,5 @@ def watched(rule: Rule, stash: Stash, g: Tensor, share: Tensor) -> Tensor:
 def _message(rule: Rule, stash: Stash, trouble: str) -> str:
     return (
         f"{rule} reads {'.'.join(min(stash.checksums))}, which the kernel stored, {trouble}. "
-        "Have the rule name the kernel's inputs or `out`; a kernel may return more in a tuple"
+        "Have the rule name the kernel's inputs or `out`, and compute it from those"
     )

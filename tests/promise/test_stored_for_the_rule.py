@@ -220,3 +220,9 @@ def test_a_constant_that_is_made_on_first_use_is_quiet():
     op.backward(x=layer.backward)
     found = mg.hessian(lambda x: (op(x) ** 2).sum() / 2)(X)
     np.testing.assert_allclose(found, np.tri(3).T @ np.tri(3))
+
+
+def test_gradcheck_finds_an_extra_result_that_the_rule_does_not_answer_for():
+    sine = mg.Op(lambda x: (np.sin(x), np.cos(x)))
+    sine.backward(x=lambda g, out: g[0] * out[1])
+    assert not mg.gradcheck(sine, X, raise_on_failure=False)
