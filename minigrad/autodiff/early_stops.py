@@ -17,7 +17,6 @@ from minigrad.autodiff.entry import Edge, Entry
 from minigrad.autodiff.masking import live_elements
 from minigrad.autodiff.owner import constant
 from minigrad.autodiff.reach import is_followed
-from minigrad.autodiff.statements import may_end_a_loop
 from minigrad.autodiff.tripwires import generic, mixed, tripwire
 from minigrad.core import random
 from minigrad.core.errors import RuleError
@@ -42,6 +41,8 @@ class LoopTests(Watcher):
         return out
 
     def read(self, value: Traced, way_out: str) -> Array:
+        from minigrad.autodiff.statements import may_end_a_loop  # most programs never need it
+
         array = super().read(value, way_out)  # first, as vmap or compile may refuse
         frame: Any = user_frame()[0]
         while frame and not is_ours(frame) and not may_end_a_loop(frame.f_code, frame.f_lineno):
@@ -64,11 +65,12 @@ def watched(
     live = live_elements(marks)
     probe = generic(g.shape, g.dtype)
     probe = probe if live is None else where(live, probe, 0)
-    if not (glimpsed(raw(probe)).any() and (size or is_followed(g))):
+    probe_size = np.linalg.norm(glimpsed(raw(probe)))
+    if not (probe_size and (size or is_followed(g))):
         return share
     # One step is enough only for the matrix that it was taken with, and that may move too.
     at_once = tests.count <= (2 if is_followed(edge[2]) else 1)
-    like_g = probe * float(size / np.linalg.norm(glimpsed(raw(probe))))
+    like_g = probe * float(size / probe_size)
     if not (at_once or _needs_more(entry, edge, like_g, 1 + 1.5 * (tests.count - 1))):
         return share
     source = mixed(g) + (share if size else 0)

@@ -266,14 +266,13 @@ def follow_out(flows: Flows, results: list[Any], since: int | None) -> None:
     if since is not None:
         used = {leak for entry in behind(results, since) for leak in _doubts.get(entry, ())}
         lost = [leak for leak in used if leak.entry is None]  # which no pass will look for
-        if not all(getattr(y, "requires_grad", False) for y in results):
-            returned = [leak for flow, leak in flows.values() if flow.is_returned_to_minigrad]
+        returned = [leak for flow, leak in flows.values() if flow.is_returned_to_minigrad]
+        if has_constants := not all(getattr(y, "requires_grad", False) for y in results):
             lost += [leak for leak in returned if leak.is_traced]
+        if has_constants or not entries_of(results):  # no op in doubt shows which were used
             used.update(returned)
         if lost:
             lost[0].warn()
-        if not entries_of(results):  # forward mode has no ops in doubt to show which were used
-            used.update(leak for flow, leak in flows.values() if flow.is_returned_to_minigrad)
         flows = {key: pair for key, pair in flows.items() if pair[1] in used and not lost}
     running = {frame.f_code for frame, _ in walk_stack(sys._getframe())}
     if follower := Follower.ready():

@@ -54,8 +54,12 @@ def statement_at(code: CodeType, offset: int) -> Statement | None:
 @lru_cache(4096)
 def may_end_a_loop(code: CodeType, line: int) -> bool:
     """Whether `line` is in the test of a `while`, or of an `if` that leaves a loop."""
-    nodes = _nodes("".join(linecache.getlines(code.co_filename)))
-    loops = [node for node in nodes if isinstance(node, ast.While | ast.For)]
+    return line in _loop_tests("".join(linecache.getlines(code.co_filename)))
+
+
+@lru_cache(16)
+def _loop_tests(source: str) -> set[int]:
+    loops = [node for node in _nodes(source) if isinstance(node, ast.While | ast.For)]
     exits = [
         node
         for loop in loops
@@ -64,7 +68,7 @@ def may_end_a_loop(code: CodeType, line: int) -> bool:
         and any(isinstance(part, ast.Break | ast.Return) for part in ast.walk(node))
     ]
     tests = [node.test for node in (*loops, *exits) if not isinstance(node, ast.For)]
-    return any(test.lineno <= line <= (test.end_lineno or 0) for test in tests)
+    return {line for test in tests for line in range(test.lineno, (test.end_lineno or 0) + 1)}
 
 
 def _nodes(source: str) -> Iterable[ast.AST]:

@@ -24,9 +24,15 @@ from minigrad.kernels.types import Shape, Symbol, as_array, glimpsed, new_array
 def run(rule: Rule, g: Tensor, saved: Sequence[Any], memo: dict[Any, Any], key: Any) -> Tensor:
     """The checked share of one input. A joint rule runs once for each `key` and `g`."""
     *wished, (outlines, stash) = saved
-    if stash is not None:
-        stashed.check_is_its_own(rule, stash)
-        return stashed.watched(rule, stash, g, run(rule, g, [*wished, (outlines, None)], memo, key))
+    if stash is None:
+        return _share(rule, g, wished, outlines, memo, key)
+    stashed.check_is_its_own(rule, stash)
+    return stashed.watched(rule, stash, g, _share(rule, g, wished, outlines, memo, key))
+
+
+def _share(
+    rule: Rule, g: Tensor, wished: list[Any], outlines: list[Any], memo: dict[Any, Any], key: Any
+) -> Tensor:
     if not rule.joint or key not in memo or memo[key][0] is not g:
         several = isinstance(outlines[-1], list)
         given = [results.cut_apart(g, outlines[-1]) if several else g, *wished]

@@ -6,6 +6,7 @@ Any doubt counts as a harmless use.
 import dis
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import pairwise, takewhile
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -15,6 +16,10 @@ _ARITHMETIC = {"+", "-", "*", "/", "//", "**", "@", "UNARY_NEGATIVE"}  # not %, 
 _INDEXING = {"BINARY_SUBSCR": 1, "STORE_SUBSCR": 1, "[]": 1, "BINARY_SLICE": 2, "STORE_SLICE": 2}
 _ON_A_VARIABLE = r"(LOAD|STORE)_(FAST|NAME|GLOBAL|DEREF)"
 _ENDS = ("RETURN", "RAISE", "RERAISE", "YIELD", "DELETE", "LOAD_FAST_AND_CLEAR")
+_SUBSCRIPTS = ("BINARY_SUBSCR", "[]")
+LOOKUPS = ("get", "pop")  # methods that are given a key
+
+Path = tuple[str, ...]  # a name, and the attributes and keys that follow it
 
 _MOST_KEPT = 256
 _verdicts: dict[tuple[Any, ...], tuple[CodeType, Any]] = {}
@@ -138,3 +143,28 @@ def wasted_update(steps: list[_Step], now: int) -> str | None:
     later = [s for s in steps[loops[-1] + 1 + len(body) :] if s.scope and s.goes_on]
     next_use = next((s.name for s in later if s.argument == owner.argument), None)
     return owner.argument if is_wasted and next_use != "LOAD" else None
+
+
+@lru_cache(256)
+def paths_in(code: CodeType, before_storing: bool = False) -> list[tuple[bool, Path]]:
+    """Each name that `code` loads: whether it is a global, and what the code takes from it."""
+    found: list[tuple[bool, Path]] = []
+    is_open = False
+    steps = takewhile(lambda step: not (before_storing and _stores_outside(step)), _steps(code))
+    for step, following in pairwise(steps):
+        if step.name == "LOAD":
+            found.append((step.scope == "GLOBAL", (step.argument,)))
+            is_open = True
+        elif is_open and step.name not in _SUBSCRIPTS:
+            is_global, path = found[-1]
+            is_key = type(step.argument) is str and step.name == "LOAD_CONST"
+            is_key &= following.name in _SUBSCRIPTS or path[-1] in LOOKUPS
+            if is_open := is_key or step.name in ("LOAD_ATTR", "LOAD_METHOD"):
+                found[-1] = is_global, (*path, step.argument)
+    inner = [paths_in(item) for item in code.co_consts if isinstance(item, CodeType)]
+    return list(dict.fromkeys(sum(inner, found)))
+
+
+def _stores_outside(step: _Step) -> bool:
+    is_variable = step.name == "STORE" and step.scope in ("GLOBAL", "DEREF")
+    return is_variable or step.name in ("STORE_ATTR", "STORE_SUBSCR")

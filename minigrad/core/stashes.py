@@ -4,24 +4,19 @@ The tape does not know of them. They are found by looking, before and after the 
 places that the rule's own code names.
 """
 
-import dis
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
-from itertools import pairwise, takewhile
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from minigrad.core.bytecode import LOOKUPS, Path, paths_in
 from minigrad.core.layers import Traced, is_mapped
 from minigrad.core.trees import leaves
 
-Path = tuple[str, ...]  # a name, and the attributes and keys that follow it
 Holdings = dict[Path, Any]
-_LOOKUPS = ("get", "pop")
-_STORING = ("STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF")
 
 
 class Stash(NamedTuple):
@@ -35,9 +30,10 @@ class Stash(NamedTuple):
 def stash_between(before: Holdings, after: Holdings, kernel: Any, args: list[Any]) -> Stash | None:
     """The numbers that are new `after` the `kernel` has run on `args`."""
     new = {p: v for p, v in after.items() if v is not before.get(p) and _arrays_in(v)}
-    for _, path in _paths(kernel.__code__, _STORING) if new and _is_python(kernel) else ():
-        if before.get(path) is None:  # as in `if self.table is None`, which makes a constant once
-            new.pop(path, None)
+    if new and _is_python(kernel):
+        for _, path in paths_in(kernel.__code__, before_storing=True):
+            if before.get(path) is None:  # as in `if self.table is None`, which makes a constant
+                new.pop(path, None)
     if not new:
         return None
     has_floats = any(array.dtype.kind in "fc" for array in _arrays_in(new))
@@ -76,7 +72,7 @@ def holdings(rule: Any, arguments: Mapping[str, Any]) -> Holdings:
     if type(rule) is MethodType:
         names[code.co_varnames[0]] = rule.__self__
     found: Holdings = {}
-    for is_global, path in _paths(code):
+    for is_global, path in paths_in(code):
         value = (rule.__globals__ if is_global else names).get(path[0])
         if value is not None and type(value) is not ModuleType:
             path, value = _followed(value, path)
@@ -95,7 +91,7 @@ def _followed(value: Any, path: Path) -> tuple[Path, Any]:
             return path[: number + 1], getattr(value, word)
         if type(value) is list and word == "pop":
             return path[:number], value[-1] if value else None
-        if isinstance(value, dict) and word in _LOOKUPS:
+        if isinstance(value, dict) and word in LOOKUPS:
             continue
         fields = value if isinstance(value, dict) else {}
         with suppress(AttributeError):
@@ -104,27 +100,3 @@ def _followed(value: Any, path: Path) -> tuple[Path, Any]:
             return path[:number], value
         value = fields[word]
     return path, value
-
-
-@lru_cache(256)
-def _paths(code: CodeType, until: tuple[str, ...] = ()) -> list[tuple[bool, Path]]:
-    """Each name that `code` loads: whether it is a global, and what the code takes from it."""
-    found: list[tuple[bool, Path]] = []
-    is_open = False
-    steps = takewhile(lambda step: step.opname not in until, dis.get_instructions(code))
-    for step, following in pairwise(steps):
-        is_global = step.opname == "LOAD_GLOBAL"
-        if is_global or "LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF":
-            both = step.argval if type(step.argval) is tuple else (step.argval,)  # from Python 3.13
-            found, is_open = found + [(is_global, (name,)) for name in both], True
-        elif is_open and not _is_subscript(step):
-            is_key = _is_subscript(following) or found[-1][1][-1] in _LOOKUPS
-            taking = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST")[: 2 + is_key]
-            if is_open := step.opname in taking and type(step.argval) is str:
-                found[-1] = found[-1][0], (*found[-1][1], step.argval)
-    inner = [_paths(item) for item in code.co_consts if isinstance(item, CodeType)]
-    return list(dict.fromkeys(sum(inner, found)))
-
-
-def _is_subscript(step: dis.Instruction) -> bool:
-    return step.opname == "BINARY_SUBSCR" or (step.opname, step.argrepr) == ("BINARY_OP", "[]")

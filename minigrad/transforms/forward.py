@@ -176,17 +176,19 @@ def _elementwise(
     rate = rate if rate.shape == out.shape else broadcast_to(rate, out.shape)
     is_complex = out.dtype.kind == "c"
     # abs and angle are not their own transposes, nor is a user's rule that takes a conjugate.
-    if (not op.builtin) if is_complex else rate.dtype.kind == "c":
-        units = [np.full(out.shape, unit, _working(out)) for unit in (1, 1j)[: 1 + is_complex]]
-        shares = [_run_rule(op, values, position, unit) for unit in units]
-        term = real(shares[0] * rate)
-        term = term - 1j * real(shares[1] * rate) if is_complex else term
+    if (is_complex and not op.builtin) or (rate.dtype.kind == "c" and not is_complex):
+        share = _run_rule(op, values, position, np.ones(out.shape, _working(out)))
+        term = real(share * rate)
+        if is_complex:
+            turned = _run_rule(op, values, position, np.full(out.shape, 1j, _working(out)))
+            term = term - 1j * real(turned * rate)
     else:
-        shares = [term := _run_rule(op, values, position, rate := dtypes.cast(rate, _working(out)))]
+        rate = dtypes.cast(rate, _working(out))
+        share = _run_rule(op, values, position, rate)
         if not op.builtin:
-            _check_linear(op, values, rate, {position: term})
-        term = real(term) if term.dtype.kind == "c" and not is_complex else term
-    if shares[0].shape != out.shape and not op.builtin:  # it has undone the broadcasting itself
+            _check_linear(op, values, rate, {position: share})
+        term = real(share) if share.dtype.kind == "c" and not is_complex else share
+    if share.shape != out.shape and not op.builtin:  # it has undone the broadcasting itself
         term = _transposed(op, values, {position: tangent.rate})
     if op.routes:
         marks = as_marks(live, Outline(out.shape, _working(out)))
