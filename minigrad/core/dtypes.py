@@ -14,6 +14,7 @@ from minigrad.kernels.types import Array, DType, as_array, new_array, plain_data
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 USUAL = (FLOAT32, FLOAT64)
 
+_MASKED = [{dtype, np.dtype(bool)} for dtype in USUAL]
 _KINDS = {np.dtype(code): np.dtype(code).kind for code in "?bBhHiIlLqQefdFD"}
 _KIND_NAMES = {"b": "bool", "i": "integer", "f": "float", "c": "complex"}
 _SCALARS = (bool, int, float, complex, np.generic)
@@ -64,10 +65,13 @@ def own_copy(data: Any, dtype: Any = None) -> Array:
 
 
 class Accepts:
-    """The kinds of dtype that an op takes, and whether it turns integers into float64."""
+    """The kinds of dtype that an op takes, and whether it turns integers into float64.
 
-    def __init__(self, kinds: str, integers_to_float: bool = False) -> None:
-        self.kinds, self.integers_to_float = kinds, integers_to_float
+    If it takes `masks`, an array of bools beside one of float32 or float64 is not converted.
+    """
+
+    def __init__(self, kinds: str, integers_to_float: bool = False, masks: bool = False) -> None:
+        self.kinds, self.integers_to_float, self.masks = kinds, integers_to_float, masks
         self.takes_floats = "f" in kinds
         # The kinds of bool and integer that reach the kernel as they are.
         self.kept_kinds = [] if integers_to_float else [kind for kind in kinds if kind in "biu"]
@@ -83,6 +87,7 @@ class Accepts:
 
 
 ANY = Accepts("biufc")
+ANY_OR_MASK = Accepts("biufc", masks=True)
 NUMBERS = Accepts("iufc")
 REALS = Accepts("biuf")
 REAL_NUMBERS = Accepts("iuf")
@@ -213,11 +218,16 @@ def promote(
     return _promote_any(values, positions, accepts, widen)
 
 
+def _is_masked(operands: list[Any]) -> bool:
+    found = {x.dtype for x in operands if type(x) is ndarray or isinstance(x, Traced)}
+    return found in _MASKED
+
+
 def _promote_any(
     values: list[Any], positions: Sequence[int], accepts: Accepts, widen: bool
 ) -> DType | None:
     positions = [p for p in positions if values[p] is not None]
-    if not positions:
+    if not positions or (accepts.masks and _is_masked([values[p] for p in positions])):
         return None
     arrays, dtype = unify([values[p] for p in positions], accepts, widen)
     for position, array in zip(positions, arrays, strict=True):

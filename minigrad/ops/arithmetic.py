@@ -32,7 +32,7 @@ def sub(x: Array, y: Array, /) -> Array:
 sub.backward(x=lambda g: g, y=lambda g: -g)
 
 
-@elementwise
+@Op.declare(elementwise=True, accepts=dtypes.ANY_OR_MASK)
 def mul(x: Array, y: Array, /) -> Array:
     """x · y."""
     return x * y

@@ -274,6 +274,32 @@ def test_arrays_of_two_dtypes_are_promoted(left, right, result):
     assert_same(mg.mul(np.ones(2, left), np.ones(2, right)), np.ones(2, result))
 
 
+@pytest.mark.usefixtures("tier")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("wrap", [np.array, mg.Variable])
+@pytest.mark.parametrize("product", [mg.mul, lambda x, mask: mg.mul(mask, x)])
+def test_a_product_with_bools_is_one_with_zeros_and_ones(product, wrap, dtype):
+    x, mask = np.array([[1.5, -2, 3]], dtype), np.array([[True, False, True], [False, False, True]])
+    ones = mask.astype(dtype)
+    slope = mg.grad(lambda x, mask: (product(x, mask) ** 2).sum())
+    expected = (2 * x * ones).sum(0, keepdims=True)
+
+    assert_same(product(x, wrap(mask)), x * ones)
+    assert_same(slope(x, wrap(mask)), expected)
+    assert_same(mg.jvp(lambda x: product(x, wrap(mask)), (x,), (2 * x,))[1], 2 * x * ones)
+    assert_same(mg.vmap(slope, (None, 0))(x[0], wrap(mask)), 2 * x * ones)
+    compiled = mg.compile(slope)
+    assert_same(compiled(x, wrap(~mask)), 4 * x - expected)
+    assert_same(compiled(x, wrap(mask)), expected)
+    assert compiled.replays == 1
+
+    variable, changing = mg.Variable(x), wrap(mask)
+    out = product(variable, changing)
+    changing[...] = False
+    out.sum().backward()
+    assert_same(variable.grad, ones.sum(0, keepdims=True))
+
+
 def test_two_different_narrow_floats_meet_in_float32():
     bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
     assert_same(mg.add(np.ones(1, bfloat16), np.float16([2**-10])), np.float32([1 + 2**-10]))
