@@ -27,6 +27,12 @@ def blockwise(kernel: Callable[..., object], *inputs: Array, is_brief: bool = Fa
     return out
 
 
+def masked(mask: Array, x: Array, out: Array | None = None) -> Array:
+    """`x` where `mask` is true, and 0 elsewhere, even for a NaN. `x` has 8 bytes at most."""
+    bits = f"u{x.itemsize}"
+    return np.multiply(x.view(bits), mask, None if out is None else out.view(bits)).view(x.dtype)
+
+
 def choose(mask: Array, x: Array, y: Array) -> Array:
     """`np.where` for `x` and `y` of one dtype. Arithmetic on their bits avoids its branches."""
     if max(x.size, y.size) < 2048 or x.itemsize > 8 or mask.dtype != bool:
@@ -34,7 +40,7 @@ def choose(mask: Array, x: Array, y: Array) -> Array:
     bits = f"u{x.itemsize}"
     x_bits, y_bits = x.view(bits), y.view(bits)
     if y.ndim == 0 and y_bits == 0:
-        return (x_bits * mask).view(x.dtype)
+        return masked(mask, x)
     chosen = (x_bits ^ y_bits) * mask
     chosen ^= y_bits
     return chosen.view(x.dtype)

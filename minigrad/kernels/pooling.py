@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.kernels import fast
-from minigrad.kernels.blocks import choose
+from minigrad.kernels.blocks import choose, masked
 from minigrad.kernels.threads import in_blocks
 from minigrad.kernels.types import Array
 from minigrad.kernels.windows import Pair, Window, as_batch_innermost, batch_innermost
@@ -117,13 +117,16 @@ def to_cells(values: Array, cells: Array, window: Window) -> Array:
         values = as_batch_innermost(values)
     zero = np.zeros((), values.dtype)
     are_apart = window.dilation == (1, 1) and all(map(operator.ge, window.stride, window.size))
+    is_direct = are_apart and values.itemsize <= 8
 
     def kernel(image: Array, values: Array, cells: Array) -> None:
-        if not (are_apart and _sees_all(window)):
+        if not (is_direct and _sees_all(window)):
             image.fill(0)
         for cell, outputs, pixels in window.overlaps():
-            share = choose(cells[outputs] == cell, values[outputs], zero)
-            image[pixels] = share if are_apart else image[pixels] + share
+            if is_direct:
+                masked(cells[outputs] == cell, values[outputs], image[pixels])
+            else:
+                image[pixels] += choose(cells[outputs] == cell, values[outputs], zero)
 
     image = np.empty_like(cells, values.dtype, shape=(*cells.shape[:2], *window.image))
     return _by_channels(kernel, window, image, values, cells)
