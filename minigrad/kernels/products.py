@@ -6,6 +6,7 @@ from operator import iadd
 
 import numpy as np
 
+from minigrad.kernels.threads import even_slices
 from minigrad.kernels.types import Array, Shape
 
 _LONG, _RUN = 4096, 1024  # terms of a sum, and of one piece of it
@@ -27,15 +28,17 @@ def matmul(x: Array, y: Array) -> Array:
         return x @ y
     if y.ndim == 2:  # NumPy would make one small product per matrix of the stack
         return (x.reshape(rows_shape(x.shape)) @ y).reshape(*x.shape[:-1], y.shape[1])
+    if x.shape[-1] == 1 and x.dtype.kind == "f":
+        return _outer_products(x, y)
     if x.shape[-1] == y.shape[-2] > 1 and _is_interleaved(x) and _is_interleaved(y):
         return _piece_by_piece(x, y)
-    x, y = _matrices_together(x), _matrices_together(y)
-    return _outer_products(x, y) if x.shape[-1] == 1 and x.dtype.kind == "f" else x @ y
+    return _matrices_together(x) @ _matrices_together(y)
 
 
 def _outer_products(x: Array, y: Array) -> Array:
     """NumPy keeps a sum of one term from BLAS, so unless the matrices are thin, add a zero."""
     if min(x.shape[-2], y.shape[-1]) < 8:
+        x, y = _matrices_together(x), _matrices_together(y)
         return np.einsum("...i,...j->...ij", x[..., 0], y[..., 0, :])
     left = np.zeros((*x.shape[:-1], 2), x.dtype)
     right = np.zeros((*y.shape[:-2], 2, y.shape[-1]), y.dtype)
@@ -63,11 +66,13 @@ def _is_interleaved(x: Array) -> bool:
     return x.ndim > 2 and len(x) >= 4 and x.strides[0] == x.itemsize and x.size >= 4096
 
 
+def _cuts(length: int, most: int) -> list[slice]:
+    return even_slices(length, -(-length // most))
+
+
 def _piece_by_piece(x: Array, y: Array) -> Array:
     """x @ y, a few terms at a time, so that the copies that BLAS needs stay in cache."""
-    terms = x.shape[-1]
-    count = -(-terms // max(_TERMS, 3 * min(x.shape[-2], y.shape[-1])))
-    pieces = [slice(terms * i // count, terms * (i + 1) // count) for i in range(count)]
+    pieces = _cuts(x.shape[-1], max(_TERMS, 3 * min(x.shape[-2], y.shape[-1])))
     parts = (_matrices_together(x[..., at]) @ _matrices_together(y[..., at, :]) for at in pieces)
     return reduce(iadd, parts)
 
@@ -79,8 +84,8 @@ def _matrices_together(x: Array) -> Array:
     # That axis changes places with the next one in memory, so each piece that is turned is small.
     order = sorted(range(1, x.ndim), key=lambda axis: (x.shape[axis] > 1, -x.strides[axis]))
     order.insert(-1, 0)
-    turned, step = x.transpose(order), max(_PIECE // len(x), 256)
+    turned = x.transpose(order)
     out = np.empty(turned.shape, x.dtype)
-    for start in range(0, turned.shape[-1], step):
-        out[..., start : start + step] = turned[..., start : start + step]
+    for at in _cuts(turned.shape[-1], max(_PIECE // len(x), 64)):
+        out[..., at] = turned[..., at]
     return out.transpose([order.index(axis) for axis in range(x.ndim)])

@@ -71,6 +71,11 @@ def _start_helpers(task: Callable[[], None], count: int) -> list[Future[None]]:
     return helpers
 
 
+def even_slices(length: int, count: int) -> list[slice]:
+    """`range(length)`, cut into `count` pieces whose sizes differ by one at most."""
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
 def in_blocks(
     work: Callable[[slice], object], length: int, width: int = 1, is_brief: bool = False
 ) -> None:
@@ -80,7 +85,7 @@ def in_blocks(
     """
     count = min(length, -(-length * width // BLOCK))
     # Without the GIL, an iterator could give two threads the same block. A deque cannot.
-    blocks = deque([slice(length * i // count, length * (i + 1) // count) for i in range(count)])
+    blocks = deque(even_slices(length, count))
 
     def drain() -> None:
         while True:
