@@ -4,6 +4,8 @@ Results keep the batch axis innermost in memory. Every window offset is then a c
 contiguous runs, and a convolution's matrix product needs no transposing.
 """
 
+import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -27,10 +29,30 @@ class Window(NamedTuple):
     image: Pair
     out: Pair
 
+    @property
+    def canvas(self) -> Shape:
+        """The size of the image with all the padding that a window sees."""
+        return tuple(
+            max(
+                self.before[a] + self.image[a],
+                (self.out[a] - 1) * self.stride[a] + (self.size[a] - 1) * self.dilation[a] + 1,
+            )
+            for a in (0, 1)
+        )
+
+    @property
+    def inside(self) -> list[slice]:
+        """Where the image is on the `canvas`."""
+        return [slice(self.before[a], self.before[a] + self.image[a]) for a in (0, 1)]
+
+    def steps(self, strides: Sequence[int]) -> list[int]:
+        """From the `canvas`'s two strides, those between a window's cells, then between windows."""
+        return [gaps[a] * strides[a] for gaps in (self.dilation, self.stride) for a in (0, 1)]
+
     @lru_cache(64)  # noqa: B019 - a Window is a small tuple
     def overlaps(self) -> list[tuple[int, tuple[Any, ...], tuple[Any, ...]]]:
         """For each cell of the window: its number, the outputs for which it is inside the image,
-        and the pixels that it then covers. Padding is never made; it is just left out."""
+        and the pixels that it then covers. The padding is left out."""
         found = []
         for row in range(self.size[0]):
             out_rows, image_rows = self._overlap(0, row)
@@ -65,17 +87,17 @@ def as_batch_innermost(x: Array) -> Array:
 
 def unfold(x: Array, window: Window) -> Array:
     """What each window sees, in the shape (batch, channel, cell, out height, out width)."""
-    x = as_batch_innermost(x)
-    shape = (*x.shape[:2], window.size[0] * window.size[1], *window.out)
-    patches = batch_innermost(shape, x.dtype)
-    for cell, (_, rows, columns), pixels in window.overlaps():
-        plane = patches[:, :, cell]
-        plane[..., rows, columns] = x[pixels]
-        if rows.stop - (rows.start or 0) < window.out[0]:
-            plane[..., : rows.start or 0, :] = plane[..., rows.stop :, :] = 0
-        if columns.stop - (columns.start or 0) < window.out[1]:
-            plane[..., : columns.start or 0] = plane[..., columns.stop :] = 0
-    return patches
+    image = x.transpose(1, 2, 3, 0)
+    if window.canvas == window.image:
+        padded = np.ascontiguousarray(image)
+    else:
+        padded = np.zeros((len(image), *window.canvas, len(x)), x.dtype)
+        padded[:, *window.inside] = image
+    channel, *pixel, example = padded.strides
+    strides = channel, *window.steps(pixel), example
+    seen = np.ndarray((len(image), *window.size, *window.out, len(x)), x.dtype, padded, 0, strides)
+    shape = len(image), math.prod(window.size), *window.out, len(x)
+    return seen.copy().reshape(shape).transpose(4, 0, 1, 2, 3)
 
 
 @np.errstate()  # which puts the size of the buffers back

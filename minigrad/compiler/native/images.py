@@ -17,25 +17,13 @@ _MOST_CELLS = 25  # of a pool, each of which takes jobs of its own
 
 def _canvas(x: Tensor, window: Window, like: Any) -> tuple[Tensor, Tensor]:
     """Room for an image and all the padding that a window sees; and the image's part of that."""
-    sizes = [
-        max(
-            window.before[a] + window.image[a],
-            (window.out[a] - 1) * window.stride[a] + (window.size[a] - 1) * window.dilation[a] + 1,
-        )
-        for a in (0, 1)
-    ]
-    whole = x.new((*x.shape[:2], *sizes), like=like)
-    (top, left), (height, width) = window.before, window.image
-    return whole, whole[..., top : top + height, left : left + width]
+    whole = x.new((*x.shape[:2], *window.canvas), like=like)
+    return whole, whole[..., *window.inside]
 
 
 def _windows(whole: Tensor, window: Window) -> Tensor:
     """A view in the shape (batch, channel, window row, window column, out height, out width)."""
-    steps = [
-        n * s
-        for pair in (window.dilation, window.stride)
-        for n, s in zip(pair, whole.strides[2:], strict=True)
-    ]
+    steps = window.steps(whole.strides[2:])
     return whole.view((*whole.shape[:2], *window.size, *window.out), (*whole.strides[:2], *steps))
 
 
