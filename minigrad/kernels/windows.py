@@ -95,6 +95,7 @@ def unfold(x: Array, window: Window) -> Array:
         padded[:, *window.inside] = image
     channel, *pixel, example = padded.strides
     strides = channel, *window.steps(pixel), example
+    # `as_strided` fails on float8_e5m2.
     seen = np.ndarray((len(image), *window.size, *window.out, len(x)), x.dtype, padded, 0, strides)
     shape = len(image), math.prod(window.size), *window.out, len(x)
     return seen.copy().reshape(shape).transpose(4, 0, 1, 2, 3)

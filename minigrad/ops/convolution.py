@@ -37,6 +37,7 @@ def _as_matrices(x: Tensor, groups: int) -> Tensor:
     """(batch, features..., height, width) as a (features, positions) matrix for each group."""
     batch, *features, height, width = x.shape
     shape = (groups, math.prod(features) // groups, height * width * batch)
+    # A batch of one, as in per-example gradients, is in that order already.
     return (x if batch == 1 else x.transpose((*range(1, x.ndim), 0))).reshape(shape)
 
 

@@ -12,8 +12,6 @@ Sizes: TypeAlias = int | Sequence[int]
 
 def per_axis(name: str, value: Sizes, axes: int, least: int) -> tuple[int, ...]:
     """`value` as one integer for each of `axes`, none below `least`."""
-    if type(value) is int and value >= least:
-        return (value,) * axes
     given = list(value) if isinstance(value, Sequence) else [value]
     try:
         sizes = tuple(map(operator.index, given * axes if len(given) == 1 else given))
