@@ -69,7 +69,7 @@ def _attempt(rule: Rule, given: list[Any]) -> Any:
     except (RuleError, Warning):
         raise
     except Unreplayable as refusal:
-        refusal.stands = False
+        refusal.stands, refusal.__traceback__ = False, None  # whose frames hold Variables
         return _Unrecordable(f"it {refusal.cause}")
     except Exception as error:
         return _Unrecordable(f"on Variables it raises {type(error).__name__}: {error}")
@@ -88,17 +88,22 @@ def _variables_in(value: Any) -> list[Tensor]:
     return [value] if isinstance(value, Traced | Symbol) else []
 
 
-def _with_arrays(value: Any, supply: Callable[[], Any]) -> Any:
+class _Gap:
+    """Where a Variable stood among a rule's arguments."""
+
+
+def _replaced(value: Any, kind: Any, supply: Callable[[], Any]) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(_with_arrays(item, supply) for item in value)
-    return supply() if isinstance(value, Traced | Symbol) else value
+        return type(value)(_replaced(item, kind, supply) for item in value)
+    return supply() if isinstance(value, kind) else value
 
 
 def _as_one_op(rule: Rule, given: list[Any], outlines: list[Any], cause: str) -> Tensor:
     """Run the whole rule as a kernel. Every layer can take that; only its derivative fails."""
+    blank = _replaced(given, Traced | Symbol, _Gap)  # a compiled program keeps the kernel
 
     def unrecorded_rule(*arrays: Any) -> Tensor:
-        plain = _with_arrays(given, partial(next, iter(arrays)))
+        plain = _replaced(blank, _Gap, partial(next, iter(arrays)))
         return _checked(rule, _attempt(rule, plain), outlines)
 
     def refuse(g: Tensor) -> NoReturn:

@@ -84,8 +84,8 @@ class Rehearsal:
                 self.capture.thread = 0
                 self._kernels_reads.undo()
                 changes = self.reads.undo()
-                strangers = self._strangers(collect=not (changes or self.capture.refusals))
-        refusals = [refusal for refusal in self.capture.refusals if refusal.stands]
+                refusals = [refusal for refusal in self.capture.refusals if refusal.stands]
+                strangers = self._strangers(collect=not (changes or refusals))
         refusals += [Unreplayable(*change) for change in changes + strangers]
         self.refusal = refusals[0] if refusals else None
         if self.refusal is None:

@@ -658,6 +658,24 @@ def test_users_ops_run_in_every_call(rule):
     assert f.replays == 2
 
 
+@pytest.mark.parametrize("convert", [np.asarray, lambda x: x], ids=["g and x", "g"])
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_rule_in_numpy_is_replayed_in_a_recorded_pass(convert, tracked):
+    cube, weight = mg.Op(lambda x: x**3), mg.Variable(2.0, tracked)
+    cube.backward(x=lambda g, x: np.asarray(g) * 3 * convert(x) ** 2)
+
+    def loss(x):
+        y = x * weight
+        if not tracked:  # the other reason to record the pass
+            y.register_hook(lambda g: g)
+        return cube(y).sum()
+
+    f = mg.compile(mg.grad(loss))
+    for x in (X, X + 1, X + 2):
+        assert_close(f(x).numpy() if tracked else f(x), 24 * x**2)
+    assert f.replays == 2
+
+
 def test_it_runs_plainly_when_it_is_watched():
     f, x = mg.compile(lambda x: mg.log(x * x).sum()), mg.Variable(X)
     f(x), f(x)
