@@ -70,8 +70,7 @@ class Trace:
         call, starts = partial(f, rebuild(inputs, passed)), [x._tag for x in self.inputs]
         self.output_tree = calls.run(name, call, inputs, None, has_aux, others, self._since, starts)
         calls.check_unshared(name, given, zip(passed, self.inputs, strict=True), others)
-        if has_aux:
-            (self.output_tree, self._aux), self._others = self.output_tree, others
+        self.output_tree, aux = self.output_tree if has_aux else (self.output_tree, None)
         self.outputs = [calls.own_value(name, leaf) for leaf in leaves(self.output_tree)]
         if any(isinstance(y, Traced) and y._layer.level > self.tape.level for y in self.outputs):
             raise RuntimeError(f"{name}: call it in the thread of the vmap or jvp around it")
@@ -79,6 +78,8 @@ class Trace:
         self.has_outer_level = calls.reaches_before(self._since, self.entries(self.outputs))
         if not self.has_outer_level:
             carried_over.note(self, starts)
+        self._met_a_hook = False
+        self.aux = self._handed_out_aux(aux, others) if has_aux else None
 
     def fresh(self, value: Any) -> Tensor:
         """`value` at a new entry."""
@@ -95,10 +96,10 @@ class Trace:
         """What the function returned."""
         return rebuild(self.output_tree, map(self.handed_out, self.outputs))
 
-    def aux(self) -> Any:
+    def _handed_out_aux(self, aux: Any, others: Any) -> Any:
         """What the function returned besides. Only its Variables are touched."""
         # An untracked argument, such as a buffer, stays a Variable.
-        lent = {id(x) for x in leaves(self._others) if not getattr(x, "requires_grad", False)}
+        lent = {id(x) for x in leaves(others) if not getattr(x, "requires_grad", False)}
 
         def out(x: Any) -> Any:
             if not isinstance(x, Traced):
@@ -109,7 +110,7 @@ class Trace:
                 return calls.handed_out(x, self._takes_variables, self._since)
             return self.handed_out(x)
 
-        return tree_map(out, self._aux)
+        return tree_map(out, aux)
 
     def gradient(self) -> Any:
         """The gradient of a scalar result, nested like the inputs."""
@@ -152,7 +153,9 @@ class Trace:
         only_nonzero: bool = False,
     ) -> list[Tensor]:
         """One backward pass. With `only_nonzero`, the outputs whose seed is zero are discarded."""
-        outer = self.has_outer_level or bool(self.entries(seeds))
+        # What a hook closes over may be of an outer level, which only a recorded pass can tell.
+        self._met_a_hook |= bool(HOOKS) and any(map(HOOKS.get, self.on_the_way()))
+        outer = self.has_outer_level or self._met_a_hook or bool(self.entries(seeds))
         record |= outer and is_recording(self.tape.level)
         start = [
             (y._tag, seed) for y, seed in zip(outputs, seeds, strict=True) if self.entries([y])
@@ -172,6 +175,6 @@ class Trace:
         as_variable = self._takes_variables or bool(variables)
         if any(variable.requires_grad for variable in variables):
             return calls.handed_out(result, as_variable)
-        if self.tape.owns(result) and not self.has_outer_level:
+        if self.tape.owns(result) and not (self.has_outer_level or self._met_a_hook):
             result = constant(result._contents())
         return calls.handed_out(result, as_variable, self._since)

@@ -283,5 +283,27 @@ def test_what_a_hook_or_a_rule_closes_over_is_followed_or_warned_of(scaled):
     assert mg.jvp(slope, 3.0, 1.0) == (6, 2)
     assert mg.vmap(slope)(np.array([3.0, 4.0])).tolist() == [6, 8]
     assert slope(Variable(3.0)) == 6
-    with pytest.warns(mg.GradientWarning, match="closes over"):
-        mg.grad(slope)(3.0)
+    if scaled is scaled_by_a_hook:
+        assert mg.grad(slope)(3.0) == 2
+    else:
+        with pytest.warns(mg.GradientWarning, match="closes over"):
+            mg.grad(slope)(3.0)
+
+
+@pytest.mark.parametrize("name", ["grad", "jacobian", "value_and_grad", "vjp"])
+def test_a_weight_that_only_a_hook_uses_gets_its_gradient(name):
+    k = Variable(3.0)
+    slope = DERIVATIVES[name](lambda x: scaled_by_a_hook(x, k) ** 2)(2.0)
+    (slope * k).backward()  # of 2x k²
+    assert (slope, k.grad) == (12, 24)
+
+
+def test_a_hook_is_called_once_and_leaves_plain_results_plain():
+    seen, weight = [], Variable(2.0)
+
+    def f(x):
+        (y := x * 1).register_hook(lambda g: seen.append(np.asarray(g).item()))
+        return y**2, weight * x
+
+    slope, aux = mg.grad(f, has_aux=True)(3.0)
+    assert (type(slope), type(aux), seen) == (np.float64, np.float64, [6])
