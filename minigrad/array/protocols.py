@@ -150,7 +150,7 @@ class ArrayLike(habits.Habits):
         if above and above.f_code.co_name == "__matmul__":
             return np.array(None)
         if self.requires_grad and is_recording(self._layer.level) and not plotting.is_drawing():
-            self._numbers()  # a mapped value has a better message
+            self._layer.read(self, "np.asarray()")  # a mapped value has a better message
             raise TypeError(
                 "converting a tracked Variable to a NumPy array would take it off the tape and "
                 "lose its gradient. Use minigrad's functions (mg.stack for a list, @ for dot), "

@@ -1,11 +1,11 @@
-"""`x[key]` and `x[key] = values`, for a key with parts that may not be read, as under vmap."""
+"""`x[key]` and `x[key] = values`, for a key with parts that differ by example or by replay."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from minigrad.core.layers import Traced, is_mapped
+from minigrad.core.layers import Traced, is_mapped, raw, surely_all
 from minigrad.core.op import Tensor, as_tensor, as_tuple
 from minigrad.core.state import scope
 from minigrad.core.trees import leaves
@@ -57,36 +57,42 @@ def get_mapped(x: Tensor, key: Any) -> Tensor:
 
 def put(x: Tensor, key: Any, values: Tensor) -> Tensor:
     """`setitem`, for a key that may have mapped parts."""
-    if (filled := _filled(x, as_tuple(key), values)) is not None:
-        return filled
+    if (out := filled(x, key, values)) is not None:
+        return out
     if has_mapped_part(key):
         return fresh(setitem(x.reshape(-1), addresses_of(x.shape, key), values).reshape(x.shape))
     return setitem(x, key, values)
 
 
-def _mapped_mask(shape: Shape, key: tuple[Any, ...]) -> tuple[int, int] | None:
-    """The place in `key` of the first mask that differs by example, and the axis it starts at."""
+def _varying_mask(shape: Shape, key: tuple[Any, ...]) -> tuple[int, int] | None:
+    """The place in `key` of the first mask that differs by example or call, and its first axis."""
     for n, part in enumerate(key):
-        if is_mapped_mask(part):
+        is_mask = isinstance(part, Traced | np.ndarray | np.bool_) and part.dtype == bool
+        if is_mask and (isinstance(raw(part), Symbol) or is_mapped(part)):
             blank = [np.ones(p.shape, p.dtype) if hasattr(p, "dtype") else p for p in key]
             return n, first_axes(blank, len(shape))[n]
     return None
 
 
-def _filled(x: Tensor, key: tuple[Any, ...], values: Tensor) -> Tensor | None:
-    """`put` at a mapped mask, which picks unequal numbers of places, if all get the same values."""
-    if not (found := _mapped_mask(x.shape, key)):
+def filled(x: Tensor, key: Any, values: Tensor) -> Tensor | None:
+    """`put` at a mask that picks a varying number of places, if all get the same values."""
+    if not (found := _varying_mask(x.shape, key := _parts(key))):
         return None
     n, axis = found
     before, mask, after = key[:n], key[n], key[n + 1 :]
     rest = x.shape[axis + mask.ndim :]
     if not is_basic(before + after):
         return None
-    is_last = all(part is ... or part == slice(None) for part in after)
+    is_last = all(part is ... or (type(part) is slice and part == slice(None)) for part in after)
     if values.ndim and not (is_last and values.shape == rest[-values.ndim :]):
         return None
     reach = setitem(np.zeros(x.shape, bool), (*before, np.ones(mask.shape, bool), *after), True)
-    return where(getitem(mask, (..., *[None] * len(rest))) & reach, values, x)
+    mask = getitem(mask, (..., *[None] * len(rest))) if rest else mask
+    return where(mask if surely_all(reach) else mask & reach, values, x).contiguous()
+
+
+def _parts(key: Any) -> tuple[Any, ...]:
+    return tuple(_stacked(part) if _is_mapped_list(part) else part for part in as_tuple(key))
 
 
 def _stacked(items: Any) -> Tensor:
@@ -99,9 +105,10 @@ def _stacked(items: Any) -> Tensor:
 
 def addresses_of(shape: Shape, key: Any) -> Tensor:
     """Where each element of `x[key]` is in `x` flattened, found without reading the key."""
-    key = tuple(_stacked(part) if _is_mapped_list(part) else part for part in as_tuple(key))
-    if (found := _mapped_mask(shape, key)) and (mask := key[found[0]]).ndim:
+    if found := _varying_mask(shape, key := _parts(key)):
         n, axis = found  # a mask stands for the positions where it is true
+        if not (mask := key[n]).ndim:  # on a new axis, if it has none
+            mask, shape = getitem(mask, None), (*shape[:axis], 1, *shape[axis:])
         places = [getitem(grid, mask) for grid in np.indices(shape[axis : axis + mask.ndim])]
         return addresses_of(shape, (*key[:n], *places, *key[n + 1 :]))
     unread: dict[int, Tensor] = {n: p for n, p in enumerate(key) if isinstance(p, Traced | Symbol)}

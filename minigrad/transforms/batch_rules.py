@@ -279,8 +279,10 @@ def _written(
 ) -> Tensor | None:
     if subscript.is_basic(key):
         key = key if type(key) is tuple else (key,)
-        rank = np.broadcast_to(0, x.shape)[key].ndim
+        rank = np.broadcast_to(0, x.shape)[tuple(map(glimpsed, key))].ndim
         return batch.wrap(op(batch.stacked(x), (slice(None), *key), _aligned(batch, values, rank)))
+    if op is subscript.setitem and (filled := mapped_keys.filled(x, key, values)) is not None:
+        return filled
     if (addresses := _addresses(batch, x, key)) is None:
         return None
     write = slices.index_put if op is subscript.setitem else slices.select_add

@@ -108,8 +108,8 @@ class BatchLayer(Owner):
             "such as one from mg.zeros_like, in place of an array",
             "np.asarray()": "To index an array with it, use mg.take, or pass the array to vmap "
             "with in_axes=None. For a list of such values use mg.stack, for `array += v` write "
-            "`array = array + v`, for Variable(v) and backward use mg.grad, and for other "
-            "NumPy code write an mg.Op",
+            "`array = array + v`, for `array[i] = v` start from mg.zeros_like, for Variable(v) "
+            "and backward use mg.grad, and for other NumPy code write an mg.Op",
         }.get(way_out, "Compute with minigrad's functions, or return it from the function")
         raise MappedValueError(
             f"vmap: this value differs from example to example, so {way_out} has no one "

@@ -676,6 +676,36 @@ def test_a_rule_in_numpy_is_replayed_in_a_recorded_pass(convert, tracked):
     assert f.replays == 2
 
 
+def edited(x, key, how):
+    y = x * x
+    if how == "read":
+        return np.sin(y[key]).sum()
+    y[key] = x.sum() if how == "fill" else y[key] * 3
+    return np.sin(y).sum()
+
+
+KEYS = {
+    "mask": lambda mask, i: mask,
+    ":, mask": lambda mask, i: (slice(None), mask),
+    "i, mask": lambda mask, i: (i[0], mask),
+    "mask, i": lambda mask, i: (mask, i[0]),
+    "i": lambda mask, i: i[0],
+}
+
+
+@pytest.mark.parametrize("how", ["read", "scale", "fill"])
+@pytest.mark.parametrize("spelling", KEYS)
+@pytest.mark.parametrize("transform", [mg.grad, mg.hessian, lambda f: mg.vmap(f, (0, None, None))])
+def test_a_key_that_differs_by_call_is_replayed_under_transforms(transform, spelling, how):
+    plain = transform(lambda x, *parts: edited(x, KEYS[spelling](*parts), how))
+    f, x = mg.compile(plain), np.random.default_rng(0).normal(size=(3, 3, 3))
+    is_count_free = how == "fill" and "i" not in spelling
+    for n, mask in enumerate([[1, 0, 1], [0, 1, 1], [0, 1, 0] if is_count_free else [1, 1, 0]]):
+        args = x + n, np.array(mask, bool), np.array([n - 1])
+        assert_close(f(*args), plain(*args))
+    assert f.replays == 2
+
+
 def test_it_runs_plainly_when_it_is_watched():
     f, x = mg.compile(lambda x: mg.log(x * x).sum()), mg.Variable(X)
     f(x), f(x)

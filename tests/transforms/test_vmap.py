@@ -380,6 +380,36 @@ def test_a_mask_among_other_indices_reads_as_many_places_of_each_example():
         mg.vmap(lambda x: x[..., x[0, 0] > 0])(xs)
 
 
+@pytest.mark.parametrize(
+    "key_for",
+    [
+        lambda i, mask, flag: (mask, [i, 1]),
+        lambda i, mask, flag: (slice(None), flag),
+        lambda i, mask, flag: (flag, mask),
+        lambda i, mask, flag: (i, flag, ..., flag),
+    ],
+    ids=["mask, list", "flag", "flag, mask", "two flags"],
+)
+def test_an_examples_masks_lists_and_flags_may_share_a_key(key_for):
+    def f(x, *parts):
+        y = x * 1
+        y[key_for(*parts)] += x[key_for(*parts)] ** 2
+        y[key_for(*parts)] = y[key_for(*parts)].sum()
+        return y
+
+    xs = np.random.default_rng(0).normal(size=(2, 3, 3))
+    args = xs, np.array([0, 2]), np.array([[1, 0, 1], [0, 1, 1]], bool), np.array([True, True])
+    assert_allclose(mg.vmap(f)(*args), list(map(f, *args)))
+
+
+def test_a_tracked_example_that_is_assigned_into_an_array_names_the_cure():
+    def f(x):
+        np.zeros((2, 3))[0] = x
+
+    with pytest.raises(TypeError, match=r"mg\.zeros_like"):
+        mg.vmap(f)(Variable(np.ones((4, 3))))
+
+
 def test_layers_that_are_made_for_an_ensemble_warn_that_they_are_alike():
     with pytest.warns(mg.GradientWarning, match="draws its weights once"):
         mg.vmap(lambda _: nn.Linear(2, 1).state_dict())(np.arange(3))
