@@ -1,11 +1,13 @@
 """Every row of the sample table, compiled and as source, against the plain call."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import minigrad as mg
 from tests.ops.checks import assert_close, plain, rows, weights
-from tests.transforms.test_every_op import arrays_in, as_users_do, batch_of
+from tests.transforms.test_every_op import arrays_in, as_users_do, batch_of, choices_of_mapped
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on non-finite samples
 
@@ -66,6 +68,18 @@ def test_second_derivatives_in_float32(row, tier):
     for sample in [sample for sample in row.samples if sample.smooth][:2]:
         f, arrays = with_gradients(row, sample, order=2)
         check(row, sample, f, [a.astype(np.float32) if a.dtype == float else a for a in arrays])
+
+
+@rows()
+@pytest.mark.filterwarnings("ignore:compile.*depends on values")
+def test_no_batch_rule_reads_what_the_examples_share(row):
+    for sample in row.samples:
+        call, arrays = arrays_in(sample, row)
+        for axes in choices_of_mapped(len(arrays))[1:]:
+            given = [
+                a if x is None else np.stack([a, a]) for a, x in zip(arrays, axes, strict=True)
+            ]
+            check(row, sample, mg.vmap(partial(call, as_users_do(row)), axes), given)
 
 
 @rows(lambda row: row.bad)
