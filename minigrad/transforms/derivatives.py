@@ -52,7 +52,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         trace = _trace_call("value_and_grad", f, argnums, args, kwargs, has_aux)
-        return (trace.value(), trace.aux) if has_aux else trace.value(), trace.gradient()
+        return (trace.value(), trace.aux()) if has_aux else trace.value(), trace.gradient()
 
     return both
 
@@ -75,7 +75,7 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False, **unknown: An
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
         trace = _trace_call("grad", f, argnums, args, kwargs, has_aux)
-        return (trace.gradient(), trace.aux) if has_aux else trace.gradient()
+        return (trace.gradient(), trace.aux()) if has_aux else trace.gradient()
 
     return gradient
 

@@ -70,7 +70,8 @@ class Trace:
         call, starts = partial(f, rebuild(inputs, passed)), [x._tag for x in self.inputs]
         self.output_tree = calls.run(name, call, inputs, None, has_aux, others, self._since, starts)
         calls.check_unshared(name, given, zip(passed, self.inputs, strict=True), others)
-        self.output_tree, aux = self.output_tree if has_aux else (self.output_tree, None)
+        if has_aux:
+            (self.output_tree, self._aux), self._others = self.output_tree, others
         self.outputs = [calls.own_value(name, leaf) for leaf in leaves(self.output_tree)]
         if any(isinstance(y, Traced) and y._layer.level > self.tape.level for y in self.outputs):
             raise RuntimeError(f"{name}: call it in the thread of the vmap or jvp around it")
@@ -79,7 +80,6 @@ class Trace:
         if not self.has_outer_level:
             carried_over.note(self, starts)
         self._met_a_hook = False
-        self.aux = self._handed_out_aux(aux, others) if has_aux else None
 
     def fresh(self, value: Any) -> Tensor:
         """`value` at a new entry."""
@@ -96,21 +96,22 @@ class Trace:
         """What the function returned."""
         return rebuild(self.output_tree, map(self.handed_out, self.outputs))
 
-    def _handed_out_aux(self, aux: Any, others: Any) -> Any:
+    def aux(self) -> Any:
         """What the function returned besides. Only its Variables are touched."""
         # An untracked argument, such as a buffer, stays a Variable.
-        lent = {id(x) for x in leaves(others) if not getattr(x, "requires_grad", False)}
+        lent = {id(x) for x in leaves(self._others) if not getattr(x, "requires_grad", False)}
 
         def out(x: Any) -> Any:
             if not isinstance(x, Traced):
                 return x
             if id(x) in lent:
                 return x._frozen()
-            if self.tape.owns(x) and is_traced(x):  # though the scalar need not be
-                return calls.handed_out(x, self._takes_variables, self._since)
-            return self.handed_out(x)
+            # An outer derivative may pass through it, though not through the scalar.
+            if self.tape.owns(x) and not (self.has_outer_level or is_traced(x)):
+                x = constant(x._contents())  # type: ignore[attr-defined]
+            return calls.handed_out(x, self._takes_variables, self._since)
 
-        return tree_map(out, aux)
+        return tree_map(out, self._aux)
 
     def gradient(self) -> Any:
         """The gradient of a scalar result, nested like the inputs."""

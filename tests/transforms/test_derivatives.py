@@ -299,11 +299,13 @@ def test_a_weight_that_only_a_hook_uses_gets_its_gradient(name):
 
 
 def test_a_hook_is_called_once_and_leaves_plain_results_plain():
-    seen, weight = [], Variable(2.0)
+    weight = Variable(2.0)
 
     def f(x):
-        (y := x * 1).register_hook(lambda g: seen.append(np.asarray(g).item()))
-        return y**2, weight * x
+        aux = [weight * x]
+        (y := x * 1).register_hook(lambda g: aux.append(np.asarray(g)[()]))
+        return y**2, aux
 
     slope, aux = mg.grad(f, has_aux=True)(3.0)
-    assert (type(slope), type(aux), seen) == (np.float64, np.float64, [6])
+    assert [slope, *aux] == [6, 6, 6]
+    assert set(map(type, [slope, *aux])) == {np.float64}
