@@ -19,6 +19,7 @@ from minigrad.ops.subscript import getitem, is_basic, setitem
 from minigrad.ops.traits import fresh
 
 _PLAIN = {int, bool}
+_ARRAYS = (Traced, np.ndarray, np.bool_)
 
 
 def has_mapped_part(key: Any) -> bool:
@@ -67,7 +68,7 @@ def put(x: Tensor, key: Any, values: Tensor) -> Tensor:
 def _varying_mask(shape: Shape, key: tuple[Any, ...]) -> tuple[int, int] | None:
     """The place in `key` of the first mask that differs by example or call, and its first axis."""
     for n, part in enumerate(key):
-        is_mask = isinstance(part, Traced | np.ndarray | np.bool_) and part.dtype == bool
+        is_mask = isinstance(part, _ARRAYS) and part.dtype == bool
         if is_mask and (isinstance(raw(part), Symbol) or is_mapped(part)):
             blank = [np.ones(p.shape, p.dtype) if hasattr(p, "dtype") else p for p in key]
             return n, first_axes(blank, len(shape))[n]

@@ -155,7 +155,8 @@ class Trace:
     ) -> list[Tensor]:
         """One backward pass. With `only_nonzero`, the outputs whose seed is zero are discarded."""
         # What a hook closes over may be of an outer level, which only a recorded pass can tell.
-        self._met_a_hook |= bool(HOOKS) and any(map(HOOKS.get, self.on_the_way()))
+        if HOOKS and not (self.has_outer_level or self._met_a_hook):
+            self._met_a_hook = any(map(HOOKS.get, self.on_the_way()))
         outer = self.has_outer_level or self._met_a_hook or bool(self.entries(seeds))
         record |= outer and is_recording(self.tape.level)
         start = [

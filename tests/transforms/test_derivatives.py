@@ -298,6 +298,15 @@ def test_a_weight_that_only_a_hook_uses_gets_its_gradient(name):
     assert (slope, k.grad) == (12, 24)
 
 
+def test_backward_warns_of_a_hook_that_closes_over_what_is_being_differentiated():
+    def f(k):
+        scaled_by_a_hook(Variable(1.0), k).backward()
+        return k * k
+
+    with pytest.warns(mg.GradientWarning, match="a hook closes over"):
+        mg.grad(f)(3.0)
+
+
 def test_a_hook_is_called_once_and_leaves_plain_results_plain():
     weight = Variable(2.0)
 

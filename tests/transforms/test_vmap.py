@@ -402,6 +402,15 @@ def test_an_examples_masks_lists_and_flags_may_share_a_key(key_for):
     assert_allclose(mg.vmap(f)(*args), list(map(f, *args)))
 
 
+def test_a_list_of_an_examples_flags_is_a_mask():
+    def f(x):
+        y = x * 1
+        y[[x[0] > 0, x[1] > 0]] = 0
+        return y
+
+    assert mg.vmap(f)(np.array([[1.0, -2], [3, 4]])).tolist() == [[0, -2], [0, 0]]
+
+
 def test_a_tracked_example_that_is_assigned_into_an_array_names_the_cure():
     def f(x):
         np.zeros((2, 3))[0] = x
