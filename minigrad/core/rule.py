@@ -43,7 +43,8 @@ def outline(value: Any) -> Any:
     return Outline(getattr(value, "shape", ()), getattr(value, "dtype", type(value)))
 
 
-def _shape_of(value: Any) -> Any:
+def shape_of(value: Any) -> Any:
+    """`np.shape`, without the detour that it takes for a Variable."""
     return value.shape if hasattr(value, "shape") else np.shape(value)
 
 
@@ -128,9 +129,9 @@ class Rule:
             elif not shape_only:
                 picked.append(values[place])
             elif isinstance(place, slice) or (place == OUT and isinstance(values[OUT], tuple)):
-                picked.append(list(map(_shape_of, values[place])))
+                picked.append(list(map(shape_of, values[place])))
             else:
-                picked.append(_shape_of(values[place]))
+                picked.append(shape_of(values[place]))
         return picked
 
     def __str__(self) -> str:

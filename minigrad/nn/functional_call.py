@@ -14,6 +14,7 @@ from minigrad.core.dtypes import cast
 from minigrad.core.errors import warn
 from minigrad.core.layers import write
 from minigrad.core.op import as_tensor
+from minigrad.core.rule import shape_of
 from minigrad.core.state import is_recording
 from minigrad.kernels.types import Symbol
 from minigrad.nn.loan import Loan, fits, with_frozen
@@ -72,9 +73,9 @@ def _matched(
     for name, value in state.items():
         if name not in held:
             raise ValueError(f"functional_call: the module has no {name!r}; it has {list(held)}")
-        if np.shape(value) != held[name].shape:
+        if shape_of(value) != held[name].shape:
             raise ValueError(
-                f"functional_call: {name!r} has shape {np.shape(value)}, and the module's "
+                f"functional_call: {name!r} has shape {shape_of(value)}, and the module's "
                 f"{held[name].shape}"
             )
         if (first := names.setdefault(held[name], name)) == name:

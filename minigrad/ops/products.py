@@ -83,7 +83,7 @@ def _matmul_x_rule(g: Tensor, x_shape: Shape, y: Tensor) -> Tensor:
     if y.ndim == 1:
         return g[..., None] * y
     if len(x_shape) == 1:
-        return matmul(y, g[..., None])[..., 0]
+        return matmul(y, g) if y.ndim == 2 else matmul(y, g[..., None])[..., 0]
     return _product_for(x_shape, g, y.swapaxes(-1, -2))
 
 

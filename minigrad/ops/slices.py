@@ -56,7 +56,7 @@ select_add.backward(x=lambda g: g, values=lambda g, axis, index: select(g, axis,
 def add_into_zeros(shape: Shape, axis: int, index: Any, values: Tensor) -> Patches | Tensor:
     """`select_add` into zeros of `shape`. For rows at a known index, the zeros are never made."""
     if isinstance(index, Traced) or check_axis(axis, len(shape)):
-        return select_add(np.zeros(shape, values.dtype), axis, index, values)
+        return select_add(np.broadcast_to(np.zeros((), values.dtype), shape), axis, index, values)
     return Patches(shape, checked_index(index, shape[0], 0), values)
 
 

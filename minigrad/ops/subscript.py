@@ -1,5 +1,6 @@
 """`x[key]` and `x[key] = values`, for every key that NumPy takes."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -64,9 +65,15 @@ def add_into_zeros_at(shape: Shape, key: Any, values: Tensor) -> Patches | Tenso
         if picks_rows and all(p is ... or (type(p) is slice and p == slice(None)) for p in rest):
             rows = np.asarray(first).reshape(-1)
             return Patches(shape, rows, values.reshape((len(rows), *shape[1:])))
+        if basic and values.size == math.prod(shape) and not any(map(_runs_backward, key)):
+            return values.reshape(shape)  # as for x[:, None], which leaves no zeros
         if basic:
             return Patches(shape, key, values)
     return add_at(np.zeros(shape, values.dtype), key, values)
+
+
+def _runs_backward(part: Any) -> bool:
+    return type(part) is slice and part.step is not None and part.step < 0
 
 
 def _is_known(key: Any) -> bool:
