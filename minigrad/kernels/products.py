@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.kernels.threads import even_slices
 from minigrad.kernels.types import Array, Shape
+from minigrad.kernels.windows import is_interleaved
 
 _LONG, _RUN = 4096, 1024  # terms of a sum, and of one piece of it
 _FEW_SUMS = 512
@@ -30,7 +31,7 @@ def matmul(x: Array, y: Array) -> Array:
         return (x.reshape(rows_shape(x.shape)) @ y).reshape(*x.shape[:-1], y.shape[1])
     if x.shape[-1] == 1 and x.dtype.kind == "f":
         return _outer_products(x, y)
-    if x.shape[-1] == y.shape[-2] > 1 and _is_interleaved(x) and _is_interleaved(y):
+    if x.shape[-1] == y.shape[-2] > 1 and is_interleaved(x) and is_interleaved(y):
         return _piece_by_piece(x, y)
     return _matrices_together(x) @ _matrices_together(y)
 
@@ -61,11 +62,6 @@ def _long_sums(x: Array, y: Array) -> Array:
     return (left @ right.mT).sum(-3) + x[..., whole:] @ y[..., whole:, :]
 
 
-def _is_interleaved(x: Array) -> bool:
-    """Whether the first axis of a stack is innermost in memory, as it is in images."""
-    return x.ndim > 2 and len(x) >= 4 and x.strides[0] == x.itemsize and x.size >= 4096
-
-
 def _cuts(length: int, most: int) -> list[slice]:
     return even_slices(length, -(-length // most))
 
@@ -79,7 +75,7 @@ def _piece_by_piece(x: Array, y: Array) -> Array:
 
 def _matrices_together(x: Array) -> Array:
     """`x`, copied if its matrices are interleaved."""
-    if not _is_interleaved(x):
+    if not is_interleaved(x):
         return x
     # That axis changes places with the next one in memory, so each piece that is turned is small.
     order = sorted(range(1, x.ndim), key=lambda axis: (x.shape[axis] > 1, -x.strides[axis]))

@@ -71,6 +71,11 @@ class Window(NamedTuple):
         return slice(first, stop), slice(origin + first * stride, origin + stop * stride, stride)
 
 
+def is_interleaved(x: Array) -> bool:
+    """Whether the first axis of a stack is innermost in memory, as it is in images."""
+    return x.ndim > 2 and len(x) >= 4 and x.strides[0] == x.itemsize and x.size >= 4096
+
+
 def batch_innermost(shape: Shape, dtype: DType, fill: Any = None) -> Array:
     """A new array whose first axis is innermost in memory."""
     array = np.empty((*shape[1:], shape[0]), dtype)

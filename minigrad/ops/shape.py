@@ -155,7 +155,8 @@ def pad(x: Tensor, pad_width: Any, mode: str = "constant", constant_values: Any 
     if constant_values is not None:
         raise ValueError(f"constant_values has no meaning with mode {mode!r}")
     for axis, width in enumerate(widths):
-        x = take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)  # type: ignore[call-overload]
+        if any(width) or axis == x.ndim - 1:  # one take at least, so that the result is new
+            x = take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)  # type: ignore[call-overload]
     return x
 
 
