@@ -1,16 +1,20 @@
 """Writing at indices. An `out` is C-contiguous and changed in place, at a checked index."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
-from minigrad.kernels import fast, order
+from minigrad.kernels import fast, order, windows
 from minigrad.kernels.addressing import around, check_index, element_addresses
 from minigrad.kernels.blocks import LARGE
 from minigrad.kernels.packages import optional
 from minigrad.kernels.threads import BLOCK, in_blocks
-from minigrad.kernels.types import Array
+from minigrad.kernels.types import Array, Shape
 
 _MOST_SLOTS = 1 << 20  # of the hash table that finds repeated rows more quickly than a sort
 _WORTH_GROUPING = 8192  # elements: from here on, sorting the index beats ufunc.at on rows
+_WIDE, _RUN = 1024, 16  # elements of a slice, and in a row: from here on a loop beats it too
 
 
 def _picked_shape(out: Array, axis: int, index: Array) -> tuple[int, ...]:
@@ -31,9 +35,27 @@ def combine_into(ufunc: np.ufunc, out: Array, axis: int, index: Array, values: A
         values = np.broadcast_to(values, picked)
     if ufunc is np.add and axis == 0 and _are_many_rows(values):
         add_rows(out, index, values, 1)
+    elif ufunc is np.add and _are_wide_slices(picked, axis):
+        target, terms = np.moveaxis(out, axis, 0), np.moveaxis(values, axis, 0)
+        for place, term in zip(index.tolist(), terms, strict=True):
+            target[place] += term
     else:
         spread = np.broadcast_to(index.reshape(-1, *[1] * (out.ndim - axis - 1)), picked)
         _elements_into(ufunc, out, axis, spread, values)
+
+
+def into_zeros(shape: Shape, keys: Sequence[tuple[Any, ...]], parts: Sequence[Array]) -> Array:
+    """Zeros with each part added at its key. The gradient of images is laid out as they are."""
+    dtype, like_images = parts[0].dtype, windows.is_interleaved(parts[0])
+    out = windows.batch_innermost(shape, dtype, 0) if like_images else np.zeros(shape, dtype)
+    axes = [*range(1, len(shape)), 0] if like_images else [*range(len(shape))]
+    for key, part in zip(keys, parts, strict=True):
+        if key and isinstance(key[-1], np.ndarray):
+            axis = axes.index(len(key) - 1)
+            combine_into(np.add, out.transpose(axes), axis, key[-1], part.transpose(axes))
+        else:
+            out[key] += part
+    return out
 
 
 def _elements_into(
@@ -76,6 +98,11 @@ def elements(ufunc: np.ufunc | None, x: Array, axis: int, index: Array, values: 
 
     in_blocks(write, outer, count * inner)
     return out.reshape(x.shape)
+
+
+def _are_wide_slices(shape: Shape, axis: int) -> bool:
+    outer, _, inner = around(shape, axis)
+    return inner >= _RUN and outer * inner >= _WIDE
 
 
 def _are_many_rows(rows: Array) -> bool:

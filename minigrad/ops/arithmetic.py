@@ -86,7 +86,7 @@ def _lowered_exponent(x: Tensor, y: Tensor) -> Tensor:
 
 
 pow.backward(
-    x=lambda g, x, y: g * (x ** _lowered_exponent(x, y) * y),
+    x=lambda g, x, y: g * (y * x ** _lowered_exponent(x, y)),
     y=lambda g, x, out: g * out * log(where(x == 0, 1, x)),
 )
 

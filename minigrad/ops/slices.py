@@ -9,6 +9,7 @@ from minigrad.core.op import Op, Tensor
 from minigrad.kernels import gather
 from minigrad.kernels.addressing import as_index, as_intp, check_axis, check_index
 from minigrad.kernels.types import Array, Shape
+from minigrad.kernels.windows import is_interleaved
 from minigrad.ops.logic import where
 from minigrad.ops.sparse import Patches
 from minigrad.ops.traits import accumulate, internal, move
@@ -55,9 +56,12 @@ select_add.backward(x=lambda g: g, values=lambda g, axis, index: select(g, axis,
 
 def add_into_zeros(shape: Shape, axis: int, index: Any, values: Tensor) -> Patches | Tensor:
     """`select_add` into zeros of `shape`. For rows at a known index, the zeros are never made."""
-    if isinstance(index, Traced) or check_axis(axis, len(shape)):
+    axis = check_axis(axis, len(shape))
+    is_images = type(values) is np.ndarray and is_interleaved(values)  # Patches keep their layout
+    if isinstance(index, Traced) or (axis and not is_images):
         return select_add(np.broadcast_to(np.zeros((), values.dtype), shape), axis, index, values)
-    return Patches(shape, checked_index(index, shape[0], 0), values)
+    index = checked_index(index, shape[axis], axis)
+    return Patches(shape, (*[slice(None)] * axis, index) if axis else index, values)
 
 
 @internal

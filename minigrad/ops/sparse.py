@@ -10,7 +10,7 @@ import numpy as np
 from minigrad.core.chains import chained
 from minigrad.core.layers import Traced, capturing
 from minigrad.core.op import Tensor
-from minigrad.kernels import scatter, windows
+from minigrad.kernels import scatter
 from minigrad.kernels.types import Array, DType, Shape
 from minigrad.ops.traits import accumulate, internal
 
@@ -23,22 +23,10 @@ _BOOKKEEPING = 64  # what a patch costs besides its values, counted in elements
 @accumulate
 def assemble(shape: Shape, places: tuple[Any, ...], *values: Array) -> Array:
     """Zeros of `shape`, with each of `values` added at its key: slices, then at most one index."""
-    like_images = windows.is_interleaved(values[0]) and not any(map(_has_an_index, places))
-    dtype = values[0].dtype
-    out = windows.batch_innermost(shape, dtype, 0) if like_images else np.zeros(shape, dtype)
-    for key, part in zip(places, values, strict=True):
-        if _has_an_index(key):
-            scatter.combine_into(np.add, out, len(key) - 1, key[-1], part)
-        else:
-            out[key] += part
-    return out
+    return scatter.into_zeros(shape, places, values)
 
 
 assemble.backward(values=lambda g, places, position: _part(g, places[position]))
-
-
-def _has_an_index(key: tuple[Any, ...]) -> bool:
-    return bool(key) and isinstance(key[-1], np.ndarray)
 
 
 def _part(x: Tensor, key: tuple[Any, ...]) -> Tensor:

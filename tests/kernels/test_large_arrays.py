@@ -155,6 +155,35 @@ def test_stacks_of_products_in_the_layouts_of_images(random, stack, sizes):
         assert_array_equal(mg.matmul(layouts[0](x), layouts[1](y)), expected)
 
 
+ALL, REPEATS = slice(None), np.array([4, 0, 4, 1, -1, 2, 2])
+READS = {
+    "crop": [np.s_[:, :, 1:-1, 2:]],
+    "halves": [np.s_[:, :3], np.s_[:, 3:]],
+    "overlap": [np.s_[..., ::2], np.s_[...], np.s_[1, None]],
+    "all": [np.s_[:, None, ..., None]],
+    "all backward": [np.s_[:, ::-1]],
+    "rows": [(REPEATS,), np.s_[:, 2]],
+    "channels": [(ALL, REPEATS)],
+    "columns": [np.s_[:, :, 3:], (ALL, ALL, ALL, REPEATS)],
+}
+
+
+@pytest.mark.parametrize("keys", READS.values(), ids=READS)
+@pytest.mark.parametrize("layout", [np.asarray, batch_innermost, np.asfortranarray])
+def test_the_gradient_of_parts_of_images(random, keys, layout):
+    def read(x, key):
+        is_index = isinstance(key, tuple) and key[-1] is REPEATS
+        return mg.take(x, REPEATS, len(key) - 1) if is_index else x[key]
+
+    x = random.normal(size=(20, 6, 9, 10))
+    seeds = [layout(random.integers(-3, 4, x[key].shape).astype(float)) for key in keys]
+    expected = np.zeros_like(x)
+    for key, seed in zip(keys, seeds, strict=True):
+        np.add.at(expected, key, seed)
+    pullback = mg.vjp(lambda x: [read(x, key) for key in keys], x)[1]
+    assert_array_equal(*pullback(seeds), expected)
+
+
 def test_a_wide_convolution_leaves_numpys_buffers_alone(random):
     g, weight = random.normal(size=(30, 1, 12, 12)), random.normal(size=(1, 1, 3, 3))
     before = np.getbufsize()
