@@ -15,7 +15,7 @@ from minigrad.core.op import Tensor, as_tensor
 from minigrad.core.ownership import read_only
 from minigrad.core.state import is_recording
 from minigrad.kernels.addressing import check_axis
-from minigrad.kernels.types import plain_data
+from minigrad.kernels.types import plain_data, shared_zeros
 from minigrad.ops import (
     activations,
     arithmetic,
@@ -297,9 +297,7 @@ def call_function(
     if any(overrides(kind, "__array_function__") for kind in types):
         return NotImplemented
     if function in _BLIND and args and isinstance(args[0], Traced):
-        return function(
-            np.broadcast_to(np.zeros((), args[0].dtype), args[0].shape), *args[1:], **kwargs
-        )
+        return function(shared_zeros(args[0].shape, args[0].dtype), *args[1:], **kwargs)
     if function in _VERDICTS:
         args = tuple(convert.stop_gradient(a) if isinstance(a, Traced) else a for a in args)
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")

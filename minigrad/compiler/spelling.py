@@ -18,6 +18,7 @@ import numpy as np
 from minigrad.compiler.program import Method, Node, Rows, Value, compact
 from minigrad.core.op import Op
 from minigrad.kernels.reduce import broadcast_axes
+from minigrad.kernels.types import shared_zeros
 from minigrad.kernels.windows import Window
 from minigrad.ops import index
 from minigrad.ops.windows import make_window
@@ -103,7 +104,7 @@ class Speller:
         if kind is Value:
             return self._text_of(thing)
         if kind is Rows:
-            zeros = self.array(np.broadcast_to(np.zeros((), thing.values.dtype), thing.shape))
+            zeros = self.array(shared_zeros(thing.shape, thing.values.dtype))
             return f"mg.select_add({zeros}, 0, {self._listed(thing[1:])})"
         if kind is Window and self._fresh:
             return self._window(thing)

@@ -15,6 +15,7 @@ import numpy as np
 from minigrad.core.bytecode import LOOKUPS, Path, paths_in
 from minigrad.core.layers import Traced, is_mapped
 from minigrad.core.trees import leaves
+from minigrad.kernels.types import shared_zeros
 
 Holdings = dict[Path, Any]
 
@@ -47,7 +48,7 @@ def stash_between(before: Holdings, after: Holdings, kernel: Any, args: list[Any
 
 def _without_numbers(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return np.broadcast_to(np.zeros((), value.dtype), value.shape)
+        return shared_zeros(value.shape, value.dtype)
     return value if isinstance(value, Traced) else None
 
 

@@ -54,6 +54,11 @@ def new_array(value: Any, dtype: Any = None, order: Any = "K") -> Array:
     return np.array(value, dtype, order=order)
 
 
+def shared_zeros(shape: Shape, dtype: DType) -> Array:
+    """Read-only zeros that take no memory, since every element is the same one."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
 def plain_data(value: Any) -> Any:
     """`value`, unless it is a masked array or a matrix, or a list of them."""
     if isinstance(value, list | tuple):

@@ -8,7 +8,7 @@ from minigrad.core.layers import Traced
 from minigrad.core.op import Op, Tensor
 from minigrad.kernels import gather
 from minigrad.kernels.addressing import as_index, as_intp, check_axis, check_index
-from minigrad.kernels.types import Array, Shape
+from minigrad.kernels.types import Array, Shape, shared_zeros
 from minigrad.kernels.windows import is_interleaved
 from minigrad.ops.logic import where
 from minigrad.ops.sparse import Patches
@@ -59,7 +59,7 @@ def add_into_zeros(shape: Shape, axis: int, index: Any, values: Tensor) -> Patch
     axis = check_axis(axis, len(shape))
     is_images = type(values) is np.ndarray and is_interleaved(values)  # Patches keep their layout
     if isinstance(index, Traced) or (axis and not is_images):
-        return select_add(np.broadcast_to(np.zeros((), values.dtype), shape), axis, index, values)
+        return select_add(shared_zeros(shape, values.dtype), axis, index, values)
     index = checked_index(index, shape[axis], axis)
     return Patches(shape, (*[slice(None)] * axis, index) if axis else index, values)
 

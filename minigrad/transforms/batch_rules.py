@@ -18,7 +18,7 @@ from minigrad.core.op import Op, Tensor, as_tensor
 from minigrad.core.ownership import IMMUTABLE
 from minigrad.core.state import setting
 from minigrad.kernels.addressing import check_axes, check_axis
-from minigrad.kernels.types import Array, Axes, glimpsed
+from minigrad.kernels.types import Array, Axes, glimpsed, shared_zeros
 from minigrad.kernels.windows import Window
 from minigrad.ops import (
     classification,
@@ -115,7 +115,7 @@ def _outline_of_one(op: Op, args: list[Any], arrays: Sequence[int]) -> Any:
     if is_kept:
         if len(_OUTLINES) >= 4096:
             _OUTLINES.clear()
-        _OUTLINES[tuple(key)] = np.broadcast_to(np.zeros((), one.dtype), one.shape)
+        _OUTLINES[tuple(key)] = shared_zeros(one.shape, one.dtype)
     return one
 
 
